@@ -1,0 +1,1 @@
+"""An accelerator design language in Python."""

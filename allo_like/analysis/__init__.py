@@ -1,0 +1,1 @@
+"""Questions about iterations, subscripts and effects."""

@@ -1,0 +1,1 @@
+"""Allo's import paths for asking which vendor tools are installed."""

@@ -1,0 +1,1 @@
+"""From typed Python to the loop IR."""

@@ -1,0 +1,209 @@
+"""Statements, functions and designs.
+
+There are no jumps: the front end turns `break`, `continue` and early `return` into flags. Running the
+statements in order, with FIFOs as long as they need to be, gives the meaning of a design. Directives
+(`pipeline`, `unroll`, `spatial`, `dataflow`, banking) say only how hardware gets there.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+from allo_like.errors import Span
+from allo_like.ir.expr import Const, Expr, Var
+from allo_like.ir.scalars import INDEX
+from allo_like.ir.symbols import Buffer, Parameter, Stream, Symbol
+
+
+@dataclass(frozen=True, slots=True)
+class View:
+    """Part of a buffer, by reference: a subscript fixes a dimension, and `None` keeps it whole.
+
+    The front end and the primitives fix only leading dimensions, which C++ can pass.
+    """
+
+    buffer: Buffer
+    index: tuple[Expr | None, ...]
+
+    @staticmethod
+    def of(buffer: Buffer, *leading: Expr) -> View:
+        return View(buffer, (*leading, *[None] * (len(buffer.shape) - len(leading))))
+
+    @property
+    def kept(self) -> tuple[int, ...]:
+        """The buffer's dimensions that the view has."""
+        return tuple(dim for dim, subscript in enumerate(self.index) if subscript is None)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self.buffer.shape[dim] for dim in self.kept)
+
+    def element(self, index: tuple[Expr, ...]) -> tuple[Expr, ...]:
+        """The buffer's subscripts of the view's element at `index`."""
+        rest = iter(index)
+        return tuple(next(rest) if fixed is None else fixed for fixed in self.index)
+
+    def narrowed(self, index: tuple[Expr | None, ...]) -> View:
+        """A view of this view."""
+        rest = iter(index)
+        return View(self.buffer, tuple(next(rest) if fixed is None else fixed for fixed in self.index))
+
+
+def extent(buffer: Buffer, dim: int) -> Expr:
+    symbol = dict(buffer.dynamic).get(dim)
+    return Var(symbol) if symbol else Const(buffer.shape[dim], INDEX)
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Stmt:
+    """Statements compare by identity, and one object stands at one place in a function."""
+
+    span: Span = field(kw_only=True, repr=False)
+
+
+Block = tuple[Stmt, ...]
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Declare(Stmt):
+    """Brings a buffer into scope for the rest of the block."""
+
+    buffer: Buffer
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Store(Stmt):
+    """`value` has the buffer's type."""
+
+    buffer: Buffer
+    index: tuple[Expr, ...]
+    value: Expr
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Fill(Stmt):
+    """Sets every element of `target` to `value`, which does not read the target."""
+
+    target: View
+    value: Expr
+
+
+@dataclass(frozen=True, slots=True)
+class Pipeline:
+    """A request for an initiation interval. `ii=0` turns pipelining off."""
+
+    ii: int = 1
+    rewind: bool = False
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class For(Stmt):
+    """Counts `var` from `start` up to but not including `stop`; both are evaluated once, on entry."""
+
+    var: Symbol
+    start: Expr
+    stop: Expr
+    body: Block
+    #: The name of the nest that starts here; on a function's top-level loop, the band's name.
+    label: str = ""
+    #: Float sums that this loop carries may be reordered.
+    reduction: bool = False
+    pipeline: Pipeline | None = None
+    #: Copies of the body in hardware; 0 is one for each iteration.
+    unroll: int = 1
+    #: Each iteration is a process of its own.
+    spatial: bool = False
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class While(Stmt):
+    condition: Expr
+    body: Block
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class If(Stmt):
+    condition: Expr
+    then: Block
+    otherwise: Block = ()
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Call(Stmt):
+    """One argument for each of the callee's parameters, then one view for each of its results.
+
+    Types match exactly. Two views of one call never overlap if the callee writes either.
+    """
+
+    callee: str
+    args: tuple[Expr | View, ...]
+    #: In a process network: the instance's name, and the earlier instances that must finish first.
+    instance: str = ""
+    after: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Put(Stmt):
+    stream: Stream
+    index: tuple[Expr, ...]
+    value: Expr
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Get(Stmt):
+    """Moves the oldest item of a FIFO into the scalar `target`."""
+
+    stream: Stream
+    index: tuple[Expr, ...]
+    target: Buffer
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Print(Stmt):
+    """Writes the parts with nothing between them. Simulation only."""
+
+    parts: tuple[str | Expr, ...]
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Assert(Stmt):
+    """Simulation only."""
+
+    condition: Expr
+    message: str = ""
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Function:
+    name: str
+    params: tuple[Parameter, ...]
+    #: The caller owns these and the body writes all of each, so they have no `Declare`.
+    results: tuple[Buffer, ...]
+    body: Block
+    span: Span = field(repr=False)
+    #: The top-level statements are processes, which overlap as far as dependences allow.
+    dataflow: bool = False
+    inline: bool = False
+
+    @property
+    def signature(self) -> tuple[Parameter, ...]:
+        """What a `Call`'s arguments bind."""
+        return (*self.params, *self.results)
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Design:
+    #: By name. No two share a symbol or a statement, nor a buffer that is not stateful or constant.
+    functions: Mapping[str, Function]
+    top_name: str
+    #: A primitive has reordered a float sum, so results may differ from the kernel's in their rounding.
+    reassociated: bool = False
+
+    @property
+    def top(self) -> Function:
+        return self.functions[self.top_name]
+
+    def with_functions(self, *functions: Function) -> Design:
+        """Adds functions, or replaces those of the same names."""
+        return replace(self, functions={**self.functions, **{f.name: f for f in functions}})

@@ -1,0 +1,249 @@
+"""Copying IR with variables and buffers replaced: the basis of inlining, unrolling and most primitives."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+
+from allo_like.ir.build import bare, cast, counter, guarded, loop_nest, with_operands
+from allo_like.ir.expr import Expr, Load, Var
+from allo_like.ir.linear import is_affine, simplified
+from allo_like.ir.stmt import (
+    Block,
+    Call,
+    Declare,
+    Design,
+    Fill,
+    For,
+    Function,
+    Get,
+    If,
+    Put,
+    Stmt,
+    Store,
+    View,
+    extent,
+)
+from allo_like.ir.symbols import Buffer, Lifetime, Parameter, Stream, Symbol
+from allo_like.ir.visit import loaded_by, subexpressions, transform, with_blocks, with_expressions
+
+
+@dataclass(frozen=True, slots=True)
+class Mapped:
+    """A buffer seen through any function of the subscripts. It cannot be a call's argument."""
+
+    buffer: Buffer
+    element: Callable[[tuple[Expr, ...]], tuple[Expr, ...]]
+
+
+def tidy(subscript: Expr) -> Expr:
+    return simplified(subscript) if subscript.operands and is_affine(subscript) else bare(subscript)
+
+
+class Substitution:
+    """Copies IR. Loop variables and local buffers that the copy defines are fresh.
+
+    Stateful and constant buffers keep their identity: all copies share their contents.
+    """
+
+    def __init__(
+        self,
+        values: Mapping[Symbol, Expr] | None = None,
+        views: Mapping[Buffer, View | Mapped] | None = None,
+    ) -> None:
+        self.values = dict(values or {})
+        self.views = dict(views or {})
+
+    def expr(self, root: Expr) -> Expr:
+        done: dict[int, Expr] = {}
+        for expr in subexpressions([root]):
+            if isinstance(expr, Var) and expr.symbol in self.values:
+                new = cast(self.values[expr.symbol], expr.dtype)
+            elif isinstance(expr, Load):
+                index = tuple(done[id(e)] for e in expr.index)
+                new = Load(*self._element(expr.buffer, index), span=expr.span)
+            else:
+                new = with_operands(expr, [done[id(e)] for e in expr.operands])
+            done[id(expr)] = new
+        return done[id(root)]
+
+    def block(self, block: Block) -> Block:
+        return tuple(new for stmt in block for new in self._statement(stmt))
+
+    def _element(self, buffer: Buffer, index: tuple[Expr, ...]) -> tuple[Buffer, tuple[Expr, ...]]:
+        if view := self.views.get(buffer):
+            buffer, index = view.buffer, view.element(index)
+        return buffer, tuple(map(tidy, index))
+
+    def _view(self, view: View) -> View:
+        outer = self.views.get(view.buffer, View.of(view.buffer))
+        assert isinstance(outer, View), "inline the calls that take a remapped buffer first"
+        return outer.narrowed(tuple(None if e is None else tidy(e) for e in view.index))
+
+    def _statement(self, old: Stmt) -> Block:
+        if isinstance(old, Fill) and isinstance(self.views.get(old.target.buffer), Mapped):
+            return self.block(fill_loops(old))
+        stmt = with_expressions(old, self.expr)
+        match stmt:
+            case Declare(buffer=buffer):
+                if buffer.lifetime is Lifetime.LOCAL:
+                    buffer = replace(buffer)
+                    self.views[stmt.buffer] = View.of(buffer)
+                return (Declare(buffer, span=stmt.span),)
+            case Store():
+                return (Store(*self._element(stmt.buffer, stmt.index), stmt.value, span=stmt.span),)
+            case Put() | Get():
+                return self._stream_access(stmt)
+            case Fill():
+                return (replace(stmt, target=self._view(stmt.target)),)
+            case Call():
+                args = tuple(self._view(arg) if isinstance(arg, View) else arg for arg in stmt.args)
+                return (replace(stmt, args=args),)
+            case For():
+                start, stop = tidy(stmt.start), tidy(stmt.stop)
+                var = counter(stmt.var.name, start, stop, stmt.var.span)
+                self.values[stmt.var] = Var(var, span=var.span)
+                return (replace(stmt, var=var, start=start, stop=stop, body=self.block(stmt.body)),)
+            case If():
+                then = self.block(stmt.then) if stmt.condition.hi else ()
+                otherwise = () if stmt.condition.lo else self.block(stmt.otherwise)
+                return guarded(stmt.condition, then, stmt.span, otherwise)
+        return (with_blocks(stmt, self.block),)
+
+    def _stream_access(self, stmt: Put | Get) -> Block:
+        stream, index = self._element(stmt.stream, stmt.index)
+        assert isinstance(stream, Stream)
+        if isinstance(stmt, Put):
+            return (replace(stmt, stream=stream, index=index),)
+        target, element = self._element(stmt.target, ())
+        if not element:
+            return (replace(stmt, stream=stream, index=index, target=target),)
+        item = replace(stmt.target)
+        return (
+            Declare(item, span=stmt.span),
+            replace(stmt, stream=stream, index=index, target=item),
+            Store(target, element, Load(item), span=stmt.span),
+        )
+
+
+def substituted(block: Block, values: Mapping[Symbol, Expr]) -> Block:
+    return Substitution(values).block(block)
+
+
+def fill_loops(fill: Fill) -> Block:
+    """The fill as a nest of stores."""
+    target = fill.target
+    return loop_nest(
+        [f"{target.buffer.name}_i{dim}" for dim in target.kept],
+        [extent(target.buffer, dim) for dim in target.kept],
+        lambda index: (Store(target.buffer, target.element(index), fill.value, span=fill.span),),
+        fill.span,
+        label=f"{target.buffer.name}_fill",
+    )
+
+
+def captured(name: str, value: Expr, into: list[Stmt], at: Stmt) -> Expr:
+    """`value` as it is now. If it reads memory, statements that copy it to a scalar go `into` the list."""
+    if not loaded_by(value):
+        return value
+    scalar = Buffer(name, value.dtype, (), at.span)
+    into += [Declare(scalar, span=at.span), Store(scalar, (), value, span=at.span)]
+    return Load(scalar, span=value.span)
+
+
+def binding(callee: Function, args: tuple[Expr | View, ...]) -> Substitution:
+    """Maps the callee's parameters to `args`."""
+    substitution = Substitution()
+    for param, arg in zip(callee.signature, args, strict=True):
+        if isinstance(param, Symbol):
+            assert isinstance(arg, Expr)
+            substitution.values[param] = arg
+        else:
+            assert isinstance(arg, View)
+            substitution.views[param] = arg
+            for dim, symbol in param.dynamic:
+                substitution.values[symbol] = extent(arg.buffer, arg.kept[dim])
+    return substitution
+
+
+def inlined(call: Call, callee: Function) -> Block:
+    """Statements that do what the call does."""
+    setup: list[Stmt] = []
+    args: list[Expr | View] = []
+    for param, arg in zip(callee.signature, call.args, strict=True):
+        if isinstance(arg, View):
+            index = tuple(
+                None if e is None else captured(f"{param.name}_at", e, setup, call) for e in arg.index
+            )
+            args.append(View(arg.buffer, index))
+        else:
+            args.append(captured(param.name, arg, setup, call))
+    return (*setup, *binding(callee, tuple(args)).block(callee.body))
+
+
+def inline_calls(design: Design, block: Block, wanted: Callable[[Call], bool] = lambda _: True) -> Block:
+    """Inlines the wanted calls, and the wanted calls that this uncovers."""
+
+    def expand(stmt: Stmt) -> Stmt | Block:
+        if isinstance(stmt, Call) and wanted(stmt):
+            return inline_calls(design, inlined(stmt, design.functions[stmt.callee]), wanted)
+        return stmt
+
+    return transform(block, expand)
+
+
+def with_buffers(function: Function, new: Mapping[Buffer, Buffer]) -> Function:
+    """The function with some of its buffers exchanged for others of the same shape and type."""
+
+    def parameter(old: Parameter) -> Parameter:
+        return new.get(old, old) if isinstance(old, Buffer) else old
+
+    def redeclare(stmt: Stmt) -> Stmt:
+        if isinstance(stmt, Declare) and stmt.buffer in new:
+            return replace(stmt, buffer=new[stmt.buffer])
+        return stmt
+
+    views = {old: View.of(buffer) for old, buffer in new.items()}
+    return replace(
+        function,
+        params=tuple(map(parameter, function.params)),
+        results=tuple(new.get(result, result) for result in function.results),
+        body=redirected(transform(function.body, redeclare), views),
+    )
+
+
+def redirected(block: Block, views: Mapping[Buffer, View | Mapped]) -> Block:
+    """The block with its uses of some buffers sent elsewhere. Its loops and locals keep their identity."""
+    return _Renaming(views=views).block(block)
+
+
+class _Renaming(Substitution):
+    def _statement(self, old: Stmt) -> Block:
+        if isinstance(old, Declare):
+            return (old,)
+        if isinstance(old, For):
+            return (with_blocks(with_expressions(old, self.expr), self.block),)
+        return super()._statement(old)
+
+
+def cloned(function: Function, name: str) -> Function:
+    """A copy that shares nothing with the original but its stateful and constant buffers."""
+    substitution = Substitution()
+
+    def symbol(old: Symbol) -> Symbol:
+        if old not in substitution.values:
+            substitution.values[old] = Var(replace(old))
+        var = substitution.values[old]
+        assert isinstance(var, Var)
+        return var.symbol
+
+    def buffer(old: Buffer) -> Buffer:
+        new = replace(old, dynamic=tuple((dim, symbol(size)) for dim, size in old.dynamic))
+        substitution.views[old] = View.of(new)
+        return new
+
+    params = tuple(symbol(p) if isinstance(p, Symbol) else buffer(p) for p in function.params)
+    results = tuple(map(buffer, function.results))
+    return replace(
+        function, name=name, params=params, results=results, body=substitution.block(function.body)
+    )

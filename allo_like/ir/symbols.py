@@ -1,0 +1,95 @@
+"""Named things. Two symbols are the same only if they are one object, whatever their names."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from dataclasses import dataclass, field
+from enum import Enum, IntEnum
+from typing import TYPE_CHECKING
+
+from allo_like.errors import Span
+from allo_like.ir.intervals import Interval
+from allo_like.ir.scalars import AlloType
+
+if TYPE_CHECKING:
+    from allo_like.memory import Memory
+
+_serials = itertools.count()
+
+#: The greatest extent of any array, and the `shape` entry of a dimension with no stated maximum.
+UNBOUNDED = 2**31 - 1
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Symbol:
+    """A scalar that is never assigned: a loop variable, a scalar parameter or a run-time extent."""
+
+    name: str
+    dtype: AlloType
+    span: Span = field(repr=False)
+    #: Holds every value that the symbol takes, if that is narrower than its type.
+    bounds: Interval | None = None
+    #: Orders symbols the same way in every run.
+    serial: int = field(default_factory=lambda: next(_serials), init=False, repr=False)
+
+
+class Partition(IntEnum):
+    Complete = 0
+    Block = 1
+    Cyclic = 2
+
+
+@dataclass(frozen=True, slots=True)
+class Banking:
+    """How one dimension (0-based) is spread over `banks` memories."""
+
+    dim: int
+    kind: Partition
+    banks: int
+
+
+class Lifetime(Enum):
+    #: Undefined at its `Declare`. The front end writes a `Fill` or a `Store` before any read.
+    LOCAL = "local"
+    #: Starts as `data` and keeps its contents from call to call.
+    STATEFUL = "stateful"
+    #: Always `data`: a ROM.
+    CONSTANT = "constant"
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Buffer:
+    """Storage: an array or, with the shape `()`, an assignable scalar."""
+
+    name: str
+    dtype: AlloType
+    shape: tuple[int, ...]
+    span: Span = field(repr=False)
+    lifetime: Lifetime = Lifetime.LOCAL
+    #: Raw values in row-major order, unless the lifetime is `LOCAL`.
+    data: tuple[int, ...] = field(default=(), repr=False)
+    #: `(dim, symbol)` for each dimension of a parameter whose extent comes from the argument.
+    #: `shape` then holds the maximum.
+    dynamic: tuple[tuple[int, Symbol], ...] = ()
+    banking: tuple[Banking, ...] = ()
+    memory: Memory | None = None
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    def banking_of(self, dim: int) -> Banking | None:
+        return next((banking for banking in self.banking if banking.dim == dim), None)
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Stream(Buffer):
+    """An array of FIFOs, reached only by `Put` and `Get`."""
+
+    depth: int = 2
+    #: The most items that one FIFO holds when the processes run one after another.
+    capacity: int = UNBOUNDED
+
+
+Parameter = Symbol | Buffer

@@ -1,0 +1,1 @@
+"""Arithmetic units, written once in the language itself."""

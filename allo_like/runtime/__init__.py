@@ -1,0 +1,1 @@
+"""What every built module shares: the calling convention."""

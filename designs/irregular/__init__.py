@@ -1,0 +1,1 @@
+"""Kernels with data-dependent control and subscripts."""

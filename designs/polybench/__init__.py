@@ -1,0 +1,1 @@
+"""The PolyBench kernels, written from their mathematics."""

@@ -1,0 +1,1 @@
+"""The targets: CPU, Vitis HLS and Verilog."""

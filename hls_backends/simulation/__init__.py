@@ -1,0 +1,1 @@
+"""Running Verilog under Verilator."""
