@@ -86,8 +86,8 @@ def can_fault(node: Operation) -> bool:
     """Whether the operator itself, its operands aside, can stop a simulation."""
     if node.op is Op.IN_BOUNDS:
         return node.args[0].lo < 0 or node.args[0].hi >= node.args[1].lo
-    if node.op in DIVISIONS and not isinstance(node.dtype, Float):
-        return node.args[1].lo <= 0 <= node.args[1].hi
+    if (node.op in DIVISIONS or node.op is Op.NONZERO) and not isinstance(node.dtype, Float):
+        return node.args[-1].lo <= 0 <= node.args[-1].hi
     return False
 
 
@@ -108,7 +108,7 @@ def _identity(node: Operation) -> Expr | None:
             return Operation(NEGATED[first.op], first.args, BOOL, span=first.span)
     if not (node.is_integer and first.is_integer and last.is_integer):
         return None
-    if op is Op.IN_BOUNDS or (op is Op.ABS and first.lo >= 0):
+    if op in (Op.IN_BOUNDS, Op.NONZERO) or (op is Op.ABS and first.lo >= 0):
         return first
     if isinstance(last, Const) and _NEUTRAL_ON_THE_RIGHT.get(op) == last.raw:
         return first

@@ -14,6 +14,8 @@ def result_interval(op: Op, operands: Sequence[Interval], dtype: AlloType | None
     lo, hi = operands[0]
     if op is Op.SELECT:
         return min(operands[1][0], operands[2][0]), max(operands[1][1], operands[2][1])
+    if op is Op.NONZERO:
+        return lo, hi
     if op is Op.NOT:
         return 1 - hi, 1 - lo
     if op is Op.NEG:

@@ -49,6 +49,8 @@ class Op(Enum):
     REVERSE = "reverse"
     #: `(subscript, extent)`: the subscript, or a fault if it is outside. Lowering writes these.
     IN_BOUNDS = "in_bounds"
+    #: The operand, or a division-by-zero fault. Lowering writes these where a unit does the dividing.
+    NONZERO = "nonzero"
 
     SQRT = "sqrt"
     EXP = "exp"

@@ -68,6 +68,12 @@ def _in_bounds(subscript: int, extent: int) -> int:
     return subscript
 
 
+def _nonzero(divisor: int) -> int:
+    if not divisor:
+        raise ZeroDivisionError
+    return divisor
+
+
 _ON_NUMBERS: dict[Op, Callable[..., Any]] = {
     Op.ADD: operator.add,
     Op.SUB: operator.sub,
@@ -90,6 +96,7 @@ _ON_NUMBERS: dict[Op, Callable[..., Any]] = {
     Op.NE: lambda a, b: int(a != b),
     Op.NOT: lambda a: 1 - a,
     Op.IN_BOUNDS: _in_bounds,
+    Op.NONZERO: _nonzero,
 }
 # A double has over twice the precision of the narrower formats, so rounding twice changes nothing.
 _ON_FLOATS: dict[Op, Callable[..., float]] = {
@@ -120,7 +127,7 @@ def meaning(op: Op, operands: tuple[AlloType, ...], result: AlloType) -> Callabl
         return lambda *raws: int(_ON_NUMBERS[op](*map(number, raws, operands)))
     if isinstance(result, Float):
         return _float_meaning(op, result)
-    function = (lambda a, b: Fraction(a) / b) if op is Op.DIV else _ON_NUMBERS[op]
+    function: Callable[..., Any] = Fraction if op is Op.DIV else _ON_NUMBERS[op]
     return lambda *raws: convert(function(*map(number, raws, operands)), result, "zero")
 
 

@@ -1,0 +1,86 @@
+"""Which buffers a block reads and writes, through any calls."""
+
+from collections.abc import Iterable
+
+from allo_like.ir.build import can_fault
+from allo_like.ir.expr import Expr, Load, Operation
+from allo_like.ir.stmt import Call, Declare, Design, Fill, For, Get, If, Print, Put, Stmt, Store, View
+from allo_like.ir.symbols import Buffer, Lifetime
+from allo_like.ir.visit import expressions, loaded_by, subexpressions, symbols_in, walk
+
+
+class Effects:
+    """A `Put` or a `Get` both reads and writes its stream. A call counts its callee's stateful buffers."""
+
+    def __init__(self, design: Design) -> None:
+        self._design = design
+        self._callees: dict[str, tuple[set[Buffer], set[Buffer]]] = {}
+
+    def reads(self, block: Iterable[Stmt]) -> set[Buffer]:
+        return self.of(block)[0]
+
+    def writes(self, block: Iterable[Stmt]) -> set[Buffer]:
+        return self.of(block)[1]
+
+    def of(self, block: Iterable[Stmt]) -> tuple[set[Buffer], set[Buffer]]:
+        reads: set[Buffer] = set()
+        writes: set[Buffer] = set()
+        for stmt in walk(block):
+            if isinstance(stmt, Declare):
+                continue
+            reads.update(loaded_by(*expressions(stmt)))
+            match stmt:
+                case Store():
+                    writes.add(stmt.buffer)
+                case Fill():
+                    writes.add(stmt.target.buffer)
+                case Put() | Get():
+                    reads.add(stmt.stream)
+                    writes.update([stmt.stream, stmt.target] if isinstance(stmt, Get) else [stmt.stream])
+                case Call():
+                    signature = self._design.functions[stmt.callee].signature
+                    views = [(p, a) for p, a in zip(signature, stmt.args, strict=True) if isinstance(a, View)]
+                    for own, inner in zip((reads, writes), self.of_function(stmt.callee), strict=True):
+                        own.update(view.buffer for param, view in views if param in inner)
+                        own.update(buffer for buffer in inner if buffer.lifetime is Lifetime.STATEFUL)
+        return reads, writes
+
+    def of_function(self, name: str) -> tuple[set[Buffer], set[Buffer]]:
+        if name not in self._callees:
+            self._callees[name] = self.of(self._design.functions[name].body)
+        return self._callees[name]
+
+    def prints(self, block: Iterable[Stmt]) -> bool:
+        return any(
+            isinstance(stmt, Print)
+            or (isinstance(stmt, Call) and self.prints(self._design.functions[stmt.callee].body))
+            for stmt in walk(block)
+        )
+
+
+def is_total(expr: Expr) -> bool:
+    """Whether the expression can be evaluated anywhere: it divides by no zero, and no subscript strays."""
+    for node in subexpressions([expr]):
+        if isinstance(node, Operation) and can_fault(node):
+            return False
+        if isinstance(node, Load) and not surely_inside(node.buffer, node.index):
+            return False
+    return True
+
+
+def surely_inside(buffer: Buffer, index: tuple[Expr | None, ...]) -> bool:
+    """By the subscripts' ranges alone."""
+    inside = (e is None or (e.lo >= 0 and e.hi < n) for e, n in zip(index, buffer.shape, strict=True))
+    return not buffer.dynamic and all(inside)
+
+
+def early_exit(loop: For, effects: Effects) -> Expr | None:
+    """A condition at whose first failure the loop may stop, since the later iterations would do nothing.
+
+    The front end writes `break` in this shape.
+    """
+    match loop.body:
+        case (If(condition=condition, otherwise=()),) if loop.var not in symbols_in(condition):
+            if not effects.writes(loop.body).isdisjoint(loaded_by(condition)):
+                return condition
+    return None
