@@ -1,0 +1,72 @@
+"""The types that kernels are annotated with."""
+
+from dataclasses import dataclass
+
+from allo_like.ir.scalars import (
+    BOOL,
+    INDEX,
+    AlloType,
+    Fixed,
+    FixedType,
+    Float,
+    Index,
+    Int,
+    Overflow,
+    Rounding,
+    Struct,
+    UFixed,
+    UInt,
+    check_modes,
+)
+
+__all__ = [
+    "AlloType", "ConstExpr", "Fixed", "Float", "Index", "Int", "Stateful", "Struct", "UFixed", "UInt",
+    "bfloat16", "bool", "float16", "float32", "float64", "index",
+    "int1", "int2", "int3", "int4", "int5", "int6", "int7", "int8", "int9", "int10", "int11", "int12",
+    "int13", "int14", "int15", "int16", "int32", "int64", "int128", "int256", "int512",
+    "uint1", "uint2", "uint3", "uint4", "uint5", "uint6", "uint7", "uint8", "uint9", "uint10", "uint11",
+    "uint12", "uint13", "uint14", "uint15", "uint16", "uint32", "uint64", "uint128", "uint256", "uint512",
+]  # fmt: skip
+
+
+class Stateful:
+    """`x: T @ Stateful = c` declares a local that keeps its value from call to call."""
+
+
+@dataclass(frozen=True)
+class ConstExpr:
+    """`x: ConstExpr[T] = e` names the value that Python gives `e` at compile time."""
+
+    of: object
+
+    def __class_getitem__(cls, of: object) -> "ConstExpr":
+        return cls(of)
+
+
+def cast_modes(
+    source: AlloType, target: AlloType, rounding: Rounding | None = None, overflow: Overflow | None = None
+) -> tuple[Rounding, Overflow]:
+    """The modes of a conversion: those given, else the target's own, else the language's defaults."""
+    if isinstance(target, FixedType):
+        rounding, overflow = rounding or target.rounding, overflow or target.overflow
+    from_float = isinstance(source, Float)
+    rounding, overflow = rounding or ("zero" if from_float else "floor"), overflow or "wrap"
+    check_modes(rounding, overflow)
+    return rounding, "saturate" if from_float and overflow == "wrap" else overflow
+
+
+int1, int2, int3, int4, int5, int6, int7, int8 = map(Int, range(1, 9))
+int9, int10, int11, int12, int13, int14, int15, int16 = map(Int, range(9, 17))
+int32, int64, int128, int256, int512 = map(Int, (32, 64, 128, 256, 512))
+
+uint1, uint2, uint3, uint4, uint5, uint6, uint7, uint8 = map(UInt, range(1, 9))
+uint9, uint10, uint11, uint12, uint13, uint14, uint15, uint16 = map(UInt, range(9, 17))
+uint32, uint64, uint128, uint256, uint512 = map(UInt, (32, 64, 128, 256, 512))
+
+bool = BOOL
+index = INDEX
+
+float16 = Float(16, 10)
+bfloat16 = Float(16, 7)
+float32 = Float(32, 23)
+float64 = Float(64, 52)
