@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from allo_like.errors import ConfigError
 
@@ -22,6 +22,7 @@ class Delay:
 class Fabric:
     """A family of FPGAs, as the scheduler sees it. Times are in nanoseconds."""
 
+    #: As Yosys names the family.
     name: str
     #: Clock to output, the last wire and set-up: the part of each cycle that no operator can use.
     register: float
@@ -71,10 +72,67 @@ ECP5 = Fabric(
     fifo_setup=1.0,
 )
 
-DEVICES = {device.name: device for device in [Device("ecp5-85f", "LFE5U-85F-8BG381C", ECP5)]}
+#: No open tool times AMD's families, so these two tables are estimates.
+ULTRASCALE_PLUS = Fabric(
+    name="xcup",
+    register=0.55,
+    add=Delay(0.6, 0.008),
+    compare=Delay(0.6, 0.007),
+    equal=Delay(0.45, 0.012),
+    logic=Delay(0.25),
+    mux=Delay(0.3, 0.004),
+    shift_level=Delay(0.2, 0.002),
+    multiply=Delay(2.6),
+    dsp=(27, 18),
+    ram_setup=0.7,
+    ram_answer=1.3,
+    fifo_answer=0.7,
+    fifo_setup=0.4,
+)
+
+SERIES_7 = Fabric(
+    name="xc7",
+    register=1.2,
+    add=Delay(1.6, 0.03),
+    compare=Delay(1.5, 0.025),
+    equal=Delay(1.1, 0.035),
+    logic=Delay(0.7),
+    mux=Delay(0.7, 0.008),
+    shift_level=Delay(0.55, 0.005),
+    multiply=Delay(5.2),
+    dsp=(25, 18),
+    ram_setup=1.4,
+    ram_answer=3.2,
+    fifo_answer=2.0,
+    fifo_setup=0.9,
+)
+
+#: Versal has UltraScale+'s estimated delays and a wider DSP. Yosys cannot map to it.
+VERSAL = replace(ULTRASCALE_PLUS, name="versal", dsp=(27, 24))
+
+DEVICES = {
+    device.name: device
+    for device in [
+        Device("ecp5-85f", "LFE5U-85F-8BG381C", ECP5),
+        Device("u200", "xcu200-fsgd2104-2-e", ULTRASCALE_PLUS),
+        Device("u250", "xcu250-figd2104-2L-e", ULTRASCALE_PLUS),
+        Device("u280", "xcu280-fsvh2892-2L-e", ULTRASCALE_PLUS),
+        Device("u55c", "xcu55c-fsvh2892-2L-e", ULTRASCALE_PLUS),
+        Device("zcu102", "xczu9eg-ffvb1156-2-e", ULTRASCALE_PLUS),
+        Device("zcu104", "xczu7ev-ffvc1156-2-e", ULTRASCALE_PLUS),
+        Device("zcu106", "xczu7ev-ffvc1156-2-e", ULTRASCALE_PLUS),
+        Device("zcu111", "xczu28dr-ffvg1517-2-e", ULTRASCALE_PLUS),
+        Device("kv260", "xck26-sfvc784-2LV-c", ULTRASCALE_PLUS),
+        Device("ultra96v2", "xczu3eg-sbva484-1-i", ULTRASCALE_PLUS),
+        Device("pynqz2", "xc7z020clg400-1", SERIES_7),
+        Device("zedboard", "xc7z020clg484-1", SERIES_7),
+        Device("vck190", "xcvc1902-vsva2197-2MP-e-S", VERSAL),
+        Device("vhk158", "xcvh1582-vsva3697-2MP-e-S", VERSAL),
+    ]
+}
 
 
 def device_named(name: str) -> Device:
-    if name not in DEVICES:
+    if not isinstance(name, str) or name not in DEVICES:
         raise ConfigError(f"there is no device {name!r}", remedy=f"use one of: {', '.join(DEVICES)}")
     return DEVICES[name]

@@ -1,0 +1,71 @@
+"""The FIFOs and memories of generated designs, each as the text of one Verilog-2005 module."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from hls_backends.rendering import render
+
+#: Up to here a FIFO is a queue of registers, which takes one LUT a bit on any family.
+_REGISTER_DEPTH = 2
+#: Above both of these a FIFO is cheaper in block RAM than in LUTs.
+_LUT_DEPTH, _LUT_BITS = 64, 2048
+#: AMD's `ram_style`. Yosys reads it for every family, and fails where it cannot be met.
+_STYLES = {"AUTO": "", "BRAM": "block", "URAM": "ultra", "LUTRAM": "distributed", "SRL": "distributed"}
+
+
+def address_width(words: int) -> int:
+    return max(1, (words - 1).bit_length())
+
+
+def fifo(module: str, width: int, depth: int) -> str:
+    """A FIFO of exactly `depth` items, whose flags are registers.
+
+    An item written in one cycle is on `dout` in the next. Never write when full or read when empty.
+    """
+    if depth <= _REGISTER_DEPTH:
+        storage = "registers"
+    else:
+        storage = "block" if depth > _LUT_DEPTH and depth * width > _LUT_BITS else "lut"
+    return render(
+        "cores/fifo.v.j2",
+        module=module,
+        width=width,
+        depth=depth,
+        storage=storage,
+        count_width=depth.bit_length(),
+        address_width=address_width(depth),
+    )
+
+
+def ram(
+    module: str,
+    width: int,
+    words: int,
+    ports: Sequence[str],
+    data: Sequence[int] = (),
+    resource: str = "AUTO",
+) -> str:
+    """A synchronous memory, each of whose `ports` is "r", "w" or "rw". `data` is its initial raw contents.
+
+    A read of the address that another port writes in the same cycle may answer anything.
+    """
+    writers = sum("w" in port for port in ports)
+    style = _STYLES[resource]
+    # LUT RAM has one write port, and UltraRAM cannot be initialised.
+    if (style == "distributed" and writers > 1) or (style == "ultra" and data):
+        style = "block"
+    mask = (1 << width) - 1
+    return render(
+        "cores/ram.v.j2",
+        module=module,
+        width=width,
+        words=words,
+        ports=ports,
+        address_width=address_width(words),
+        style=style,
+        style_attribute="ram_style" if writers else "rom_style",
+        data=[raw & mask for raw in data],
+        uniform=len(set(data)) == 1,
+        per_line=max(1, 80 // (width // 4 + 20)),
+    )
