@@ -1,0 +1,160 @@
+"""Calls of kernels: arguments, results, and the copies of a callee that slices and aliases need."""
+
+from collections.abc import Mapping, Sequence
+from itertools import combinations
+
+from allo_like.errors import KernelError, Span
+from allo_like.frontend import arrays
+from allo_like.frontend.constants import run_python
+from allo_like.frontend.context import Context, Destination
+from allo_like.frontend.conversions import convert
+from allo_like.frontend.instances import Alias, Callee, Instance, Parameter
+from allo_like.frontend.values import Region, describe, type_text
+from allo_like.ir import build
+from allo_like.ir.expr import Expr
+from allo_like.ir.linear import differ
+from allo_like.ir.scalars import INDEX
+from allo_like.ir.stmt import Call, Function, View
+from allo_like.ir.symbols import UNBOUNDED, Buffer
+
+
+def call_kernel(
+    ctx: Context,
+    callee: Callee,
+    args: Sequence[object],
+    keywords: Mapping[str, object],
+    destination: Destination,
+    span: Span,
+) -> object:
+    """Emits the call. Gives None, the result, or a tuple of results."""
+    definition, caller = callee.definition, ctx.instance
+    inherited = caller.arguments[: len(definition.bounds)]
+    template = inherited if callee.arguments is None else callee.arguments
+    instance = ctx.program.instance(definition, template, caller.suffix, span)
+    given = _matched(ctx, instance, args, keywords, span)
+    values = [_argument(ctx, p, value, span) for p, value in zip(instance.parameters, given, strict=True)]
+    function, passed = _passed(ctx, instance, values, span)
+    _check_converted(ctx, function, passed, given, values, span)
+    names = (
+        destination.names
+        if len(destination.names) == len(instance.results)
+        else [None] * len(instance.results)
+    )
+    results = [
+        ctx.temporary(f"{function.name}_result", result.dtype, result.shape, span, name)
+        for result, name in zip(instance.results, names, strict=True)
+    ]
+    ctx.emit(Call(function.name, (*passed, *(View.of(result.buffer) for result in results)), span=span))
+    returned = tuple(result if result.shape else result.element(()) for result in results)
+    return returned if len(returned) > 1 else next(iter(returned), None)
+
+
+def _matched(
+    ctx: Context, instance: Instance, args: Sequence[object], keywords: Mapping[str, object], span: Span
+) -> list[object]:
+    """One value for each parameter."""
+    names = [parameter.name for parameter in instance.parameters]
+
+    def refuse(problem: str) -> KernelError:
+        name = instance.definition.node.name
+        return KernelError(f"`{name}` {problem}", span, remedy=f"it is `{name}({', '.join(names)})`")
+
+    if len(args) > len(names):
+        raise refuse(f"takes {len(names)} arguments, not {len(args)}")
+    given = dict(zip(names, args, strict=False))
+    for name, value in keywords.items():
+        if name in given or name not in names:
+            raise refuse(f"is given `{name}` twice" if name in given else f"has no parameter `{name}`")
+        given[name] = value
+    for parameter in instance.parameters:
+        if parameter.name not in given:
+            if parameter.default is None:
+                raise refuse(f"needs an argument for `{parameter.name}`")
+            given[parameter.name] = run_python(ctx.program.context(instance), parameter.default)
+    return [given[name] for name in names]
+
+
+def _argument(ctx: Context, parameter: Parameter, value: object, span: Span) -> Expr | Region:
+    dtype, shape = parameter.type.dtype, parameter.type.shape
+    array = None
+    if arrays.is_array(value):
+        array = value if isinstance(value, Region) else arrays.as_array(ctx, value, span)
+    given = array.shape if array else ()
+    if given != shape and not (shape == (UNBOUNDED,) and len(given) == 1):
+        cause = f"the parameter `{parameter.name}` is {type_text(dtype, shape)}, but it is given {describe(value)}"
+        raise KernelError(cause, [span, parameter.span])
+    if array is None:
+        return convert(value, dtype, span)
+    if isinstance(array, Region) and array.dtype == dtype:
+        return array
+    return arrays.stored(ctx, arrays.as_array(ctx, array, span), span, dtype)
+
+
+def _written(ctx: Context, function: Function, passed: Sequence[Expr | View]) -> list[View]:
+    _, writes = ctx.program.effects.of_function(function.name)
+    pairs = zip(function.params, passed, strict=True)
+    return [arg for parameter, arg in pairs if isinstance(arg, View) and parameter in writes]
+
+
+def _check_converted(
+    ctx: Context,
+    function: Function,
+    passed: Sequence[Expr | View],
+    given: Sequence[object],
+    values: Sequence[Expr | Region],
+    span: Span,
+) -> None:
+    """An array of another type is passed as a copy, which would hide the callee's writes."""
+    written = {view.buffer for view in _written(ctx, function, passed)}
+    for original, value in zip(given, values, strict=True):
+        if isinstance(original, Region) and isinstance(value, Region):
+            if value is not original and value.buffer in written:
+                cause = (
+                    f"`{function.name}` writes an array of {value.dtype}, but `{original.buffer.name}` holds"
+                )
+                raise KernelError(f"{cause} {original.dtype}", span, remedy="give both the same element type")
+
+
+def _passed(
+    ctx: Context, instance: Instance, values: Sequence[Expr | Region], span: Span
+) -> tuple[Function, list[Expr | View]]:
+    """The function to call and its arguments, such that no written view overlaps another."""
+    regions = {at: value for at, value in enumerate(values) if isinstance(value, Region)}
+    whole = {region.buffer for region in regions.values() if region.view() is None}
+    while True:
+        layout, passed = _laid_out(values, whole)
+        function = ctx.program.function(instance, tuple(layout.items()), span)
+        written = _written(ctx, function, passed)
+        views = [arg for arg in passed if isinstance(arg, View)]
+        shared = {
+            a.buffer
+            for a, b in combinations(views, 2)
+            if a.buffer is b.buffer and (a in written or b in written) and not differ(a.index, b.index)
+        }
+        if not shared:
+            return function, passed
+        whole |= shared
+
+
+def _laid_out(
+    values: Sequence[Expr | Region], whole: set[Buffer]
+) -> tuple[dict[int, Alias], list[Expr | View]]:
+    """Each buffer in `whole` is passed once, and its parts as offsets into it."""
+    layout: dict[int, Alias] = {}
+    passed: list[Expr | View] = []
+    carriers: dict[Buffer, int] = {}
+    for position, value in enumerate(values):
+        if isinstance(value, Expr):
+            passed.append(value)
+        elif value.buffer not in whole and (view := value.view()):
+            passed.append(view)
+        else:
+            if carriers.setdefault(value.buffer, position) == position:
+                passed.append(View.of(value.buffer))
+            origin = [
+                build.cast(e, INDEX, overflow="wrap" if e.fits(INDEX) else "saturate") for e in value.origin
+            ]
+            passed.extend(e for e in origin if e.lo < e.hi)
+            bounds = tuple((e.lo, e.hi) for e in origin)
+            layout[position] = Alias(carriers[value.buffer], value.buffer.shape, bounds, value.axes)
+    return layout, passed

@@ -1,0 +1,416 @@
+"""Expressions, in Python's order of evaluation. Calls go into the block; what comes back is pure."""
+
+import ast
+import builtins
+import inspect
+import math
+import operator
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+
+from allo_like import dsl
+from allo_like.errors import KernelError, Span
+from allo_like.frontend import arithmetic, arrays, bits
+from allo_like.frontend.calls import call_kernel
+from allo_like.frontend.constants import python_failure, run_python
+from allo_like.frontend.context import Context, Destination
+from allo_like.frontend.conversions import convert, truth, typed
+from allo_like.frontend.instances import Callee, unwrapped
+from allo_like.frontend.operations import OPERATIONS, Site, exact_product, transpose
+from allo_like.frontend.values import (
+    Array,
+    Quotient,
+    Region,
+    Scalar,
+    describe,
+    is_constant,
+    known,
+    plain,
+)
+from allo_like.ir import build
+from allo_like.ir.expr import Const, Expr, Load
+from allo_like.ir.ops import Op
+from allo_like.ir.scalars import BOOL, AlloType
+from allo_like.ir.stmt import If, Stmt
+from allo_like.ir.types import float32, int32
+
+_OPERATORS: dict[type[ast.AST], Op] = {
+    ast.Add: Op.ADD, ast.Sub: Op.SUB, ast.Mult: Op.MUL, ast.Div: Op.DIV, ast.FloorDiv: Op.FLOORDIV,
+    ast.Mod: Op.MOD, ast.Pow: Op.POW, ast.LShift: Op.SHL, ast.RShift: Op.SHR,
+    ast.BitAnd: Op.AND, ast.BitOr: Op.OR, ast.BitXor: Op.XOR,
+    ast.Lt: Op.LT, ast.LtE: Op.LE, ast.Gt: Op.GT, ast.GtE: Op.GE, ast.Eq: Op.EQ, ast.NotEq: Op.NE,
+}  # fmt: skip
+#: What Python does with constants that are not numbers, as in `[0] * N` and `T == int8`.
+_ON_OBJECTS: dict[type[ast.AST], Callable[[Any, Any], object]] = {
+    ast.Add: operator.add, ast.Mult: operator.mul, ast.Mod: operator.mod,
+    ast.Eq: operator.eq, ast.NotEq: operator.ne, ast.Is: operator.is_, ast.IsNot: operator.is_not,
+    ast.In: lambda a, b: a in b, ast.NotIn: lambda a, b: a not in b,
+}  # fmt: skip
+#: Python's own functions that mean one of ours on a run-time value.
+_SYNONYMS: dict[object, Callable[..., Any]] = {
+    builtins.abs: dsl.abs, builtins.pow: dsl.power, math.pow: dsl.power, math.fabs: dsl.abs,
+    **{getattr(math, name): getattr(dsl, name) for name in dsl.__all__ if hasattr(math, name)},
+}  # fmt: skip
+_COMPILE_TIME_ONLY = (ast.ListComp, ast.GeneratorExp, ast.DictComp, ast.SetComp, ast.Set, ast.JoinedStr)
+
+
+def evaluate(ctx: Context, node: ast.expr) -> object:
+    span = ctx.span(node)
+    match node:
+        case ast.Constant():
+            return node.value
+        case ast.Name():
+            return _read(ctx, ctx.lookup(node.id, span), span)
+        case ast.Subscript():
+            base, key = in_order(ctx, [node.value, node.slice])
+            return _subscripted(ctx, base, key, span)
+        case ast.BinOp():
+            return _operators(ctx, node)
+        case ast.UnaryOp():
+            return _unary(ctx, node, span)
+        case ast.Compare():
+            return _comparison(ctx, evaluate(ctx, node.left), node.ops, node.comparators, span)
+        case ast.BoolOp():
+            return _logic(ctx, node.op, node.values, evaluate, span)
+        case ast.IfExp():
+            test = condition(ctx, node.test)
+            return _branch(
+                ctx, test, lambda: evaluate(ctx, node.body), lambda: evaluate(ctx, node.orelse), span
+            )
+        case ast.Call():
+            return _call(ctx, node, span)
+        case ast.Attribute():
+            return _attribute(ctx, evaluate(ctx, node.value), node.attr, span)
+        case ast.Tuple():
+            return tuple(in_order(ctx, node.elts))
+        case ast.List():
+            return in_order(ctx, node.elts)
+        case ast.Slice():
+            ends = [
+                end or ast.copy_location(ast.Constant(None), node)
+                for end in (node.lower, node.upper, node.step)
+            ]
+            return slice(*in_order(ctx, ends))
+        case ast.Dict() if all(node.keys):
+            names = [run_python(ctx, key) for key in node.keys if key]
+            return dict(zip(map(str, names), in_order(ctx, node.values), strict=True))
+    if isinstance(node, _COMPILE_TIME_ONLY):
+        return run_python(ctx, node)
+    raise KernelError("a kernel cannot use this kind of expression", span)
+
+
+def in_order(ctx: Context, nodes: Sequence[ast.expr]) -> list[object]:
+    """The values from left to right, each as it was before the calls to its right."""
+    marked: list[tuple[object, int, ast.expr]] = []
+    for node in nodes:
+        if isinstance(node, ast.Starred):
+            items = evaluate(ctx, node.value)
+            if not isinstance(items, tuple | list):
+                raise KernelError(f"`*` needs a tuple, not {describe(items)}", ctx.span(node))
+        else:
+            items = [evaluate(ctx, node)]
+        marked += [(item, len(ctx.block), node) for item in items]
+    if not marked or marked[0][1] == len(ctx.block):
+        return [value for value, _, _ in marked]
+    # From the right, because a capture moves the statements after it.
+    return [arrays.as_of(ctx, value, mark, ctx.span(node)) for value, mark, node in reversed(marked)][::-1]
+
+
+def condition(ctx: Context, node: ast.expr) -> Expr:
+    span = ctx.span(node)
+    value = (
+        _logic(ctx, node.op, node.values, condition, span)
+        if isinstance(node, ast.BoolOp)
+        else evaluate(ctx, node)
+    )
+    return truth(value, span)
+
+
+def _read(ctx: Context, value: object, span: Span) -> object:
+    if not isinstance(value, Region):
+        return value
+    if value.shape:
+        return value.at(span)
+    load = Load(value.buffer, value.origin, span=span)
+    return Quotient(load, ctx.quotients[value.buffer]) if value.buffer in ctx.quotients else load
+
+
+def _python(function: Callable[..., object], args: Sequence[object], span: Span) -> object:
+    try:
+        return plain(function(*args))
+    except Exception as error:
+        raise python_failure(error, span) from error
+
+
+def _subscripted(ctx: Context, base: object, key: object, span: Span) -> object:
+    if isinstance(base, Scalar):
+        whole = typed(base, span)
+        return bits.field(whole.dtype, key, span).read(whole)
+    if not isinstance(base, Array):
+        if isinstance(base, Callee) or any(unwrapped(base)):
+            callee = ctx.program.callee(base)
+            assert callee
+            return replace(callee, arguments=key if isinstance(key, tuple) else (key,))
+        constant = (
+            slice(*map(known, (key.start, key.stop, key.step))) if isinstance(key, slice) else known(key)
+        )
+        if is_constant(constant):
+            return _python(operator.getitem, (base, constant), span)
+        base = arrays.as_array(ctx, base, span)
+    part = arrays.select(ctx, base, key, span)
+    return part if part.shape else part.element(())
+
+
+def _attribute(ctx: Context, base: object, name: str, span: Span) -> object:
+    if isinstance(base, Array):
+        length = base.length if isinstance(base, Region) else None
+        properties: dict[str, Callable[[], object]] = {
+            "shape": lambda: (length,) if length else base.shape,
+            "ndim": lambda: len(base.shape),
+            "size": lambda: length or math.prod(base.shape),
+            "dtype": lambda: arrays.element_type(base),
+            "T": lambda: transpose(Site(ctx, span, "T", Destination()), base),
+            "copy": lambda: OPERATIONS[dsl.copy](Site(ctx, span, "copy", Destination()), base),
+        }
+    elif isinstance(base, Scalar) and (name == "reverse" or not is_constant(base)):
+        properties = {"reverse": lambda: bits.reverse(base, span), "dtype": lambda: typed(base, span).dtype}
+    else:
+        return _python(getattr, (base, name), span)
+    if name not in properties:
+        remedy = f"it has {', '.join(properties)}" + ", bitcast()" * (not isinstance(base, Array))
+        raise KernelError(f"{describe(base)} has no attribute `{name}`", span, remedy=remedy)
+    return properties[name]()
+
+
+def _operators(ctx: Context, node: ast.BinOp) -> object:
+    # A loop down the left side, because a sum of a thousand terms is a tree that deep.
+    spine = [node]
+    while isinstance(spine[-1].left, ast.BinOp):
+        spine.append(spine[-1].left)
+    value = evaluate(ctx, spine[-1].left)
+    for step in reversed(spine):
+        value = operate(ctx, step.op, value, step.right, ctx.span(step), ctx.destinations.pop(step, None))
+    return value
+
+
+def operate(
+    ctx: Context,
+    op: ast.operator,
+    left: object,
+    node: ast.expr,
+    span: Span,
+    destination: Destination | None = None,
+) -> object:
+    """`left op node`."""
+    mark = len(ctx.block)
+    right = evaluate(ctx, node)
+    left = arrays.as_of(ctx, left, mark, span)
+    if isinstance(op, ast.MatMult):
+        return exact_product(Site(ctx, span, "matmul", destination or Destination()), left, right)
+    return _binary(ctx, op, left, right, span)
+
+
+def _binary(ctx: Context, op: ast.operator | ast.cmpop, left: object, right: object, span: Span) -> object:
+    operands = (left, right)
+    if type(op) in _ON_OBJECTS and is_constant(known(operands)):
+        if not all(isinstance(v, Scalar | np.ndarray) for v in operands) or type(op) not in _OPERATORS:
+            return _python(_ON_OBJECTS[type(op)], [known(left), known(right)], span)
+    if isinstance(op, ast.In | ast.NotIn) and isinstance(right, tuple | list | set):
+        found = build.any_of(truth(arithmetic.apply(Op.EQ, (left, item), span), span) for item in right)
+        return found if isinstance(op, ast.In) else build.negation(found)
+    if type(op) not in _OPERATORS:
+        raise KernelError("`is` and `in` cannot be used on these run-time values", span, remedy="use `==`")
+    return _mapped(ctx, _OPERATORS[type(op)], operands, span)
+
+
+def _mapped(ctx: Context, op: Op, operands: Sequence[object], span: Span) -> object:
+    return arrays.elementwise(ctx, lambda *values: arithmetic.apply(op, values, span), operands, span)
+
+
+def _unary(ctx: Context, node: ast.UnaryOp, span: Span) -> object:
+    if isinstance(node.op, ast.Not):
+        return build.negation(condition(ctx, node.operand))
+    value = evaluate(ctx, node.operand)
+    if isinstance(node.op, ast.Invert):
+        return arrays.elementwise(ctx, lambda item: arithmetic.invert(item, span), [value], span)
+    return _mapped(ctx, Op.NEG, [value], span) if isinstance(node.op, ast.USub) else value
+
+
+def _comparison(
+    ctx: Context, left: object, ops: Sequence[ast.cmpop], nodes: Sequence[ast.expr], span: Span
+) -> object:
+    mark = len(ctx.block)
+    right = evaluate(ctx, nodes[0])
+    holds = _binary(ctx, ops[0], arrays.as_of(ctx, left, mark, span), right, span)
+    if len(ops) == 1:
+        return holds
+    rest = partial(_comparison, ctx, right, ops[1:], nodes[1:], span)
+    return _branch(ctx, truth(holds, span), lambda: truth(rest(), span), lambda: build.FALSE, span)
+
+
+def _logic(
+    ctx: Context,
+    op: ast.boolop,
+    nodes: Sequence[ast.expr],
+    operand: Callable[[Context, ast.expr], object],
+    span: Span,
+) -> object:
+    """As in Python, the value is that of the operand that decides."""
+    value = operand(ctx, nodes[0])
+    for node in nodes[1:]:
+        test = truth(value, span)
+        is_and = isinstance(op, ast.And)
+        if isinstance(value, Expr) and value.dtype == BOOL:
+            value = build.FALSE if is_and else build.TRUE
+        arms = (partial(operand, ctx, node), partial(lambda decided: decided, value))
+        value = _branch(ctx, test, *(arms if is_and else arms[::-1]), span)
+    return value
+
+
+def _branch(
+    ctx: Context, test: Expr, yes: Callable[[], object], no: Callable[[], object], span: Span
+) -> object:
+    """Only the chosen arm runs."""
+    if isinstance(test, Const):
+        return yes() if test.raw else no()
+    blocks: list[list[Stmt]] = []
+    values: list[object] = []
+    for arm in (yes, no):
+        with ctx.nested() as block:
+            values.append(arm())
+        blocks.append(block)
+    chosen = arrays.elementwise(ctx, lambda a, b: arithmetic.choose(test, a, b, span), values, span)
+    if not any(blocks):
+        return chosen
+    if isinstance(chosen, Array):
+        result = ctx.temporary("choice", arrays.element_type(chosen), chosen.shape, span)
+    else:
+        result = ctx.temporary("choice", typed(chosen, span).dtype, (), span)
+    for block, value in zip(blocks, values, strict=True):
+        with ctx.nested() as stores:
+            arrays.assign(ctx, result, value, span)
+        block += stores
+    ctx.emit(If(test, tuple(blocks[0]), tuple(blocks[1]), span=span))
+    if isinstance(chosen, Quotient):
+        return Quotient(result.element(()), chosen.span)
+    return result if result.shape else result.element(())
+
+
+def _call(ctx: Context, node: ast.Call, span: Span) -> object:
+    if isinstance(node.func, ast.Attribute):
+        base, name = evaluate(ctx, node.func.value), node.func.attr
+        if isinstance(base, Scalar) and name == "bitcast" and len(node.args) <= 1 and not node.keywords:
+            return bits.bitcast(base, next(iter(in_order(ctx, node.args)), None), span)
+        function = _attribute(ctx, base, name, ctx.span(node.func))
+        if name in ("copy", "reverse") and not is_constant(function) and not (node.args or node.keywords):
+            return function
+    else:
+        function = evaluate(ctx, node.func)
+    if not (callable(function) or isinstance(function, Callee | AlloType)):
+        raise KernelError(f"{describe(function)} cannot be called", span)
+    if not _is_ours(ctx, function):
+        return run_python(ctx, node)
+    args, keywords = arguments(ctx, node)
+    destination = ctx.destinations.pop(node, Destination())
+    if isinstance(function, AlloType) or any(function is builtin for builtin in _BUILTINS):
+        return _builtin(ctx, function, args, keywords, span)
+    if callable(function) and function in _SYNONYMS:
+        if is_constant(args) and not keywords:
+            return _python(function, args, span)
+        function = _SYNONYMS[function]
+    if callable(function) and function in OPERATIONS:
+        return _operation(ctx, function, args, keywords, destination, span)
+    if not isinstance(function, Callee) and not all(map(_is_data, [*args, *keywords.values()])):
+        return run_python(ctx, node)
+    callee = ctx.program.callee(function)
+    assert callee
+    return call_kernel(ctx, callee, args, keywords, destination, span)
+
+
+def arguments(ctx: Context, node: ast.Call) -> tuple[list[object], dict[str, object]]:
+    names = [keyword.arg for keyword in node.keywords if keyword.arg]
+    if len(names) < len(node.keywords):
+        raise KernelError("a kernel cannot use `**` in a call", ctx.span(node), remedy="name each argument")
+    values = in_order(ctx, [*node.args, *(keyword.value for keyword in node.keywords)])
+    split = len(values) - len(names)
+    return values[:split], dict(zip(names, values[split:], strict=True))
+
+
+def _is_data(value: object) -> bool:
+    return isinstance(value, Scalar | dict | tuple) or arrays.is_array(value) or value is None
+
+
+def _is_ours(ctx: Context, function: object) -> bool:
+    """Whether the call is compiled. Python runs any other, now."""
+    if isinstance(function, Callee | AlloType) or any(function is builtin for builtin in _BUILTINS):
+        return True
+    if inspect.isbuiltin(function):
+        return function in _SYNONYMS
+    plain_function, template = unwrapped(function)
+    if plain_function is None or inspect.ismethod(function):
+        return False
+    if template or plain_function.__annotations__ or plain_function is not function:
+        return True
+    if plain_function.__code__.co_argcount or plain_function.__name__ == "<lambda>":
+        return False
+    # With no parameters there is nothing to annotate; a kernel would annotate its result.
+    callee = ctx.program.callee(function)
+    assert callee
+    return not any(isinstance(n, ast.Return) and n.value for n in ast.walk(callee.definition.node))
+
+
+def _operation(
+    ctx: Context,
+    function: Callable[..., object],
+    args: Sequence[object],
+    keywords: dict[str, object],
+    destination: Destination,
+    span: Span,
+) -> object:
+    signature = inspect.signature(function)
+    try:
+        bound = signature.bind(*args, **keywords)
+    except TypeError as error:
+        remedy = f"it is `{function.__name__}({', '.join(signature.parameters)})`"
+        raise KernelError(f"bad call of `{function.__name__}`: {error}", span, remedy=remedy) from None
+    bound.apply_defaults()
+    label = str(bound.arguments.pop("name", None) or "")
+    site = Site(ctx, span, function.__name__, destination, label)
+    return OPERATIONS[function](site, *bound.arguments.values())
+
+
+_BUILTINS = (int, float, bool, len, min, max)
+
+
+def _builtin(
+    ctx: Context, function: Any, args: Sequence[object], keywords: dict[str, object], span: Span
+) -> object:
+    name = getattr(function, "__name__", function)
+    if keywords:
+        raise KernelError(f"`{name}` takes no keyword arguments in a kernel", span)
+    if function is int or function is len:
+        args = [
+            known(arg) if isinstance(arg, Quotient) and isinstance(arg.value, int) else arg for arg in args
+        ]
+    if is_constant(args) and callable(function):
+        return _python(function, args, span)
+    if function is min or function is max:
+        items = args[0] if len(args) == 1 and isinstance(args[0], tuple | list) else args
+        if len(items) < 2:
+            raise KernelError(f"`{name}` takes two or more values", span, remedy="reduce an array in a loop")
+        return reduce(lambda a, b: _mapped(ctx, Op.MIN if function is min else Op.MAX, (a, b), span), items)
+    if len(args) != 1:
+        raise KernelError(f"`{name}` takes one argument, not {len(args)}", span)
+    if function is len:
+        if isinstance(args[0], tuple | list):
+            return len(args[0])
+        array = args[0] if isinstance(args[0], Array) else arrays.as_array(ctx, args[0], span)
+        return (array.length if isinstance(array, Region) else None) or array.shape[0]
+    if function is bool:
+        return truth(args[0], span)
+    dtype = {int: int32, float: float32}.get(function, function)
+    return arrays.elementwise(ctx, lambda value: convert(value, dtype, span), args, span)

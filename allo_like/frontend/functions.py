@@ -1,0 +1,104 @@
+"""One function: its parameters, its body, and what can be settled only when the body is complete."""
+
+from dataclasses import replace
+
+from allo_like.errors import KernelError
+from allo_like.frontend import arrays, jumps, statements
+from allo_like.frontend.context import Context
+from allo_like.frontend.instances import Alias, Layout, Parameter
+from allo_like.frontend.source import assigned_names
+from allo_like.frontend.values import Region, Shape
+from allo_like.frontend.variables import Initialise
+from allo_like.ir import build, symbols
+from allo_like.ir.expr import Const, Expr, Var
+from allo_like.ir.scalars import INDEX
+from allo_like.ir.stmt import Block, Declare, Function, Stmt, View
+from allo_like.ir.substitute import redirected
+from allo_like.ir.symbols import UNBOUNDED, Buffer, Lifetime, Symbol
+from allo_like.ir.visit import transform, walk
+
+
+def compile_function(ctx: Context, layout: Layout, name: str) -> Function:
+    instance = ctx.instance
+    node = instance.definition.node
+    span = ctx.span(node)
+    params = _bind_parameters(ctx, dict(layout))
+    for position, result in enumerate(instance.results):
+        hint = f"result_{position}" if len(instance.results) > 1 else "result"
+        ctx.results.append(
+            Buffer(ctx.fresh_name(hint), result.dtype, result.shape, span, memory=result.memory)
+        )
+    statements.block(ctx, node.body)
+    if ctx.results and not jumps.always_skips(ctx.block):
+        cause = f"`{node.name}` declares a result, but can reach its end without a `return`"
+        raise KernelError(cause, span, remedy="return a value on every path")
+    body = _with_initialisers(ctx, jumps.without_skips(ctx, ctx.block))
+    return Function(
+        name, tuple(params), tuple(ctx.results), (*ctx.prologue, *jumps.raised(ctx.function), *body), span
+    )
+
+
+def _bind_parameters(ctx: Context, aliases: dict[int, Alias]) -> list[symbols.Parameter]:
+    params: list[symbols.Parameter] = []
+    carriers: dict[int, Buffer] = {}
+    assigned = assigned_names(ctx.instance.definition.node)
+    for position, parameter in enumerate(ctx.instance.parameters):
+        name, type, span = parameter.name, parameter.type, parameter.span
+        value: object
+        if alias := aliases.get(position):
+            if alias.carrier == position:
+                carriers[position] = _array_parameter(ctx, parameter, alias.shape)
+                params.append(carriers[position])
+            origin: list[Expr] = []
+            for lo, hi in alias.origin:
+                if lo < hi:
+                    params.append(offset := Symbol(ctx.fresh_name(f"{name}_at"), INDEX, span, (lo, hi)))
+                origin.append(Var(offset, span=span) if lo < hi else build.as_expr(lo))
+            value = Region(carriers[alias.carrier], tuple(origin), alias.axes, span)
+        elif type.shape:
+            params.append(buffer := _array_parameter(ctx, parameter, type.shape))
+            value = Region.of(buffer)
+        else:
+            params.append(symbol := Symbol(name, type.dtype, span))
+            value = Var(symbol, span=span)
+            if name in assigned:
+                variable = ctx.declare(Buffer(name, type.dtype, (), span))
+                arrays.assign(ctx, variable, value, span)
+                value = variable
+        ctx.introduce(name, value, span, "a parameter")
+    return params
+
+
+def _array_parameter(ctx: Context, parameter: Parameter, shape: Shape) -> Buffer:
+    name, span = parameter.name, parameter.span
+    buffer = Buffer(name, parameter.type.dtype, shape, span, memory=parameter.type.memory)
+    if shape != (UNBOUNDED,):
+        return buffer
+    return replace(buffer, dynamic=((0, Symbol(ctx.fresh_name(f"{name}_len"), INDEX, span, (0, UNBOUNDED))),))
+
+
+def _with_initialisers(ctx: Context, body: Block) -> Block:
+    """An array of constants is a ROM if nothing writes it, and otherwise is copied from one."""
+    if not any(isinstance(stmt, Initialise) for stmt in walk(body)):
+        return body
+    written = ctx.program.effects.writes(body)
+    roms: dict[Buffer, View] = {}
+
+    def expand(stmt: Stmt) -> Stmt | Block:
+        if not isinstance(stmt, Initialise):
+            return stmt
+        buffer = stmt.buffer
+        rom = replace(buffer, lifetime=Lifetime.CONSTANT, data=stmt.data)
+        if buffer not in written:
+            roms[buffer] = View.of(rom)
+            return Declare(rom, span=stmt.span)
+        with ctx.nested() as copy:
+            target = ctx.declare(buffer)
+            if len(set(stmt.data)) == 1:
+                arrays.assign(ctx, target, Const(stmt.data[0], buffer.dtype), stmt.span)
+            else:
+                source = ctx.declare(replace(rom, name=ctx.fresh_name(f"{buffer.name}_init"), memory=None))
+                arrays.assign(ctx, target, source, stmt.span)
+        return tuple(copy)
+
+    return redirected(transform(body, expand), roms)

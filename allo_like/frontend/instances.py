@@ -1,0 +1,246 @@
+"""Function instances: one IR function for each `def`, list of template arguments and id."""
+
+from __future__ import annotations
+
+import ast
+import inspect
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field, replace
+from types import FunctionType
+
+from allo_like.analysis.effects import Effects
+from allo_like.errors import KernelError, Span
+from allo_like.frontend.constants import Declared, annotation_value, declared, run_python
+from allo_like.frontend.context import Context
+from allo_like.frontend.scopes import Definition, Scope, Surroundings
+from allo_like.frontend.values import Axis, Shape, describe, is_constant, known, plain
+from allo_like.ir.intervals import Interval
+from allo_like.ir.names import unused_name
+from allo_like.ir.scalars import AlloType, Fixed, Float, Index, Int, UFixed, UInt
+from allo_like.ir.stmt import Call, Design, Function, Stmt
+from allo_like.ir.symbols import Buffer
+from allo_like.ir.visit import pruned, transform
+from allo_like.template import Template
+
+#: A template may call itself with other arguments, so only depth shows that it never stops.
+MAX_CALL_DEPTH = 40
+
+
+@dataclass(frozen=True)
+class Callee:
+    """A function as a call names it: `f`, or `f[arguments]`."""
+
+    definition: Definition
+    arguments: tuple[object, ...] | None = None
+
+
+@dataclass(frozen=True)
+class Parameter:
+    name: str
+    type: Declared
+    span: Span
+    default: ast.expr | None
+
+
+@dataclass(eq=False)
+class Instance:
+    definition: Definition
+    arguments: tuple[object, ...]
+    #: The id of `f[..., "id"]`, which its callees inherit.
+    suffix: str
+    parameters: list[Parameter] = field(default_factory=list)
+    results: list[Declared] = field(default_factory=list)
+    #: The functions for all layouts share these.
+    stateful: dict[Hashable, Buffer] = field(default_factory=dict)
+
+    @property
+    def name(self) -> str:
+        return self.definition.node.name + f"_{self.suffix}" * bool(self.suffix)
+
+
+@dataclass(frozen=True)
+class Alias:
+    """An array parameter that is a part of another array, which the caller passes whole."""
+
+    #: The first parameter that is a part of the same array, and that array's shape.
+    carrier: int
+    shape: Shape
+    #: The range of each subscript of the first element. Those that vary are passed as scalars.
+    origin: tuple[Interval, ...]
+    axes: tuple[Axis, ...]
+
+
+#: By parameter position. Empty, unless the IR cannot pass some argument as it is.
+Layout = tuple[tuple[int, Alias], ...]
+
+
+class Program:
+    """The functions of one design, compiled on demand."""
+
+    def __init__(
+        self, surroundings: Surroundings, compile: Callable[[Context, Layout, str], Function]
+    ) -> None:
+        self.surroundings = surroundings
+        self._compile = compile
+        self._functions: dict[str, Function] = {}
+        self.effects = Effects(Design(self._functions, ""))
+        self._definitions: dict[FunctionType, Definition] = {}
+        self._instances: dict[Hashable, Instance] = {}
+        self._names: dict[tuple[Instance, Layout], str] = {}
+        self._open: list[Instance] = []
+
+    def callee(self, value: object) -> Callee | None:
+        """The kernel that a Python object stands for, if it is a function."""
+        if isinstance(value, Callee):
+            return value
+        function, template = unwrapped(value)
+        if function is None:
+            return None
+        if function not in self._definitions:
+            self._definitions[function] = Definition.of(function, template.bounds if template else {})
+        return Callee(self._definitions[function], (template.arguments or None) if template else None)
+
+    def instance(self, definition: Definition, given: Sequence[object], suffix: str, span: Span) -> Instance:
+        arguments = tuple(plain(known(argument)) for argument in given)
+        count = len(definition.bounds)
+        if len(arguments) == count + 1 and isinstance(arguments[-1], str):
+            arguments, suffix = arguments[:-1], arguments[-1]
+        name = definition.node.name
+        if len(arguments) != count:
+            listed = ", ".join(definition.bounds)
+            remedy = f"write `{name}[{listed}](...)`, or pass `instantiate=[{listed}]`" if count else ""
+            raise KernelError(
+                f"`{name}` takes {count} template arguments, not {len(arguments)}", span, remedy=remedy
+            )
+        if not is_constant(arguments):
+            raise KernelError(f"the template arguments of `{name}` must be known at compile time", span)
+        key = (definition, _identity(arguments), suffix)
+        if key not in self._instances:
+            instance = Instance(definition, arguments, suffix)
+            ctx = self.context(instance)
+            _check_bounds(ctx, span)
+            _read_signature(ctx)
+            self._instances[key] = instance
+        return self._instances[key]
+
+    def context(self, instance: Instance) -> Context:
+        definition = instance.definition
+        ctx = Context(self, instance, Scope(definition.scope))
+        for name, argument in zip(definition.bounds, instance.arguments, strict=True):
+            ctx.bind(name, argument, ctx.span(definition.node))
+        ctx.scope = Scope(ctx.scope, is_function=True)
+        return ctx
+
+    def function(self, instance: Instance, layout: Layout, span: Span) -> Function:
+        if instance in self._open or len(self._open) >= MAX_CALL_DEPTH:
+            cause = "calls itself" if instance in self._open else f"is called {MAX_CALL_DEPTH} calls deep"
+            remedy = "hardware has no stack: write a loop, or end a template's recursion with `meta_if`"
+            raise KernelError(f"`{instance.definition.node.name}` {cause}", span, remedy=remedy)
+        if (instance, layout) not in self._names:
+            name = self._names[instance, layout] = unused_name(instance.name, self._names.values())
+            self._open.append(instance)
+            self._functions[name] = self._compile(self.context(instance), layout, name)
+            self._open.pop()
+        return self._functions[self._names[instance, layout]]
+
+    def design(self, top: Function) -> Design:
+        """A function that no call uses in the end gives up its name."""
+        design = pruned(Design(self._functions, top.name))
+        if len(design.functions) == len(self._functions):
+            return design
+        names: dict[str, str] = {}
+        for (instance, _), name in self._names.items():
+            if name in design.functions:
+                names[name] = unused_name(instance.name, names.values())
+
+        def renamed(stmt: Stmt) -> Stmt:
+            return replace(stmt, callee=names[stmt.callee]) if isinstance(stmt, Call) else stmt
+
+        functions = [
+            replace(f, name=names[f.name], body=transform(f.body, renamed)) for f in design.functions.values()
+        ]
+        return Design({function.name: function for function in functions}, names[top.name])
+
+
+def unwrapped(value: object) -> tuple[FunctionType | None, Template | None]:
+    """The function under any decorators, and the `Template` among them."""
+    if not callable(value) or isinstance(value, type):
+        return None, None
+    outermost = inspect.unwrap(value, stop=lambda wrapper: isinstance(wrapper, Template))
+    function = inspect.unwrap(outermost)
+    template = outermost if isinstance(outermost, Template) else None
+    return (function, template) if isinstance(function, FunctionType) else (None, None)
+
+
+def _identity(value: object) -> Hashable:
+    """Equal for template arguments that give the same function. `1`, `1.0` and `True` do not."""
+    if isinstance(value, tuple | list):
+        return type(value), tuple(map(_identity, value))
+    if isinstance(value, float):
+        return repr(value)
+    try:
+        hash(value)
+    except TypeError:
+        return id(value)
+    return type(value), value
+
+
+def _check_bounds(ctx: Context, span: Span) -> None:
+    definition = ctx.instance.definition
+    for (name, bound), argument in zip(definition.bounds.items(), ctx.instance.arguments, strict=True):
+        bound = run_python(ctx, bound) if isinstance(bound, ast.expr) else bound
+        options = bound if isinstance(bound, tuple) else (bound,)
+        if bound is not None and not any(_admits(option, argument) for option in options):
+            wanted = " or ".join(getattr(option, "__name__", str(option)) for option in options)
+            cause = f"the template parameter `{name}` must be like {wanted}, not {describe(argument)}"
+            raise KernelError(cause, [span, ctx.span(definition.node)])
+
+
+def _admits(bound: object, argument: object) -> bool:
+    """Bounds match by kind, whatever their width."""
+    kind = type(bound) if isinstance(bound, AlloType) else bound
+    if isinstance(kind, type) and isinstance(argument, kind):
+        return True
+    if isinstance(argument, int):
+        return kind in (Int, Index, Float, Fixed) or (kind in (UInt, UFixed) and argument >= 0)
+    return isinstance(argument, float) and kind in (Float, Fixed, UFixed)
+
+
+def _read_signature(ctx: Context) -> None:
+    node = ctx.instance.definition.node
+    args = node.args
+    if extra := args.vararg or args.kwarg:
+        raise KernelError("a kernel has a fixed list of parameters", ctx.span(extra), remedy="name each one")
+    positional = [*args.posonlyargs, *args.args]
+    defaults = [*[None] * (len(positional) - len(args.defaults)), *args.defaults, *args.kw_defaults]
+    for arg, default in zip([*positional, *args.kwonlyargs], defaults, strict=True):
+        span = ctx.span(arg)
+        if arg.annotation is None:
+            remedy = f"annotate it, as in `{arg.arg}: int32` or `{arg.arg}: float32[M, N]`"
+            raise KernelError(f"the parameter `{arg.arg}` has no type", span, remedy=remedy)
+        value = _signature_value(ctx, arg.arg, arg.annotation)
+        type = _for_signature(declared(value, ctx.span(arg.annotation), any_length=True), span)
+        ctx.instance.parameters.append(Parameter(arg.arg, type, span, default))
+    if node.returns and (value := _signature_value(ctx, "return", node.returns)) is not None:
+        span = ctx.span(node.returns)
+        for part in value if isinstance(value, tuple | list) else (value,):
+            ctx.instance.results.append(_for_signature(declared(part, span), span))
+
+
+def _for_signature(type: Declared, span: Span) -> Declared:
+    if type.stateful or type.constant:
+        kind = "Stateful" if type.stateful else "ConstExpr"
+        raise KernelError(f"a parameter or a result cannot be `{kind}`", span, remedy="only a local can")
+    return type
+
+
+def _signature_value(ctx: Context, key: str, node: ast.expr) -> object:
+    """Read again from the source, unless that needs a local of a Python function that has returned."""
+    definition = ctx.instance.definition
+    names = {part.id for part in ast.walk(node) if isinstance(part, ast.Name)}
+    gone = (names & definition.enclosing) - ctx.program.surroundings.lexical(definition.function).keys()
+    if gone and names.isdisjoint(definition.bounds):
+        evaluated = definition.function.__annotations__[key]
+        if not isinstance(evaluated, str):
+            return evaluated
+    return annotation_value(ctx, node)

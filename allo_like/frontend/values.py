@@ -1,0 +1,208 @@
+"""What an expression of a kernel can stand for.
+
+A *constant* is any Python object that is known at compile time, and stands for itself. A run-time scalar is
+an `Expr`, or one of the two wrappers here. A run-time array is an `Array`.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from allo_like.errors import GENERATED, KernelError, Span
+from allo_like.ir import semantics
+from allo_like.ir.build import as_expr, exact
+from allo_like.ir.expr import Const, Expr, Load, Var
+from allo_like.ir.ops import Op
+from allo_like.ir.scalars import INDEX, AlloType, Struct
+from allo_like.ir.stmt import View
+from allo_like.ir.substitute import tidy
+from allo_like.ir.symbols import UNBOUNDED, Buffer, Symbol
+
+Shape = tuple[int, ...]
+Subscripts = tuple[Expr, ...]
+
+
+@dataclass(frozen=True)
+class Unformatted:
+    """A float made from constants and integers, which waits for the other operand or the destination."""
+
+    as_type: Callable[[AlloType], Expr]
+
+
+@dataclass(frozen=True)
+class Quotient:
+    """An integer that depends on a truncating `/`, so that it must not become a float unnoticed."""
+
+    value: Expr | int
+    span: Span
+
+
+Scalar = Expr | int | float | Unformatted | Quotient
+
+
+class Array:
+    shape: Shape
+
+    def element(self, index: Subscripts) -> Scalar:
+        """Emits nothing, so it may be called any number of times."""
+        raise NotImplementedError
+
+    def any_index(self) -> Subscripts:
+        """New variables that range over the array, to ask what all its elements are like."""
+        return tuple(Var(Symbol("any", INDEX, GENERATED, (0, extent - 1))) for extent in self.shape)
+
+
+@dataclass(frozen=True, eq=False)
+class Computed(Array):
+    """An array with no storage. Work on it fuses into the loops that store it."""
+
+    shape: Shape
+    compute: Callable[[Subscripts], Scalar]
+    #: The `name=` of the operation, for those loops.
+    label: str = ""
+
+    def element(self, index: Subscripts) -> Scalar:
+        return self.compute(index)
+
+
+@dataclass(frozen=True)
+class Axis:
+    """A view's axis moves `step` along dimension `dim` of its buffer."""
+
+    dim: int
+    step: int
+    size: int
+
+
+def stepped(start: Expr, position: Expr, step: int) -> Expr:
+    """`start + position * step`."""
+    if step == 1 and start.lo == start.hi == 0:
+        return position
+    return tidy(exact(Op.ADD, start, exact(Op.MUL, position, step), span=position.span))
+
+
+@dataclass(frozen=True, eq=False)
+class Region(Array):
+    """Elements of a buffer, by reference. With no axes it is one element, or a scalar variable."""
+
+    buffer: Buffer
+    origin: Subscripts
+    axes: tuple[Axis, ...]
+    span: Span
+    #: It came from a subscript, so a new name for it is an alias and not a copy.
+    is_view: bool = False
+
+    @staticmethod
+    def of(buffer: Buffer) -> Region:
+        axes = tuple(Axis(dim, 1, size) for dim, size in enumerate(buffer.shape))
+        return Region(buffer, (as_expr(0),) * len(axes), axes, buffer.span)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "shape", tuple(axis.size for axis in self.axes))
+
+    @property
+    def dtype(self) -> AlloType:
+        return self.buffer.dtype
+
+    @property
+    def length(self) -> Expr | None:
+        """The extent of a `T[...]` parameter."""
+        return Var(self.buffer.dynamic[0][1]) if self.buffer.dynamic and self.shape == (UNBOUNDED,) else None
+
+    def subscripts(self, index: Subscripts) -> Subscripts:
+        subscripts = list(self.origin)
+        for axis, position in zip(self.axes, index, strict=True):
+            subscripts[axis.dim] = stepped(subscripts[axis.dim], position, axis.step)
+        return tuple(subscripts)
+
+    def element(self, index: Subscripts) -> Expr:
+        return Load(self.buffer, self.subscripts(index), span=self.span)
+
+    def is_whole(self, axis: Axis) -> bool:
+        start = self.origin[axis.dim]
+        return start.lo == start.hi == 0 and axis.step == 1 and axis.size == self.buffer.shape[axis.dim]
+
+    def view(self) -> View | None:
+        """The region as the IR passes it, if it only fixes leading dimensions."""
+        fixed = len(self.origin) - len(self.axes)
+        if all(axis.dim == dim and self.is_whole(axis) for dim, axis in enumerate(self.axes, fixed)):
+            return View.of(self.buffer, *self.origin[:fixed])
+        return None
+
+    def at(self, span: Span) -> Region:
+        return replace(self, span=span)
+
+
+def is_constant(value: object) -> bool:
+    if isinstance(value, list | tuple):
+        return all(map(is_constant, value))
+    if isinstance(value, dict):
+        return all(map(is_constant, value.values()))
+    if isinstance(value, slice):
+        return is_constant((value.start, value.stop, value.step))
+    return not isinstance(value, Expr | Unformatted | Quotient | Array)
+
+
+def plain(value: object) -> object:
+    """NumPy's scalars as Python's."""
+    if isinstance(value, np.generic) or (isinstance(value, np.ndarray) and not value.ndim):
+        return value.item()
+    return value
+
+
+def known(value: object) -> object:
+    """The Python number, if a typed scalar has one value; anything else as it is."""
+    if isinstance(value, Quotient):
+        return known(value.value)
+    if isinstance(value, Const) and not isinstance(value.dtype, Struct):
+        number = semantics.number(value.raw, value.dtype)
+        return number if value.is_integer else float(number)
+    if isinstance(value, tuple) and not is_constant(value):
+        return tuple(map(known, value))
+    return value
+
+
+def shape_text(shape: Shape) -> str:
+    return f"[{', '.join('...' if extent == UNBOUNDED else str(extent) for extent in shape)}]"
+
+
+def type_text(dtype: AlloType, shape: Shape) -> str:
+    return f"{dtype}{shape_text(shape) if shape else ''}"
+
+
+def describe(value: object) -> str:
+    """A noun phrase for messages."""
+    if isinstance(value, Expr):
+        return f"a value of type {value.dtype}"
+    if isinstance(value, Array | np.ndarray):
+        return f"an array of shape {shape_text(value.shape)}"
+    if isinstance(value, Quotient | Unformatted):
+        return "an integer" if isinstance(value, Quotient) else "a float"
+    if isinstance(value, AlloType):
+        return f"the type {value}"
+    if isinstance(value, int) and value.bit_length() > 128:
+        return f"an integer of {value.bit_length()} bits"
+    if value is None or isinstance(value, int | float | str):
+        return repr(value)
+    return f"a Python {type(value).__name__}"
+
+
+def constant_integer(value: object, what: str, span: Span) -> int:
+    value = plain(known(value))
+    if isinstance(value, int) or (isinstance(value, float) and value.is_integer()):
+        return int(value)
+    raise KernelError(f"{what} must be a compile-time integer, not {describe(value)}", span)
+
+
+def checked_shape(extents: object, span: Span) -> Shape:
+    listed = extents if isinstance(extents, tuple | list) else (extents,)
+    shape = tuple(constant_integer(extent, "an extent", span) for extent in listed)
+    if any(extent < 1 for extent in shape):
+        raise KernelError(f"an array cannot be empty, but an extent is {describe(min(shape))}", span)
+    if math.prod(shape) >= UNBOUNDED:
+        raise KernelError(f"the array is too large: the limit is {UNBOUNDED - 1} elements", span)
+    return shape

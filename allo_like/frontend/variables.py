@@ -1,0 +1,276 @@
+"""Declarations and assignments."""
+
+import ast
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from allo_like.errors import KernelError, Span
+from allo_like.frontend import arrays, bits
+from allo_like.frontend.constants import Declared, annotation, run_python
+from allo_like.frontend.context import Context, Destination
+from allo_like.frontend.conversions import convert, variable_type
+from allo_like.frontend.expressions import evaluate, operate
+from allo_like.frontend.source import root_name
+from allo_like.frontend.tables import Table, check_data_size, flattened, raw_data
+from allo_like.frontend.values import (
+    Array,
+    Quotient,
+    Region,
+    Scalar,
+    describe,
+    is_constant,
+    known,
+    shape_text,
+    type_text,
+)
+from allo_like.ir.expr import Const, Expr, Load
+from allo_like.ir.linear import is_affine
+from allo_like.ir.scalars import IntegerType, Struct
+from allo_like.ir.stmt import Stmt
+from allo_like.ir.symbols import Buffer, Lifetime
+from allo_like.ir.visit import loaded_by
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Initialise(Stmt):
+    """Declares an array that starts as `data`. Only the whole function shows whether it can be a ROM."""
+
+    buffer: Buffer
+    data: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class _Place:
+    """What an assignment writes: a region, or bits (of bits) of one element."""
+
+    region: Region
+    fields: tuple[bits.Field, ...] = ()
+
+    def read(self) -> Expr:
+        value = self.region.element(())
+        for field in self.fields:
+            value = field.read(value)
+        return value
+
+    def write(self, ctx: Context, value: object, span: Span) -> None:
+        if self.fields:
+            outer = _Place(self.region, self.fields[:-1])
+            outer.write(ctx, self.fields[-1].written(outer.read(), value), span)
+        else:
+            arrays.assign(ctx, self.region, value, span)
+
+    def as_of(self, ctx: Context, position: int, span: Span) -> "_Place":
+        """The same place, whatever the statements from `position` on have stored in its subscripts."""
+        parts = (self.region, *((field.start, field.width) for field in self.fields))
+        kept = arrays.as_of(ctx, parts, position, span)
+        assert isinstance(kept, tuple)
+        fields = (
+            replace(f, start=start, width=width)
+            for f, (start, width) in zip(self.fields, kept[1:], strict=True)
+        )
+        return _Place(kept[0], tuple(fields))
+
+
+def _place(ctx: Context, node: ast.expr) -> _Place:
+    span = ctx.span(node)
+    if isinstance(node, ast.Name):
+        value, binding = ctx.lookup(node.id, span), ctx.scope.local(node.id)
+        if isinstance(value, Region):
+            return _Place(value.at(span))
+        role = binding.role if binding and binding.role else "a compile-time constant"
+        raise KernelError(
+            f"`{node.id}` is {role}, so it cannot be assigned", span, remedy="copy it to a variable"
+        )
+    if not isinstance(node, ast.Subscript):
+        raise KernelError("only a name, an element, a slice or bits can be assigned", span)
+    base = _place(ctx, node.value)
+    mark = len(ctx.block)
+    key = evaluate(ctx, node.slice)
+    base = base.as_of(ctx, mark, span)
+    if base.region.shape:
+        part = arrays.select(ctx, base.region, key, span)
+        assert isinstance(part, Region)
+        return _Place(part)
+    dtype = base.fields[-1].dtype if base.fields else base.region.dtype
+    if isinstance(dtype, Struct):
+        raise KernelError("a struct's field cannot be assigned", span, remedy="assign a whole dict literal")
+    return _Place(base.region, (*base.fields, bits.field(dtype, key, span)))
+
+
+def _new_name(ctx: Context, target: ast.expr) -> str | None:
+    """The name that assigning to `target` would declare."""
+    if not isinstance(target, ast.Name):
+        return None
+    return target.id if ctx.scope.local(target.id) is None else None
+
+
+def _destination(ctx: Context, target: ast.expr) -> Destination:
+    if isinstance(target, ast.Tuple | ast.List):
+        return Destination([_new_name(ctx, part) for part in target.elts])
+    binding = ctx.scope.local(root_name(target) or "")
+    dtype = binding.value.dtype if binding and isinstance(binding.value, Region) else None
+    return Destination([_new_name(ctx, target)], dtype)
+
+
+def assignment(ctx: Context, node: ast.Assign) -> None:
+    target, span = node.targets[0], ctx.span(node)
+    if len(node.targets) > 1:
+        raise KernelError("a kernel cannot chain assignments", span, remedy="write one statement for each")
+    ctx.destinations[node.value] = _destination(ctx, target)
+    pairs = _unpacked(ctx, target, evaluate(ctx, node.value))
+    names = [root_name(part) for part, _ in pairs]
+    mark = len(ctx.block)
+    for at, (part, value) in enumerate(pairs):
+        if name := _new_name(ctx, part):
+            value = arrays.as_of(ctx, value, mark, span, isinstance(value, Region) and value.is_view)
+            _declare(ctx, name, None, value, ctx.span(part), span, name in names[at + 1 :])
+        else:
+            place, since = _place(ctx, part), len(ctx.block)
+            by_reference = len(pairs) == 1
+            place.write(
+                ctx, arrays.as_of(ctx, value, mark, span, by_reference) if since > mark else value, span
+            )
+
+
+def _unpacked(ctx: Context, target: ast.expr, value: object) -> list[tuple[ast.expr, object]]:
+    if not isinstance(target, ast.Tuple | ast.List):
+        return [(target, value)]
+    if not isinstance(value, tuple | list) or len(value) != len(target.elts):
+        given = f"{len(value)} values" if isinstance(value, tuple | list) else describe(value)
+        raise KernelError(f"cannot unpack {given} into {len(target.elts)} targets", ctx.span(target))
+    return [
+        pair for part, item in zip(target.elts, value, strict=True) for pair in _unpacked(ctx, part, item)
+    ]
+
+
+def augmented_assignment(ctx: Context, node: ast.AugAssign) -> None:
+    span, place = ctx.span(node), _place(ctx, node.target)
+    mark = len(ctx.block)
+    value = operate(ctx, node.op, place.region if place.region.shape else place.read(), node.value, span)
+    place.as_of(ctx, mark, span).write(ctx, value, span)
+
+
+def annotated_assignment(ctx: Context, node: ast.AnnAssign) -> None:
+    span = ctx.span(node)
+    if not isinstance(node.target, ast.Name):
+        raise KernelError("only a name can be annotated", ctx.span(node.target), remedy="leave the type out")
+    name, at, type = node.target.id, ctx.span(node.target), annotation(ctx, node.annotation)
+    if binding := ctx.scope.local(name):
+        place = _place(ctx, node.target)
+        old = type_text(place.region.dtype, place.region.shape)
+        if node.value is None or type.stateful or type.constant or old != type_text(type.dtype, type.shape):
+            remedy = (
+                "annotating a visible name assigns to it, so repeat its type and give a value; or rename it"
+            )
+            raise KernelError(f"`{name}` is already declared as {old}", [span, binding.span], remedy=remedy)
+        place.write(ctx, evaluate(ctx, node.value), span)
+    elif type.constant:
+        if node.value is None:
+            raise KernelError("a `ConstExpr` needs a value", span)
+        ctx.bind(name, _constant(run_python(ctx, node.value), type, span), at, "a `ConstExpr`")
+    elif type.stateful:
+        _declare_stateful(ctx, name, type, node, at)
+    elif node.value is None:
+        _declare(ctx, name, type, Const(0, type.dtype), at, span)
+    else:
+        ctx.destinations[node.value] = Destination([name], type.dtype)
+        _declare(ctx, name, type, evaluate(ctx, node.value), at, span)
+
+
+def _constant(value: object, type: Declared, span: Span) -> object:
+    """What a `ConstExpr` stands for. A float keeps its full value, as a literal does."""
+    if type.shape:
+        _check_shape(flattened(value, span)[0], type, span)
+        return value
+    if isinstance(value, int | float) and isinstance(type.dtype, IntegerType):
+        return known(convert(value, type.dtype, span))
+    return value * 1.0 if isinstance(value, int) and value.bit_length() < 1024 else value
+
+
+def _check_shape(shape: Sequence[int], type: Declared, span: Span) -> None:
+    if shape != type.shape:
+        cause = f"the initialiser has the shape {shape_text(tuple(shape))}, but the type is"
+        raise KernelError(f"{cause} {type_text(type.dtype, type.shape)}", span)
+
+
+def _declare_stateful(ctx: Context, name: str, type: Declared, node: ast.AnnAssign, at: Span) -> None:
+    span = ctx.span(node)
+    key = (node, ctx.occurrence(node))
+    value = known(evaluate(ctx, node.value)) if node.value else None
+    if not is_constant(value):
+        raise KernelError("a `Stateful` variable starts from a compile-time constant", span)
+    check_data_size(type.shape, span)
+    shape, items = flattened(value, span)
+    if shape:
+        _check_shape(shape, type, span)
+    data = raw_data(items, type.dtype, span) if node.value else (0,)
+    data *= math.prod(type.shape) // len(data)
+    buffer = Buffer(name, type.dtype, type.shape, at, Lifetime.STATEFUL, data, memory=type.memory)
+    ctx.bind(name, ctx.declare(ctx.instance.stateful.setdefault(key, buffer)), at)
+
+
+def _declare(
+    ctx: Context, name: str, type: Declared | None, value: object, at: Span, span: Span, again: bool = False
+) -> None:
+    """A new name, with the type of its value if it has no annotation. `again`: this statement reassigns it."""
+    changes = again or ctx.scope.assigned_later(name)
+    if arrays.is_array(value) or (type and type.shape):
+        _declare_array(ctx, name, type, value, at, span)
+    elif type or isinstance(value, Scalar | dict) or value is None:
+        _declare_scalar(ctx, name, type, value, changes, at, span)
+    elif is_constant(known(value)):
+        ctx.bind(name, known(value), at)
+    else:
+        raise KernelError(
+            "a tuple of run-time values cannot have a name", span, remedy="unpack it: `a, b = ...`"
+        )
+
+
+def _declare_scalar(
+    ctx: Context, name: str, type: Declared | None, value: object, changes: bool, at: Span, span: Span
+) -> None:
+    quotient = value.span if isinstance(value, Quotient) and type is None else None
+    type = type or Declared(variable_type(value, span))
+    first = convert(value, type.dtype, span)
+    # A name for a constant or an affine expression needs no storage, and dependence analysis sees through it.
+    if not changes and not loaded_by(first) and (isinstance(first, Const) or is_affine(first)):
+        ctx.bind(name, Quotient(first, quotient) if quotient else first, at, "a constant")
+        return
+    if isinstance(first, Load) and _claim(ctx, first.buffer, name, type):
+        region = Region.of(first.buffer)
+    else:
+        region = ctx.declare(Buffer(name, type.dtype, (), at, memory=type.memory))
+        arrays.assign(ctx, region, first, span)
+    if quotient:
+        ctx.quotients[region.buffer] = quotient
+    ctx.bind(name, region, at)
+
+
+def _claim(ctx: Context, buffer: Buffer, name: str, type: Declared) -> bool:
+    """Whether `buffer` is a result that was made to become this variable."""
+    if buffer not in ctx.unclaimed or buffer.name != name:
+        return False
+    ctx.unclaimed.remove(buffer)
+    return Declared(buffer.dtype, buffer.shape) == type
+
+
+def _declare_array(
+    ctx: Context, name: str, type: Declared | None, value: object, at: Span, span: Span
+) -> None:
+    is_listed = isinstance(value, list | tuple) and not is_constant(value)
+    if type is None or (not is_listed and (arrays.is_array(value) or isinstance(value, tuple))):
+        value = arrays.as_array(ctx, value, span)
+        type = type or Declared(arrays.element_type(value), value.shape)
+        _check_shape(value.shape, type, span)
+    if isinstance(value, Region) and Declared(value.dtype, value.shape) == type:
+        if value.is_view or _claim(ctx, value.buffer, name, type):
+            ctx.bind(name, replace(arrays.pinned(ctx, value), is_view=False), at)
+            return
+    buffer = Buffer(name, type.dtype, type.shape, at, memory=type.memory)
+    if isinstance(value, Table):
+        ctx.emit(Initialise(buffer, raw_data(value.items, type.dtype, span), span=span))
+    else:
+        assert type.shape or not isinstance(value, Array)
+        arrays.assign(ctx, ctx.declare(buffer), value, span)
+    ctx.bind(name, Region.of(buffer), at)
