@@ -27,7 +27,7 @@ def float_to_float(x: UInt(S.bits)) -> UInt(T.bits):
     with meta_else():
         # What is subnormal stays so, and needs no normalization.
         exponent, significand = unpack[S](x)
-        return rounded[T, exponent_type(1 + REBIAS, 2 * S.bias + 1 + REBIAS), S.fracs + 1](
+        return rounded[T, exponent_type(T, 1 - S.bias, S.bias + 1), S.fracs + 1](
             x[S.bits - 1], exponent + REBIAS, significand, 0, infinite, nan
         )
 
@@ -36,7 +36,7 @@ def float_to_float(x: UInt(S.bits)) -> UInt(T.bits):
 def integer_to_float(x: S) -> UInt(T.bits):
     normalized, zeros = normalize[S.bits, S.bits - 1](abs(x))
     TOP: ConstExpr[int] = T.bias + S.bits - 1
-    return rounded[T, exponent_type(1, TOP), S.bits](x < 0, TOP - zeros, normalized, x == 0, 0, 0)
+    return rounded[T, exponent_type(T, 0, S.bits - 1), S.bits](x < 0, TOP - zeros, normalized, x == 0, 0, 0)
 
 
 @dataclass(frozen=True)

@@ -89,13 +89,13 @@ def sine_ratio(u: Decimal) -> Decimal:
 
 
 def tangent_ratio(u: Decimal) -> Decimal:
-    """The tangent of `u` right angles without its zero (below a half) or its pole: over u, or times 4 - 4u."""
+    """The tangent of `u` right angles, without its zero or pole: over u below a half, else times 4 - 4u."""
     ratio = sine_ratio(u) / sine_ratio(1 - u)
     return ratio / (1 - u) if u < _HALF else 4 * u * ratio
 
 
 def tanh_ratio(u: Decimal) -> Decimal:
-    """In the first eighth, tanh(x) / x below 1. In each later one, a binade of tanh(x) over x's significand."""
+    """The first eighth is tanh(x) / x below 1. Each later one is a binade of tanh(x) / x's significand."""
     eighth, within = divmod(8 * u, 1)
     divisor = 1 + within if eighth else within
     growth = (divisor * 2 ** max(eighth, 1)).exp()

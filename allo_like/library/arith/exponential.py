@@ -53,7 +53,8 @@ def exp(x: UInt(T.bits)) -> UInt(T.bits):
     W: ConstExpr[int] = _argument_bits(T)
     exponent, significand = unpack[T](x)
     _, _, nan = classify[T](x)
-    scaled: UInt(W) = significand * log2_of_e(W - 2) >> T.fracs
+    LOG2_E: ConstExpr[UInt(W)] = log2_of_e(W - 2)
+    scaled: UInt(W) = significand * LOG2_E >> T.fracs
     return _exp2[T](x[T.bits - 1], exponent, scaled, exponent >= T.bias + T.exponent, 0, nan)
 
 
@@ -80,7 +81,7 @@ def log(x: UInt(T.bits)) -> UInt(T.bits):
     K: ConstExpr[int] = working_bits(T) + BASE.extra_bits
     negative, exponent, significand = _logarithm[T, BASE, K](x)
     zero, infinite, nan = classify[T](x)
-    return rounded[T, exponent_type(T.bias - T.fracs - 3, T.bias + T.exponent), K + 2](
+    return rounded[T, exponent_type(T, -T.fracs - 3, T.exponent), K + 2](
         negative,
         exponent,
         significand,

@@ -11,9 +11,9 @@ from allo_like.library.arith.bits import normalize, shift_right
 from allo_like.template import generic, meta_else, meta_if
 
 
-def exponent_type(least: int, most: int) -> IntegerType:
-    """A type for exponents in this range. It is signed if a result can be subnormal."""
-    return holding(least - 1, most)
+def exponent_type(dtype: Float, least: int, most: int) -> IntegerType:
+    """A type for the exponents of 2**least to 2**most. It is signed if a result can be subnormal."""
+    return holding(dtype.bias + least - 1, dtype.bias + most)
 
 
 def wide_exponent(dtype: Float) -> Int:

@@ -45,7 +45,7 @@ def evaluate(position: UInt(W)) -> FIT.sum_type(0):
 def rounded_product(sign: bool, exponent: X, factor: UInt(W + 1), ratio: UInt(K + 2), nan: bool) -> UInt(
     T.bits
 ):
-    """Rounds a product from 1/2 up to 8, of factors with `W` and `K` fraction bits, scaled by the exponent."""
+    """Rounds a product from 1/2 up to 8, scaled by the exponent. `W` and `K` count fraction bits."""
     product: UInt(K + 4) = factor * ratio >> W - 1
     normalized, zeros = normalize[K + 4, 3](product)
     return rounded[T, X, K + 4](sign, exponent + 2 - zeros, normalized, 0, 0, nan)

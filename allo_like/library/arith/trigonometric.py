@@ -21,7 +21,7 @@ def _angle_bits(dtype: Float) -> int:
 
 
 def _result_exponent(dtype: Float) -> IntegerType:
-    return exponent_type(dtype.bias - cancelled_bits(dtype) - 3, dtype.bias + cancelled_bits(dtype) + 3)
+    return exponent_type(dtype, -cancelled_bits(dtype) - 3, cancelled_bits(dtype) + 3)
 
 
 def _windows(dtype: Float, width: int) -> list[int]:
