@@ -11,13 +11,13 @@ import numpy as np
 
 from allo_like.errors import KernelError, Span
 from allo_like.frontend.conversions import (
+    bit_count,
     check_width,
     convert,
     from_bits,
     scalar,
     truncated_quotient,
     typed,
-    unsigned_bits,
 )
 from allo_like.frontend.values import Quotient, Scalar, Unformatted, describe
 from allo_like.ir import build, semantics
@@ -94,7 +94,8 @@ def choose(condition: Expr, yes: object, no: object, span: Span) -> Scalar:
         operands = [typed(arm, span) for arm in _with_fixed_constants(arms, span)]
         dtype = _exact_type(Op.SELECT, operands, span)
         return _rewrapped(build.operation(Op.SELECT, (condition, *operands), dtype, span), quotient, span)
-    return in_type(format) if (format := _format(arms)) else Unformatted(in_type)
+    widest = _format(arms)
+    return in_type(widest) if widest else Unformatted(in_type)
 
 
 def invert(value: object, span: Span) -> Scalar:
@@ -165,9 +166,9 @@ def _folded(op: Op, operands: Sequence[Any], span: Span) -> int | float:
             check_width(last + first.bit_length() if op is Op.SHL else last * (first.bit_length() - 1), span)
         if op is Op.DIV and last:
             return int(Fraction(first, last))
-    elif op is Op.DIV and not last:
-        return first * math.copysign(math.inf, last)
     try:
+        if op is Op.DIV and not last and float in (type(first), type(last)):
+            return float(first) * math.copysign(math.inf, last)
         result: int | float | complex = _PYTHON[op](*operands)
     except ArithmeticError as error:
         raise KernelError(f"this constant has no value: {error.args[-1]}", span) from None
@@ -213,7 +214,7 @@ def _floating(op: Op, operands: Sequence[_Operand], span: Span) -> Expr | Unform
 def _math(op: Op, operands: Sequence[_Operand], span: Span) -> _Operand:
     if not _all_constant(operands):
         return _floating(op, operands, span)
-    argument = semantics.number(semantics.convert(operands[0], float64), float64)  # type: ignore[arg-type]
+    argument = semantics.number(convert(operands[0], float64, span).lo, float64)
     with np.errstate(all="ignore"):
         return float(getattr(np, op.value)(argument))
 
@@ -226,11 +227,9 @@ def _power(base: _Operand, exponent: _Operand, *, span: Span) -> _Operand:
         return _product(base, count, span) if count else 1
     if isinstance(count, int) and 1 <= count <= _LONGEST_PRODUCT:
         return _product(base, count, span)
-    if base == 2 and isinstance(base, int) and isinstance(count, Expr) and count.is_integer:
-        if count.lo >= 0 and count.hi <= float64.bias:
-            return build.operation(
-                Op.SHL, (build.as_expr(1), count), integer(max(32, count.hi + 2), True), span
-            )
+    doubles = isinstance(base, int) and base == 2 and _is_integer(count)
+    if doubles and isinstance(count, Expr) and 0 <= count.lo <= count.hi <= float64.bias:
+        return build.operation(Op.SHL, (build.as_expr(1), count), integer(max(32, count.hi + 2), True), span)
     if isinstance(base, Expr) and not _is_float(base) and base.dtype.bits > 32 and base.dtype != INDEX:
         base = convert(base, float64, span)
     return _floating(Op.POW, (base, exponent), span)
@@ -245,9 +244,7 @@ def _product(base: _Operand, count: int, span: Span) -> _Operand:
 
 
 def _shift(op: Op, value: Expr, count: Expr, span: Span) -> Expr:
-    dtype = value.dtype
-    if count.lo < 0:
-        count = unsigned_bits(count)
+    dtype, count = value.dtype, bit_count(count)
     if isinstance(dtype, FixedType):
         raw = build.operation(Op.BITCAST, (value,), raw_type(dtype), span)
         return from_bits(build.operation(op, (raw, count), raw.dtype, span), dtype, span)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from itertools import zip_longest
 
 import numpy as np
 
@@ -110,10 +111,10 @@ def _pick(ctx: Context, array: Array, axis: int, key: object, span: Span) -> _Pi
             cause = f"subscript {describe(key)} is out of bounds for an extent of {size}"
             raise KernelError(cause, span, remedy=f"subscripts run from 0 to {size - 1}")
         pick = _Pick(subscript(key, span))
-    elif key == slice(None):
+    elif all(part is None for part in _parts(key)):
         return _Pick(build.as_expr(0), 1, size)
-    elif length and not all((isinstance(end, int) and end >= 0) or isinstance(end, Expr) for end in _ends(key)):
-        raise KernelError("a slice of an array of run-time length needs both its ends", span)
+    elif length and not _has_own_ends(key):
+        raise KernelError("a slice of an array of run-time length cannot count from its end", span)
     else:
         pick = _slice(key, size, span)
     if not isinstance(array, Table) and not (isinstance(array, Region) and array.is_whole(array.axes[axis])):
@@ -121,8 +122,11 @@ def _pick(ctx: Context, array: Array, axis: int, key: object, span: Span) -> _Pi
     return pick
 
 
-def _ends(key: slice) -> tuple[object, object]:
-    return known(key.start or 0), known(key.stop)
+def _has_own_ends(key: slice) -> bool:
+    start = 0 if key.start is None and key.step is None else key.start
+    return all(
+        end is not None and not (isinstance(end, int) and end < 0) for end in map(known, (start, key.stop))
+    )
 
 
 def _slice(key: slice, extent: int, span: Span) -> _Pick:
@@ -168,8 +172,7 @@ def broadcast_shape(shapes: Sequence[Shape], span: Span) -> Shape:
 
 def broadcast_index(index: Subscripts, shape: Shape) -> Subscripts:
     """The subscripts, in an operand of this shape, of the result's element at `index`."""
-    trailing = index[len(index) - len(shape) :]
-    return tuple(build.as_expr(0) if n == 1 else e for e, n in zip(trailing, shape, strict=True))
+    return tuple(build.as_expr(0) if n == 1 else index[axis] for axis, n in enumerate(shape, -len(shape)))
 
 
 def elementwise(
@@ -245,8 +248,8 @@ def _assign_rows(ctx: Context, target: Region, rows: Sequence[object], span: Spa
 
 def _assign_array(ctx: Context, target: Region, source: Array, span: Span) -> None:
     as_array(ctx, target, span)
-    trailing = zip(reversed(source.shape), reversed(target.shape), strict=False)
-    if len(source.shape) > len(target.shape) or any(given not in (1, wanted) for given, wanted in trailing):
+    trailing = zip_longest(reversed(source.shape), reversed(target.shape), fillvalue=1)
+    if any(given not in (1, wanted) for given, wanted in trailing):
         raise KernelError(f"cannot store {describe(source)} in {describe(target)}", span)
 
     def value(index: Subscripts) -> Expr:

@@ -4,7 +4,7 @@ import warnings
 from dataclasses import dataclass
 
 from allo_like.errors import KernelError, Span
-from allo_like.frontend.conversions import convert, from_bits, subscript, typed, unsigned_bits
+from allo_like.frontend.conversions import bit_count, convert, from_bits, subscript, typed, unsigned_bits
 from allo_like.frontend.values import describe
 from allo_like.ir import build
 from allo_like.ir.expr import Const, Expr
@@ -67,7 +67,7 @@ def field(dtype: AlloType, key: object, span: Span) -> Field:
         raise KernelError(f"too many subscripts: this is one {dtype}, not an array", span, remedy=remedy)
     if not isinstance(key, slice):
         start = _position(key, 0, dtype, span)
-        return _inside(Field(_count(start), build.as_expr(1), integer(1, False), span), start, dtype)
+        return _inside(Field(bit_count(start), build.as_expr(1), integer(1, False), span), start, dtype)
     if key.step is not None:
         raise KernelError("a bit slice has no step", span, remedy="`x.reverse()` mirrors bits")
     start, stop = _position(key.start, 0, dtype, span), _position(key.stop, dtype.bits, dtype, span)
@@ -76,21 +76,17 @@ def field(dtype: AlloType, key: object, span: Span) -> Field:
         message = "the width of this bit slice is not constant, so it is read as a uint32"
         warnings.warn_explicit(message, UserWarning, span.file, span.line)
         count = build.exact(Op.MAX, width.expr(span), 0, span=span)
-        return Field(_count(start), count, uint32, span)
+        return Field(bit_count(start), count, uint32, span)
     if not 0 < width.constant <= dtype.bits:
         remedy = "`x[lo:hi]` is the bits from `lo` up to but not including `hi`"
         raise KernelError(f"a slice of {describe(width.constant)} bits of a {dtype}", span, remedy=remedy)
-    return _inside(Field(_count(start), width.expr(), integer(width.constant, False), span), start, dtype)
+    return _inside(Field(bit_count(start), width.expr(), integer(width.constant, False), span), start, dtype)
 
 
 def _position(value: object, default: int, dtype: AlloType, span: Span) -> Expr:
     if isinstance(value, int) and value < 0:
         value += dtype.bits
     return subscript(default if value is None else value, span)
-
-
-def _count(position: Expr) -> Expr:
-    return position if position.lo >= 0 else unsigned_bits(position)
 
 
 def _inside(part: Field, start: Expr, dtype: AlloType) -> Field:
@@ -115,8 +111,10 @@ def bitcast(value: object, dtype: object, span: Span) -> Expr:
     bits = operand.dtype.bits
     if dtype is None and isinstance(operand.dtype, Float | FixedType | Struct):
         return unsigned_bits(operand)
-    dtype = dtype or _FLOAT_OF_WIDTH.get(bits)
+    dtype = _FLOAT_OF_WIDTH.get(bits) if dtype is None else dtype
     if not isinstance(dtype, AlloType) or dtype.bits != bits:
         remedy = "store the value in a type of the same width first; floats have 16, 32 or 64 bits"
-        raise KernelError(f"cannot bitcast {operand.dtype} to {dtype or 'a float'}", span, remedy=remedy)
+        raise KernelError(
+            f"cannot bitcast {operand.dtype} to {'a float' if dtype is None else dtype}", span, remedy=remedy
+        )
     return from_bits(operand if operand.is_integer else unsigned_bits(operand), dtype, span)

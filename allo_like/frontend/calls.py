@@ -28,18 +28,14 @@ def call_kernel(
 ) -> object:
     """Emits the call. Gives None, the result, or a tuple of results."""
     definition, caller = callee.definition, ctx.instance
-    inherited = caller.arguments[: len(definition.bounds)]
+    inherited = (caller.arguments or caller.definition.outer_arguments)[: len(definition.bounds)]
     template = inherited if callee.arguments is None else callee.arguments
     instance = ctx.program.instance(definition, template, caller.suffix, span)
     given = _matched(ctx, instance, args, keywords, span)
     values = [_argument(ctx, p, value, span) for p, value in zip(instance.parameters, given, strict=True)]
     function, passed = _passed(ctx, instance, values, span)
     _check_converted(ctx, function, passed, given, values, span)
-    names = (
-        destination.names
-        if len(destination.names) == len(instance.results)
-        else [None] * len(instance.results)
-    )
+    names = [destination.name(r.dtype, at, len(instance.results)) for at, r in enumerate(instance.results)]
     results = [
         ctx.temporary(f"{function.name}_result", result.dtype, result.shape, span, name)
         for result, name in zip(instance.results, names, strict=True)
@@ -81,8 +77,8 @@ def _argument(ctx: Context, parameter: Parameter, value: object, span: Span) -> 
         array = value if isinstance(value, Region) else arrays.as_array(ctx, value, span)
     given = array.shape if array else ()
     if given != shape and not (shape == (UNBOUNDED,) and len(given) == 1):
-        cause = f"the parameter `{parameter.name}` is {type_text(dtype, shape)}, but it is given {describe(value)}"
-        raise KernelError(cause, [span, parameter.span])
+        cause = f"the parameter `{parameter.name}` is {type_text(dtype, shape)}"
+        raise KernelError(f"{cause}, but it is given {describe(value)}", [span, parameter.span])
     if array is None:
         return convert(value, dtype, span)
     if isinstance(array, Region) and array.dtype == dtype:
@@ -107,12 +103,10 @@ def _check_converted(
     """An array of another type is passed as a copy, which would hide the callee's writes."""
     written = {view.buffer for view in _written(ctx, function, passed)}
     for original, value in zip(given, values, strict=True):
-        if isinstance(original, Region) and isinstance(value, Region):
-            if value is not original and value.buffer in written:
-                cause = (
-                    f"`{function.name}` writes an array of {value.dtype}, but `{original.buffer.name}` holds"
-                )
-                raise KernelError(f"{cause} {original.dtype}", span, remedy="give both the same element type")
+        is_copy = isinstance(original, Region) and value is not original
+        if is_copy and isinstance(value, Region) and value.buffer in written:
+            cause = f"`{function.name}` writes an array of {value.dtype}, but is given one of another type"
+            raise KernelError(cause, span, remedy="give both the same element type")
 
 
 def _passed(

@@ -21,6 +21,10 @@ class KernelOptionError(KernelError, ConfigError):
     """A type or a `Memory` in a kernel has a parameter that means nothing."""
 
 
+class NotConstantError(KernelError):
+    """Compile-time Python needs the value of a run-time variable."""
+
+
 class _Variable:
     """A run-time variable as compile-time Python sees it: its type and shape, but not its value."""
 
@@ -42,7 +46,7 @@ class _Variable:
 
 def _not_constant(name: str, span: Span) -> KernelError:
     remedy = "only globals, template parameters, `ConstExpr`s and `meta_for` variables can be used here"
-    return KernelError(f"`{name}` is not known at compile time", span, remedy=remedy)
+    return NotConstantError(f"`{name}` is not known at compile time", span, remedy=remedy)
 
 
 class _Namespace(dict[str, object]):
@@ -139,6 +143,7 @@ def annotation_value(ctx: Context, node: ast.expr) -> object:
     return run_python(ctx, node)
 
 
+@lru_cache(maxsize=4096)
 def _unquoted(text: str, node: ast.expr, span: Span) -> ast.expr:
     try:
         inner = ast.parse(text.strip(), mode="eval").body

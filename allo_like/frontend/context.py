@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from allo_like.errors import KernelError, Span
 from allo_like.frontend.scopes import Binding, Scope
+from allo_like.frontend.source import spelt_names
 from allo_like.frontend.values import Region, Shape, is_constant, known, plain
 from allo_like.ir.expr import Expr, Load
 from allo_like.ir.scalars import AlloType
@@ -31,6 +32,10 @@ class Destination:
     names: Sequence[str | None] = ()
     dtype: AlloType | None = None
 
+    def name(self, dtype: AlloType, position: int = 0, count: int = 1) -> str | None:
+        """The variable that one of `count` results will become, if it needs no conversion."""
+        return self.names[position] if len(self.names) == count and self.dtype in (None, dtype) else None
+
 
 @dataclass
 class Exit:
@@ -48,8 +53,7 @@ class Context:
     instance: Instance
     scope: Scope
     block: list[Stmt] = field(default_factory=list)
-    #: Declarations that the whole function sees.
-    prologue: list[Stmt] = field(default_factory=list)
+
     results: list[Buffer] = field(default_factory=list)
     function: Exit = field(default_factory=lambda: Exit("running"))
     loops: list[Exit] = field(default_factory=list)
@@ -66,15 +70,14 @@ class Context:
     unclaimed: set[Buffer] = field(default_factory=set)
     #: Variables with no annotation that started as a truncated quotient, and its place.
     quotients: dict[Buffer, Span] = field(default_factory=dict)
+    #: The ROMs of constant arrays that have no name in the kernel.
     tables: dict[Hashable, Buffer] = field(default_factory=dict)
     _ended: dict[str, Span] = field(default_factory=dict)
     _counts: dict[Hashable, int] = field(default_factory=dict)
     _spelt: set[str] = field(default_factory=set)
 
     def __post_init__(self) -> None:
-        for node in ast.walk(self.instance.definition.node):
-            if isinstance(node, ast.Name | ast.arg):
-                self._spelt.add(node.id if isinstance(node, ast.Name) else node.arg)
+        self._spelt.update(spelt_names(self.instance.definition.node))
 
     def span(self, node: Node) -> Span:
         return self.instance.definition.source.span(node)
@@ -123,10 +126,16 @@ class Context:
                     cause = f"a nested function cannot use `{name}`, a variable of the function around it"
                     raise KernelError(cause, span, remedy="pass it as an argument")
                 return binding.value
+        return self.free(name, span)
+
+    def free(self, name: str, span: Span, otherwise: object = None) -> object:
+        """What the Python around the kernel means by the name."""
         for names in self.program.surroundings.namespaces(self.instance.definition.function):
             if name in names:
                 return plain(names[name])
-        raise KernelError(f"`{name}` is not defined", span, remedy=self._suggestion(name))
+        if otherwise is None:
+            raise KernelError(f"`{name}` is not defined", span, remedy=self._suggestion(name))
+        return otherwise
 
     def _suggestion(self, name: str) -> str:
         visible = [n for scope in self.scope.chain() for n in scope.names]

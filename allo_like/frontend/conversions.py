@@ -26,7 +26,7 @@ def scalar(value: object, span: Span) -> Scalar:
         raise KernelError("a struct is not a number", span, remedy='read one of its fields: `p["x"]`')
     if isinstance(value, Expr | int | float | Unformatted | Quotient):
         return value
-    remedy = "the function returns nothing" if value is None else ""
+    remedy = "a function with no result gives None" if value is None else ""
     raise KernelError(f"expected a number, not {describe(value)}", span, remedy=remedy)
 
 
@@ -53,9 +53,11 @@ def typed(value: object, span: Span) -> Expr:
     if isinstance(value, Expr):
         return value
     if isinstance(value, dict):
+        if not value:
+            raise KernelError("a struct needs one or more fields", span)
         fields = {str(name): typed(field, span).dtype for name, field in value.items()}
         check_width(sum(dtype.bits for dtype in fields.values()), span)
-        return _packed(value, Struct(fields or {"x": int32}), span)
+        return _packed(value, Struct(fields), span)
     number = scalar(value, span)
     if isinstance(number, Quotient):
         return typed(number.value, span)
@@ -111,6 +113,11 @@ def unsigned_bits(value: Expr) -> Expr:
     if value.is_integer:
         return build.cast(value, unsigned)
     return build.operation(Op.BITCAST, (value,), unsigned, value.span)
+
+
+def bit_count(value: Expr) -> Expr:
+    """A shift count or a bit's position. A negative one becomes larger than any width."""
+    return value if value.lo >= 0 else build.cast(value, integer(max(int32.bits, value.dtype.bits), False))
 
 
 def from_bits(bits: Expr, dtype: AlloType, span: Span) -> Expr:

@@ -12,11 +12,11 @@ from typing import Any
 
 import numpy as np
 
-from allo_like import dsl
+from allo_like import dsl, template
 from allo_like.errors import KernelError, Span
 from allo_like.frontend import arithmetic, arrays, bits
 from allo_like.frontend.calls import call_kernel
-from allo_like.frontend.constants import python_failure, run_python
+from allo_like.frontend.constants import NotConstantError, python_failure, run_python
 from allo_like.frontend.context import Context, Destination
 from allo_like.frontend.conversions import convert, truth, typed
 from allo_like.frontend.instances import Callee, unwrapped
@@ -55,6 +55,15 @@ _SYNONYMS: dict[object, Callable[..., Any]] = {
     builtins.abs: dsl.abs, builtins.pow: dsl.power, math.pow: dsl.power, math.fabs: dsl.abs,
     **{getattr(math, name): getattr(dsl, name) for name in dsl.__all__ if hasattr(math, name)},
 }  # fmt: skip
+_BUILTINS = (int, float, bool, len, min, max)
+_HEADERS = (
+    dsl.grid,
+    dsl.reduction,
+    template.meta_if,
+    template.meta_elif,
+    template.meta_else,
+    template.meta_for,
+)
 _COMPILE_TIME_ONLY = (ast.ListComp, ast.GeneratorExp, ast.DictComp, ast.SetComp, ast.Set, ast.JoinedStr)
 
 
@@ -216,9 +225,9 @@ def operate(
 
 def _binary(ctx: Context, op: ast.operator | ast.cmpop, left: object, right: object, span: Span) -> object:
     operands = (left, right)
-    if type(op) in _ON_OBJECTS and is_constant(known(operands)):
-        if not all(isinstance(v, Scalar | np.ndarray) for v in operands) or type(op) not in _OPERATORS:
-            return _python(_ON_OBJECTS[type(op)], [known(left), known(right)], span)
+    on_numbers = type(op) in _OPERATORS and all(isinstance(v, Scalar | np.ndarray) for v in operands)
+    if not on_numbers and type(op) in _ON_OBJECTS and is_constant(known(operands)):
+        return _python(_ON_OBJECTS[type(op)], [known(left), known(right)], span)
     if isinstance(op, ast.In | ast.NotIn) and isinstance(right, tuple | list | set):
         found = build.any_of(truth(arithmetic.apply(Op.EQ, (left, item), span), span) for item in right)
         return found if isinstance(op, ast.In) else build.negation(found)
@@ -266,8 +275,8 @@ def _logic(
         is_and = isinstance(op, ast.And)
         if isinstance(value, Expr) and value.dtype == BOOL:
             value = build.FALSE if is_and else build.TRUE
-        arms = (partial(operand, ctx, node), partial(lambda decided: decided, value))
-        value = _branch(ctx, test, *(arms if is_and else arms[::-1]), span)
+        go_on, decided = partial(operand, ctx, node), partial(plain, value)
+        value = _branch(ctx, test, go_on if is_and else decided, decided if is_and else go_on, span)
     return value
 
 
@@ -310,10 +319,15 @@ def _call(ctx: Context, node: ast.Call, span: Span) -> object:
             return function
     else:
         function = evaluate(ctx, node.func)
+        if isinstance(node.func, ast.Name) and isinstance(function, Expr | Array):
+            # Allo's programs write `max = max(max, x)`.
+            function = ctx.free(node.func.id, ctx.span(node.func), otherwise=function)
     if not (callable(function) or isinstance(function, Callee | AlloType)):
         raise KernelError(f"{describe(function)} cannot be called", span)
+    if any(function is header for header in _HEADERS):
+        raise KernelError(f"`{ast.unparse(node.func)}` can only head a `for` or a `with`", span)
     if not _is_ours(ctx, function):
-        return run_python(ctx, node)
+        return _python_call(ctx, node)
     args, keywords = arguments(ctx, node)
     destination = ctx.destinations.pop(node, Destination())
     if isinstance(function, AlloType) or any(function is builtin for builtin in _BUILTINS):
@@ -324,11 +338,24 @@ def _call(ctx: Context, node: ast.Call, span: Span) -> object:
         function = _SYNONYMS[function]
     if callable(function) and function in OPERATIONS:
         return _operation(ctx, function, args, keywords, destination, span)
-    if not isinstance(function, Callee) and not all(map(_is_data, [*args, *keywords.values()])):
-        return run_python(ctx, node)
+    given = (*args, *keywords.values())
+    is_helper = is_constant(known(given)) if inspect.ismethod(function) else not all(map(_is_data, given))
+    if is_helper and not isinstance(function, Callee) and is_constant(known(given)):
+        return _python_call(ctx, node)
     callee = ctx.program.callee(function)
     assert callee
     return call_kernel(ctx, callee, args, keywords, destination, span)
+
+
+def _python_call(ctx: Context, node: ast.Call) -> object:
+    try:
+        return run_python(ctx, node)
+    except NotConstantError as error:
+        raise KernelError(
+            f"`{ast.unparse(node.func)}` is plain Python, which runs at compile time, and {error.cause}",
+            error.spans,
+            remedy="a kernel can call the operations of `allo`, and functions whose parameters have types",
+        ) from None
 
 
 def arguments(ctx: Context, node: ast.Call) -> tuple[list[object], dict[str, object]]:
@@ -350,10 +377,10 @@ def _is_ours(ctx: Context, function: object) -> bool:
         return True
     if inspect.isbuiltin(function):
         return function in _SYNONYMS
-    plain_function, template = unwrapped(function)
-    if plain_function is None or inspect.ismethod(function):
+    plain_function, _ = unwrapped(function)
+    if plain_function is None:
         return False
-    if template or plain_function.__annotations__ or plain_function is not function:
+    if plain_function.__annotations__ or hasattr(function, "__wrapped__"):
         return True
     if plain_function.__code__.co_argcount or plain_function.__name__ == "<lambda>":
         return False
@@ -378,12 +405,11 @@ def _operation(
         remedy = f"it is `{function.__name__}({', '.join(signature.parameters)})`"
         raise KernelError(f"bad call of `{function.__name__}`: {error}", span, remedy=remedy) from None
     bound.apply_defaults()
-    label = str(bound.arguments.pop("name", None) or "")
-    site = Site(ctx, span, function.__name__, destination, label)
+    label = bound.arguments.pop("name", None)
+    if not isinstance(label, str | None):
+        raise KernelError(f"an operation's name is a string, not {describe(label)}", span)
+    site = Site(ctx, span, function.__name__, destination, label or "")
     return OPERATIONS[function](site, *bound.arguments.values())
-
-
-_BUILTINS = (int, float, bool, len, min, max)
 
 
 def _builtin(
@@ -392,7 +418,7 @@ def _builtin(
     name = getattr(function, "__name__", function)
     if keywords:
         raise KernelError(f"`{name}` takes no keyword arguments in a kernel", span)
-    if function is int or function is len:
+    if function is int:
         args = [
             known(arg) if isinstance(arg, Quotient) and isinstance(arg.value, int) else arg for arg in args
         ]
@@ -410,7 +436,7 @@ def _builtin(
             return len(args[0])
         array = args[0] if isinstance(args[0], Array) else arrays.as_array(ctx, args[0], span)
         return (array.length if isinstance(array, Region) else None) or array.shape[0]
-    if function is bool:
+    if function is bool or function == BOOL:
         return truth(args[0], span)
     dtype = {int: int32, float: float32}.get(function, function)
     return arrays.elementwise(ctx, lambda value: convert(value, dtype, span), args, span)

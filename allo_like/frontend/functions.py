@@ -15,7 +15,7 @@ from allo_like.ir.scalars import INDEX
 from allo_like.ir.stmt import Block, Declare, Function, Stmt, View
 from allo_like.ir.substitute import redirected
 from allo_like.ir.symbols import UNBOUNDED, Buffer, Lifetime, Symbol
-from allo_like.ir.visit import transform, walk
+from allo_like.ir.visit import buffers_in, transform, walk
 
 
 def compile_function(ctx: Context, layout: Layout, name: str) -> Function:
@@ -33,8 +33,13 @@ def compile_function(ctx: Context, layout: Layout, name: str) -> Function:
         cause = f"`{node.name}` declares a result, but can reach its end without a `return`"
         raise KernelError(cause, span, remedy="return a value on every path")
     body = _with_initialisers(ctx, jumps.without_skips(ctx, ctx.block))
+    body = tuple(stmt for stmt in body if not (isinstance(stmt, Declare) and stmt.buffer in ctx.results))
     return Function(
-        name, tuple(params), tuple(ctx.results), (*ctx.prologue, *jumps.raised(ctx.function), *body), span
+        name,
+        tuple(params),
+        tuple(ctx.results),
+        (*_tables(ctx, body), *jumps.raised(ctx.function), *body),
+        span,
     )
 
 
@@ -77,11 +82,17 @@ def _array_parameter(ctx: Context, parameter: Parameter, shape: Shape) -> Buffer
     return replace(buffer, dynamic=((0, Symbol(ctx.fresh_name(f"{name}_len"), INDEX, span, (0, UNBOUNDED))),))
 
 
+def _tables(ctx: Context, body: Block) -> Block:
+    """Asking what an expression's type would be can make a ROM that nothing reads in the end."""
+    used = set(buffers_in(body)) if ctx.tables else set()
+    return tuple(Declare(rom, span=rom.span) for rom in ctx.tables.values() if rom in used)
+
+
 def _with_initialisers(ctx: Context, body: Block) -> Block:
     """An array of constants is a ROM if nothing writes it, and otherwise is copied from one."""
     if not any(isinstance(stmt, Initialise) for stmt in walk(body)):
         return body
-    written = ctx.program.effects.writes(body)
+    written = ctx.program.effects.writes(body) | set(ctx.results)
     roms: dict[Buffer, View] = {}
 
     def expand(stmt: Stmt) -> Stmt | Block:

@@ -13,10 +13,11 @@ from allo_like.errors import KernelError, Span
 from allo_like.frontend.constants import Declared, annotation_value, declared, run_python
 from allo_like.frontend.context import Context
 from allo_like.frontend.scopes import Definition, Scope, Surroundings
+from allo_like.frontend.source import spelt_names
 from allo_like.frontend.values import Axis, Shape, describe, is_constant, known, plain
 from allo_like.ir.intervals import Interval
 from allo_like.ir.names import unused_name
-from allo_like.ir.scalars import AlloType, Fixed, Float, Index, Int, UFixed, UInt
+from allo_like.ir.scalars import AlloType, Float, Index, Int, UInt
 from allo_like.ir.stmt import Call, Design, Function, Stmt
 from allo_like.ir.symbols import Buffer
 from allo_like.ir.visit import pruned, transform
@@ -84,7 +85,7 @@ class Program:
         self._compile = compile
         self._functions: dict[str, Function] = {}
         self.effects = Effects(Design(self._functions, ""))
-        self._definitions: dict[FunctionType, Definition] = {}
+        self._definitions: dict[tuple[FunctionType, int], Definition] = {}
         self._instances: dict[Hashable, Instance] = {}
         self._names: dict[tuple[Instance, Layout], str] = {}
         self._open: list[Instance] = []
@@ -96,15 +97,17 @@ class Program:
         function, template = unwrapped(value)
         if function is None:
             return None
-        if function not in self._definitions:
-            self._definitions[function] = Definition.of(function, template.bounds if template else {})
-        return Callee(self._definitions[function], (template.arguments or None) if template else None)
+        receiver = value.__self__ if inspect.ismethod(value) else None
+        key = (function, id(receiver))
+        if key not in self._definitions:
+            self._definitions[key] = Definition.of(function, template.bounds if template else {}, receiver)
+        return Callee(self._definitions[key], (template.arguments or None) if template else None)
 
     def instance(self, definition: Definition, given: Sequence[object], suffix: str, span: Span) -> Instance:
         arguments = tuple(plain(known(argument)) for argument in given)
         count = len(definition.bounds)
-        if len(arguments) == count + 1 and isinstance(arguments[-1], str):
-            arguments, suffix = arguments[:-1], arguments[-1]
+        if len(arguments) == count + 1 and isinstance(last := arguments[-1], str):
+            arguments, suffix = arguments[:-1], last
         name = definition.node.name
         if len(arguments) != count:
             listed = ", ".join(definition.bounds)
@@ -128,6 +131,9 @@ class Program:
         ctx = Context(self, instance, Scope(definition.scope))
         for name, argument in zip(definition.bounds, instance.arguments, strict=True):
             ctx.bind(name, argument, ctx.span(definition.node))
+        if definition.receiver is not None:
+            for arg in _positional(definition.node)[:1]:
+                ctx.bind(arg.arg, definition.receiver, ctx.span(arg))
         ctx.scope = Scope(ctx.scope, is_function=True)
         return ctx
 
@@ -166,7 +172,8 @@ def unwrapped(value: object) -> tuple[FunctionType | None, Template | None]:
     """The function under any decorators, and the `Template` among them."""
     if not callable(value) or isinstance(value, type):
         return None, None
-    outermost = inspect.unwrap(value, stop=lambda wrapper: isinstance(wrapper, Template))
+    wrapper = value.__func__ if inspect.ismethod(value) else value
+    outermost = inspect.unwrap(wrapper, stop=lambda layer: isinstance(layer, Template))
     function = inspect.unwrap(outermost)
     template = outermost if isinstance(outermost, Template) else None
     return (function, template) if isinstance(function, FunctionType) else (None, None)
@@ -202,8 +209,12 @@ def _admits(bound: object, argument: object) -> bool:
     if isinstance(kind, type) and isinstance(argument, kind):
         return True
     if isinstance(argument, int):
-        return kind in (Int, Index, Float, Fixed) or (kind in (UInt, UFixed) and argument >= 0)
-    return isinstance(argument, float) and kind in (Float, Fixed, UFixed)
+        return kind is Int or kind is Index or (kind is UInt and argument >= 0)
+    return isinstance(argument, float) and kind is Float
+
+
+def _positional(node: ast.FunctionDef) -> list[ast.arg]:
+    return [*node.args.posonlyargs, *node.args.args]
 
 
 def _read_signature(ctx: Context) -> None:
@@ -211,9 +222,10 @@ def _read_signature(ctx: Context) -> None:
     args = node.args
     if extra := args.vararg or args.kwarg:
         raise KernelError("a kernel has a fixed list of parameters", ctx.span(extra), remedy="name each one")
-    positional = [*args.posonlyargs, *args.args]
+    positional = _positional(node)
     defaults = [*[None] * (len(positional) - len(args.defaults)), *args.defaults, *args.kw_defaults]
-    for arg, default in zip([*positional, *args.kwonlyargs], defaults, strict=True):
+    listed = list(zip([*positional, *args.kwonlyargs], defaults, strict=True))
+    for arg, default in listed[ctx.instance.definition.receiver is not None :]:
         span = ctx.span(arg)
         if arg.annotation is None:
             remedy = f"annotate it, as in `{arg.arg}: int32` or `{arg.arg}: float32[M, N]`"
@@ -237,7 +249,7 @@ def _for_signature(type: Declared, span: Span) -> Declared:
 def _signature_value(ctx: Context, key: str, node: ast.expr) -> object:
     """Read again from the source, unless that needs a local of a Python function that has returned."""
     definition = ctx.instance.definition
-    names = {part.id for part in ast.walk(node) if isinstance(part, ast.Name)}
+    names = spelt_names(node)
     gone = (names & definition.enclosing) - ctx.program.surroundings.lexical(definition.function).keys()
     if gone and names.isdisjoint(definition.bounds):
         evaluated = definition.function.__annotations__[key]

@@ -127,7 +127,7 @@ def _header(ctx: Context, node: ast.expr) -> tuple[object, list[_Level], dict[st
             raise KernelError(
                 f"a loop has no option `{option}`", span, remedy=f"it has {', '.join(_OPTIONS)}"
             )
-    if not isinstance(options.get("name") or "", str):
+    if not isinstance(options.get("name"), str | None):
         raise KernelError(f"a loop's name is a string, not {describe(options['name'])}", span)
     if not args or (kind is range and len(args) > 3):
         raise KernelError(f"the loop takes {'one to three' if kind is range else 'one or more'} bounds", span)
@@ -178,11 +178,13 @@ def _variables(ctx: Context, target: ast.expr, count: int) -> list[ast.Name]:
 
 def _directive(options: dict[str, object], name: str, count: int, span: Span) -> list[int]:
     """One setting for each loop. A single one is the innermost loop's."""
-    given = known(options.get(name) or False)
+    given = known(options.get(name))
     listed = list(given) if isinstance(given, list | tuple) else [*[False] * (count - 1), given]
     if len(listed) != count:
         raise KernelError(f"`{name}` has {len(listed)} settings for {count} loops", span)
-    settings = [s if isinstance(s, bool) else constant_integer(s or 0, f"`{name}`", span) for s in listed]
+    settings = [
+        bool(s) if isinstance(s, bool | None) else constant_integer(s, f"`{name}`", span) for s in listed
+    ]
     if min(settings) < 0:
         raise KernelError(f"`{name}` cannot be negative", span, remedy="give True, False or a count")
     return settings

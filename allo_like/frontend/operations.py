@@ -76,7 +76,7 @@ class Site:
             raise KernelError(f"`{self.operation}` {problem}", self.span)
 
     def result(self, dtype: AlloType, shape: Shape) -> Region:
-        name = next(iter(self.destination.names), None)
+        name = self.destination.name(dtype)
         return self.ctx.temporary(self.operation, dtype, checked_shape(shape, self.span), self.span, name)
 
     def scratch(self, role: str, dtype: AlloType, shape: Shape) -> Region:
@@ -117,7 +117,9 @@ def _cast(site: Site, x: object, dtype: object, rounding: Any, overflow: Any) ->
     if target is None:
         raise KernelError(f"`cast` needs a scalar type, not {describe(dtype)}", site.span)
     try:
-        check_modes(rounding or "floor", overflow or "wrap")
+        check_modes(
+            "floor" if rounding is None else str(rounding), "wrap" if overflow is None else str(overflow)
+        )
     except ConfigError as error:
         raise python_failure(error, site.span) from None
     return arrays.elementwise(
@@ -313,7 +315,7 @@ def _view(site: Site, x: object, shape: object) -> Array:
     size = math.prod(array.shape)
     listed = shape if isinstance(shape, tuple | list) else [shape]
     extents = [constant_integer(extent, "an extent", site.span) for extent in listed]
-    if extents.count(-1) == 1 and math.prod(extents):
+    if extents.count(-1) == 1 and 0 not in extents:
         extents[extents.index(-1)] = size // -math.prod(extents)
     new = checked_shape(extents, site.span)
     site.require(

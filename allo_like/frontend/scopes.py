@@ -91,15 +91,18 @@ class Definition:
     scope: Scope | None = None
     #: The locals of the Python functions and classes around the `def`.
     enclosing: frozenset[str] = frozenset()
+    #: The template arguments of the kernel that the `def` stands in.
+    outer_arguments: tuple[object, ...] = ()
+    #: The object of a bound method. Its `self` is a constant, not a parameter.
+    receiver: object = None
 
     @staticmethod
-    def of(function: FunctionType, bounds: Mapping[str, object]) -> Definition:
+    def of(function: FunctionType, bounds: Mapping[str, object], receiver: object) -> Definition:
         source, node, around = locate(function)
         enclosing = {name for outer in around for name in assigned_names(outer)}
         enclosing.update(arg.arg for outer in around for arg in ast.walk(outer) if isinstance(arg, ast.arg))
-        return Definition(
-            node, source, function, {**type_parameters(node), **bounds}, None, frozenset(enclosing)
-        )
+        bounds = {**type_parameters(node), **bounds}
+        return Definition(node, source, function, bounds, enclosing=frozenset(enclosing), receiver=receiver)
 
 
 def type_parameters(node: ast.FunctionDef) -> dict[str, object]:

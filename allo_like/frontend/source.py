@@ -83,7 +83,7 @@ def locate(function: FunctionType) -> tuple[Source, ast.FunctionDef, tuple[ast.s
     if (code.co_name, code.co_firstlineno) not in source.functions:
         raise KernelError(
             f"there is no `def {code.co_name}` at {code.co_filename}:{code.co_firstlineno}",
-            remedy="a kernel is a plain `def`, not a lambda or a coroutine; if the file has changed, reload it",
+            remedy="a kernel is a `def`, not a lambda or a coroutine; if the file has changed, reload it",
         )
     return source, *source.functions[code.co_name, code.co_firstlineno]
 
@@ -93,6 +93,13 @@ def root_name(target: ast.expr) -> str | None:
     while isinstance(target, ast.Subscript):
         target = target.value
     return target.id if isinstance(target, ast.Name) else None
+
+
+@lru_cache(maxsize=1024)
+def spelt_names(node: ast.AST) -> frozenset[str]:
+    """Every variable's name under the node."""
+    named = (n for n in ast.walk(node) if isinstance(n, ast.Name | ast.arg))
+    return frozenset(n.id if isinstance(n, ast.Name) else n.arg for n in named)
 
 
 @lru_cache(maxsize=4096)

@@ -148,7 +148,7 @@ def _meta_for(
 ) -> None:
     if bounds[2:] == [0]:
         raise KernelError("the step of a loop cannot be zero", span)
-    if target and not isinstance(target, ast.Name):
+    if not isinstance(target, ast.Name | None):
         raise KernelError("`meta_for` binds one plain name", ctx.span(target))
     outer, values = ctx.copies, range(*bounds)
     if values[MAX_COPIES // outer :]:
@@ -166,7 +166,9 @@ def _meta_for(
 def _nested_function(ctx: Context, node: ast.FunctionDef) -> None:
     outer = ctx.instance.definition
     bounds = {**type_parameters(node), **_decorator_bounds(ctx, node.decorator_list)}
-    definition = Definition(node, outer.source, outer.function, bounds, ctx.scope)
+    definition = Definition(
+        node, outer.source, outer.function, bounds, ctx.scope, outer_arguments=ctx.instance.arguments
+    )
     ctx.introduce(node.name, Callee(definition), ctx.span(node), "a nested function")
 
 
@@ -187,8 +189,9 @@ def _return(ctx: Context, node: ast.Return) -> None:
     value = evaluate(ctx, node.value) if node.value else None
     values = () if value is None else value if isinstance(value, tuple) else (value,)
     if len(values) != len(results):
+        declared = f"{len(results)} result{'s' * (len(results) != 1)}"
         raise KernelError(
-            f"the function declares {len(results)} result{'s' * (len(results) != 1)}, but this returns {len(values)}",
+            f"the function declares {declared}, but this returns {len(values)}",
             span,
             remedy="annotate each result, as in `-> int32` or `-> (int32, float32[N])`",
         )
@@ -214,9 +217,11 @@ def _give_result(ctx: Context, position: int, value: object, span: Span) -> None
         # The only `return` of a local: that local is the result, and nothing is copied.
         buffer = value.buffer
         whole = buffer.shape == result.shape and value.view() is not None
-        declaration = next((s for s in ctx.block if isinstance(s, Declare) and s.buffer is buffer), None)
-        if whole and declaration and buffer.dtype == result.dtype and buffer.lifetime is Lifetime.LOCAL:
-            ctx.block.remove(declaration)
+        is_local = any(
+            isinstance(s, Declare | variables.Initialise) and s.buffer is buffer for s in ctx.block
+        )
+        is_free = buffer.lifetime is Lifetime.LOCAL and buffer not in ctx.results
+        if whole and is_local and is_free and buffer.dtype == result.dtype:
             ctx.results[position] = buffer
             return
     arrays.assign(ctx, Region.of(result), value, span)

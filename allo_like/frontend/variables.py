@@ -14,7 +14,6 @@ from allo_like.frontend.expressions import evaluate, operate
 from allo_like.frontend.source import root_name
 from allo_like.frontend.tables import Table, check_data_size, flattened, raw_data
 from allo_like.frontend.values import (
-    Array,
     Quotient,
     Region,
     Scalar,
@@ -174,7 +173,7 @@ def annotated_assignment(ctx: Context, node: ast.AnnAssign) -> None:
     elif node.value is None:
         _declare(ctx, name, type, Const(0, type.dtype), at, span)
     else:
-        ctx.destinations[node.value] = Destination([name], type.dtype)
+        ctx.destinations[node.value] = Destination([None if type.memory else name], type.dtype)
         _declare(ctx, name, type, evaluate(ctx, node.value), at, span)
 
 
@@ -233,7 +232,7 @@ def _declare_scalar(
     quotient = value.span if isinstance(value, Quotient) and type is None else None
     type = type or Declared(variable_type(value, span))
     first = convert(value, type.dtype, span)
-    # A name for a constant or an affine expression needs no storage, and dependence analysis sees through it.
+    # A name for a constant or an affine expression needs no storage, so dependence analysis sees through it.
     if not changes and not loaded_by(first) and (isinstance(first, Const) or is_affine(first)):
         ctx.bind(name, Quotient(first, quotient) if quotient else first, at, "a constant")
         return
@@ -263,14 +262,16 @@ def _declare_array(
         value = arrays.as_array(ctx, value, span)
         type = type or Declared(arrays.element_type(value), value.shape)
         _check_shape(value.shape, type, span)
-    if isinstance(value, Region) and Declared(value.dtype, value.shape) == type:
-        if value.is_view or _claim(ctx, value.buffer, name, type):
-            ctx.bind(name, replace(arrays.pinned(ctx, value), is_view=False), at)
-            return
+    if (
+        isinstance(value, Region)
+        and Declared(value.dtype, value.shape) == type
+        and (value.is_view or _claim(ctx, value.buffer, name, type))
+    ):
+        ctx.bind(name, replace(arrays.pinned(ctx, value), is_view=False), at)
+        return
     buffer = Buffer(name, type.dtype, type.shape, at, memory=type.memory)
     if isinstance(value, Table):
         ctx.emit(Initialise(buffer, raw_data(value.items, type.dtype, span), span=span))
     else:
-        assert type.shape or not isinstance(value, Array)
         arrays.assign(ctx, ctx.declare(buffer), value, span)
     ctx.bind(name, Region.of(buffer), at)
