@@ -1,0 +1,56 @@
+"""Leaves fixed point to `ap_fixed` where its headers compute what we mean, and makes integers of the rest."""
+
+from allo_like.lowering.fixed import on_raw
+
+from allo_like.ir.build import operation
+from allo_like.ir.expr import Cast, Expr, Operation
+from allo_like.ir.ops import COMPARISONS, Op
+from allo_like.ir.scalars import AlloType, FixedType, Float, raw_type
+from allo_like.ir.stmt import Design
+from allo_like.ir.visit import all_expressions, map_bodies, transform_exprs
+
+_EXACT = frozenset({Op.ADD, Op.SUB, Op.MUL, Op.NEG, Op.ABS, Op.MIN, Op.MAX, Op.SELECT})
+
+
+def lower_doubtful(design: Design) -> Design:
+    if not any(
+        _is_doubtful(e) for function in design.functions.values() for e in all_expressions(function.body)
+    ):
+        return design
+    return map_bodies(design, lambda function: transform_exprs(function.body, _lowered))
+
+
+def _lowered(node: Expr) -> Expr:
+    if not _is_doubtful(node):
+        return node
+    raws = [
+        _as(operand, raw_type(operand.dtype)) if isinstance(operand.dtype, FixedType) else operand
+        for operand in node.operands
+    ]
+    return _as(on_raw(node, raws), node.dtype)
+
+
+def _as(value: Expr, dtype: AlloType) -> Expr:
+    return operation(Op.BITCAST, [value], dtype, value.span)
+
+
+def _is_doubtful(node: Expr) -> bool:
+    dtypes = [node.dtype, *(operand.dtype for operand in node.operands)]
+    has_fixed = any(isinstance(dtype, FixedType) for dtype in dtypes)
+    if isinstance(node, Operation):
+        if not has_fixed or node.op is Op.BITCAST:
+            return False
+        if node.op in COMPARISONS:
+            return False
+        return node.op not in _EXACT or not isinstance(node.dtype, FixedType)
+    if not isinstance(node, Cast):
+        return False
+    source, target = node.value.dtype, node.dtype
+    if isinstance(source, Float) or isinstance(target, Float):
+        return has_fixed or not (
+            isinstance(target, Float) or (node.rounding, node.overflow) == ("zero", "saturate")
+        )
+    if isinstance(target, FixedType):
+        # AP_SAT_SYM is not ours, and rounding asserts if it must look beyond the operand's last bit.
+        return node.overflow == "symmetric" or target.fracs - source.fracs <= -source.bits
+    return has_fixed or node.overflow != "wrap"

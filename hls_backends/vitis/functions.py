@@ -1,0 +1,403 @@
+"""IR functions and statements as C++."""
+
+from __future__ import annotations
+
+import textwrap
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from allo_like.analysis.effects import early_exit
+from allo_like.errors import InternalError, KernelError
+from allo_like.ir.build import bare, negation
+from allo_like.ir.expr import Const, Expr
+from allo_like.ir.names import Namer
+from allo_like.ir.ops import Op
+from allo_like.ir.scalars import AlloType, IntegerType, integer
+from allo_like.ir.stmt import (
+    Assert,
+    Block,
+    Call,
+    Declare,
+    For,
+    Function,
+    Get,
+    If,
+    Print,
+    Put,
+    Stmt,
+    Store,
+    View,
+    While,
+    extent,
+)
+from allo_like.ir.symbols import UNBOUNDED, Buffer, Lifetime, Parameter, Stream, Symbol
+from allo_like.ir.visit import buffers_in, expressions, loaded_by, loops_in
+from hls_backends.rendering import comment
+from hls_backends.vitis import pragmas
+from hls_backends.vitis.code import BOOL, INT, INT64, Code, Kind, whole
+from hls_backends.vitis.expressions import Expressions, indented, symbol_type
+from hls_backends.vitis.layout import POINTER_DEPTH, Layout, is_pointer, lengths
+from hls_backends.vitis.names import Scope, reserved_everywhere
+from hls_backends.vitis.unit import Unit
+
+_LINE_WIDTH = 100
+
+
+@dataclass(frozen=True)
+class Definition:
+    prototype: str
+    body: list[str]
+
+
+def string_literal(text: str) -> str:
+    """Octal escapes end after three digits, and an escaped `?` starts no trigraph."""
+    spelt = {ord("\n"): "\\n", ord('"'): '\\"', ord("\\"): "\\\\", ord("?"): "\\?"}
+    data = text.encode(errors="replace")
+    return '"' + "".join(spelt.get(b, chr(b) if 32 <= b < 127 else f"\\{b:03o}") for b in data) + '"'
+
+
+def dimensions(shape: Sequence[int]) -> str:
+    return "".join(f"[{size}]" for size in shape)
+
+
+def initialised(buffer: Buffer, name: str, unit: Unit) -> list[str]:
+    """The definition of a ROM or of state."""
+    unit.span = buffer.span
+    ctype, writer = unit.type_of(buffer.dtype), Expressions(unit, Scope(frozenset()))
+    head = (
+        f"static {'const ' * (buffer.lifetime is Lifetime.CONSTANT)}{ctype} {name}{dimensions(buffer.shape)}"
+    )
+    spelt = {raw: writer.assigned(Const(raw, buffer.dtype), ctype).text for raw in set(buffer.data)}
+    items = [spelt[raw] for raw in buffer.data]
+    if not buffer.shape:
+        return [f"{head} = {items[0]};"]
+    if not any(buffer.data):
+        return [f"{head} = {{{items[0] if len(buffer.shape) == 1 else ''}}};"]
+    for size in reversed(buffer.shape[1:]):
+        items = [f"{{{', '.join(items[at : at + size])}}}" for at in range(0, len(items), size)]
+    if len(line := f"{head} = {{{', '.join(items)}}};") <= _LINE_WIDTH:
+        return [line]
+    rows = [f"{row}," for row in items] if len(buffer.shape) > 1 else [", ".join(items)]
+    wrapped = (
+        textwrap.wrap(row, _LINE_WIDTH, break_long_words=False, break_on_hyphens=False) for row in rows
+    )
+    return [f"{head} = {{", *indented([line for lines in wrapped for line in lines]), "};"]
+
+
+class FunctionWriter:
+    def __init__(self, function: Function, layout: Layout, unit: Unit) -> None:
+        self._function, self._layout, self._unit = function, layout, unit
+        self._scope = Scope(reserved_everywhere(), layout.scope)
+        self._exprs = Expressions(unit, self._scope)
+        self._labels = Namer()
+        self._inner_loops = {inner for loop in loops_in(function.body) for inner in loops_in(loop.body)}
+        self._is_top = function is layout.design.top
+        self._overlaps = layout.obstacles.get(function.name, "") is None
+        #: Some call starts only when another has finished, so FIFOs must hold all that passes meanwhile.
+        self._waits = any(isinstance(stmt, Call) and stmt.after for stmt in function.body)
+
+    def write(self) -> Definition:
+        function, layout = self._function, self._layout
+        self._unit.span = function.span
+        returned = function.results[0] if layout.returns_value(function) else None
+        constants = layout.constants[function.name]
+        template = ", ".join(map(self._parameter, constants))
+        passed = [
+            p for p in (*function.signature, *lengths(function)) if p is not returned and p not in constants
+        ]
+        params = [self._parameter(param) for param in passed]
+        result = self._unit.type_of(returned.dtype) if returned else "void"
+        head = f"{'static ' * (layout.plain or not self._is_top)}{result} {self._scope[function.name]}("
+        fits = len(head) + len(", ".join(params)) < _LINE_WIDTH
+        prototype = head + (", ".join(params) if fits else "\n    " + ",\n    ".join(params)) + ")"
+
+        self._function_pragmas(passed)
+        if returned:
+            self._returning(returned)
+        else:
+            self._block(function.body)
+        return Definition(
+            f"template <{template}>\n" * bool(constants) + prototype, indented(self._exprs.lines)
+        )
+
+    def _emit(self, *lines: str) -> None:
+        self._exprs.lines += lines
+
+    def _pragmas(self, *lines: str) -> None:
+        if not self._layout.plain:
+            self._emit(*lines)
+
+    def _element_type(self, buffer: Buffer) -> str:
+        ctype = self._unit.type_of(buffer.dtype)
+        if isinstance(buffer, Stream):
+            self._unit.needs.add("hls_stream.h")
+            return f"hls::stream<{ctype}>"
+        return ctype.text
+
+    def _parameter(self, param: Parameter) -> str:
+        self._unit.span = param.span
+        name = self._scope.declare(param, param.name)
+        if isinstance(param, Symbol):
+            return f"{self._unit.use(symbol_type(param))} {name}"
+        is_const = not isinstance(param, Stream) and not self._layout.is_written(self._function, param)
+        element = "const " * is_const + self._element_type(param)
+        if is_pointer(param):
+            return (
+                f"{element} {name}[]{dimensions(param.shape[1:])}"
+                if param.shape[1:]
+                else f"{element} *{name}"
+            )
+        return f"{element} {name}{dimensions(param.shape)}" if param.shape else f"{element} &{name}"
+
+    def _function_pragmas(self, params: list[Parameter]) -> None:
+        if self._function.inline and not self._is_top:
+            self._pragmas(pragmas.pragma("inline"))
+        for param in params:
+            if self._is_top and is_pointer(param):
+                port = f"port={self._scope[param]}"
+                self._pragmas(pragmas.pragma("interface m_axi", port, f"offset=slave depth={POINTER_DEPTH}"))
+            elif isinstance(param, Buffer) and not isinstance(param, Stream):
+                self._storage_pragmas(param, is_port=self._is_top)
+        if self._overlaps:
+            self._pragmas(pragmas.pragma("dataflow"))
+        elif obstacle := self._layout.obstacles.get(self._function.name):
+            note = f"No dataflow: {comment(obstacle)}. The calls run in order, and FIFOs hold all items."
+            self._emit(*textwrap.wrap(note, _LINE_WIDTH, initial_indent="// ", subsequent_indent="// "))
+
+    def _storage_pragmas(self, buffer: Buffer, is_port: bool = False) -> None:
+        vivado = self._layout.settings.is_vivado_hls
+        self._pragmas(*pragmas.of_storage(buffer, self._scope[buffer], is_port=is_port, vivado=vivado))
+
+    def _returning(self, result: Buffer) -> None:
+        body = self._function.body
+        match body:
+            case (*before, Store(value=value) as last) if last.buffer is result:
+                if result not in (*buffers_in(before), *loaded_by(value)):
+                    self._block(tuple(before))
+                    self._begin(last)
+                    self._emit(f"return {self._assigned(value, result.dtype)};")
+                    return
+        self._block((Declare(result, span=result.span), *body))
+        self._emit(f"return {self._scope[result]};")
+
+    def _begin(self, stmt: Stmt) -> None:
+        self._unit.span = stmt.span
+        self._exprs.begin(expressions(stmt))
+
+    def _assigned(self, value: Expr, dtype: AlloType) -> Code:
+        return self._exprs.assigned(value, self._unit.type_of(dtype))
+
+    def _block(self, block: Block) -> None:
+        introduced: Buffer | None = None
+        for stmt, following in zip(block, (*block[1:], None), strict=False):
+            if isinstance(stmt, Declare) and following and self._initialises(following, stmt.buffer):
+                introduced = stmt.buffer
+                self._scope.declare(introduced, introduced.name)
+                continue
+            self._statement(stmt, f"{self._unit.type_of(introduced.dtype)} " if introduced else "")
+            introduced = None
+
+    def _nested(self, block: Block) -> list[str]:
+        with self._exprs.diverted() as lines:
+            self._block(block)
+        return indented(lines)
+
+    def _initialises(self, stmt: Stmt, scalar: Buffer) -> bool:
+        """Whether the statement is written as `scalar = ...`, and can be its declaration too."""
+        if scalar.shape or scalar.lifetime is not Lifetime.LOCAL or scalar in loaded_by(*expressions(stmt)):
+            return False
+        if isinstance(stmt, Call):
+            takes = [isinstance(arg, View) and arg.buffer is scalar for arg in stmt.args]
+            return (
+                self._layout.returns_value(self._layout.design.functions[stmt.callee])
+                and takes[-1]
+                and sum(takes) == 1
+            )
+        return (isinstance(stmt, Store) and stmt.buffer is scalar) or (
+            isinstance(stmt, Get) and stmt.target is scalar
+        )
+
+    def _statement(self, stmt: Stmt, declaring: str) -> None:
+        """`declaring` is the type of the scalar that the statement introduces, if it does."""
+        if not isinstance(stmt, While | Print | Assert):
+            self._begin(stmt)
+        exprs = self._exprs
+        match stmt:
+            case Declare():
+                self._declare(stmt.buffer)
+            case Store():
+                self._emit(declaring + self._store(stmt))
+            case Put():
+                value = self._assigned(stmt.value, stmt.stream.dtype)
+                self._emit(f"{exprs.element(stmt.stream, stmt.index)}.write({value});")
+            case Get():
+                source = exprs.element(stmt.stream, stmt.index)
+                self._emit(f"{declaring}{self._scope[stmt.target]} = {source}.read();")
+            case Call():
+                self._emit(declaring + self._call(stmt))
+            case For():
+                self._for(stmt)
+            case While():
+                self._while(stmt)
+            case If():
+                self._if(stmt)
+            case Print() | Assert():
+                self._simulation_only(stmt)
+            case _:
+                raise InternalError(f"{type(stmt).__name__} reached the C++ writer; lower it first")
+
+    def _declare(self, buffer: Buffer) -> None:
+        if buffer.lifetime is Lifetime.LOCAL:
+            name = self._scope.declare(buffer, buffer.name)
+            large = not self._layout.takes_stack(buffer)
+            if large:
+                self._unit.needs.add("large")
+            self._emit(
+                f"{'ALLO_LARGE ' * large}{self._element_type(buffer)} {name}{dimensions(buffer.shape)};"
+            )
+        elif buffer not in self._layout.at_file_scope:
+            self._emit(*initialised(buffer, self._scope.declare(buffer, buffer.name), self._unit))
+        if not isinstance(buffer, Stream):
+            self._storage_pragmas(buffer)
+        elif not self._layout.plain:
+            self._emit(
+                pragmas.pragma("stream", f"variable={self._scope[buffer]}", f"depth={self._depth(buffer)}")
+            )
+
+    def _depth(self, stream: Stream) -> int:
+        if self._overlaps and not self._waits:
+            return stream.depth
+        if stream.capacity == UNBOUNDED:
+            why = self._layout.obstacles.get(self._function.name) or "its processes cannot all overlap"
+            raise KernelError(
+                f"{stream.name} must hold all its items, since {why}, and their number has no bound",
+                stream.span,
+                remedy="give the loops that write it constant bounds",
+            )
+        return max(stream.depth, stream.capacity)
+
+    def _store(self, store: Store) -> str:
+        value = self._assigned(store.value, store.buffer.dtype)
+        target, ctype = self._exprs.element(store.buffer, store.index), self._unit.type_of(store.buffer.dtype)
+        if value.parts and ctype != BOOL:
+            left, symbol, right = value.parts
+            # The ap classes leave `native += ap` to C's own arithmetic, which may overflow.
+            if left.text == target and not (ctype.kind is Kind.NATIVE and right.ctype.kind is Kind.AP):
+                return f"{target} {symbol}= {right};"
+        return f"{target} = {value};"
+
+    def _call(self, call: Call) -> str:
+        layout, exprs = self._layout, self._exprs
+        callee = layout.design.functions[call.callee]
+        bound = dict(zip(callee.signature, call.args, strict=True))
+        for symbol, array in lengths(callee).items():
+            view = bound[array]
+            assert isinstance(view, View)
+            bound[symbol] = extent(view.buffer, view.kept[0])
+        texts = {
+            param: exprs.element(arg.buffer, arg.index)
+            if isinstance(arg, View)
+            else exprs.assigned(arg, symbol_type(param)).text
+            for param, arg in bound.items()
+        }
+        constants = ", ".join(texts.pop(symbol) for symbol in layout.constants[callee.name])
+        assignment = ""
+        if layout.returns_value(callee):
+            target, view = texts.pop(callee.results[0]), call.args[-1]
+            assert isinstance(view, View)
+            if not layout.effects.writes([call]).isdisjoint(loaded_by(*filter(None, view.index))):
+                # The callee changes what the subscripts read, and C++ may evaluate them after the call.
+                slot = self._scope.fresh("slot")
+                self._emit(f"{self._element_type(view.buffer)} &{slot} = {target};")
+                target = slot
+            assignment = f"{target} = "
+        name = self._scope[callee.name] + f"<{constants}>" * bool(constants)
+        return f"{assignment}{name}({', '.join(texts.values())});"
+
+    def _for(self, loop: For) -> None:
+        exprs, var = self._exprs, loop.var
+        ctype = (
+            INT if INT.holds(min(loop.start.lo, loop.stop.lo), max(loop.start.hi, loop.stop.hi)) else INT64
+        )
+        start, read = exprs.assigned(loop.start, ctype), loaded_by(loop.stop)
+        if read and (bare(loop.stop).operands or not self._layout.effects.writes(loop.body).isdisjoint(read)):
+            stop = exprs.kept(f"{var.name}_end", loop.stop)
+        else:
+            stop = exprs.value(loop.stop)
+        label = self._labels.fresh(f"l_{loop.label * (loop not in self._inner_loops)}_{var.name}")
+        exit_test = early_exit(loop, self._layout.effects)
+        with exprs.diverted() as body:
+            name = self._scope.declare(var, var.name)
+            exprs.symbol_types[var] = ctype
+            test = exprs.integers.comparison(Op.LT, whole(name, ctype).within(loop.start.lo, ctype.hi), stop)
+            self._pragmas(*pragmas.of_loop(loop, may_break=exit_test is not None))
+            self._count_step()
+            if exit_test is None:
+                self._block(loop.body)
+            else:
+                (guard,) = loop.body
+                assert isinstance(guard, If)
+                self._break_unless(guard, exit_test)
+                self._block(guard.then)
+        self._emit(f"{label}: for ({ctype} {name} = {start}; {test}; {name}++) {{", *indented(body), "}")
+
+    def _count_step(self) -> None:
+        """The reference gives up on inputs for which a kernel may never end."""
+        if self._layout.plain and self._layout.may_run_on:
+            self._emit("allo::step();")
+
+    def _break_unless(self, stmt: Stmt, condition: Expr) -> None:
+        self._begin(stmt)
+        self._emit(f"if ({self._exprs.condition(negation(condition))}) break;")
+
+    def _while(self, loop: While) -> None:
+        with self._exprs.diverted() as body:
+            self._count_step()
+            opening = len(body)
+            self._begin(loop)
+            condition = self._exprs.condition(loop.condition).text
+            if len(body) > opening:
+                self._emit(f"if (!({condition})) break;")
+                condition = "true"
+            self._block(loop.body)
+        self._emit(f"{self._labels.fresh('l_while')}: while ({condition}) {{", *indented(body), "}")
+
+    def _if(self, stmt: If) -> None:
+        if not stmt.then:
+            condition = self._exprs.condition(negation(stmt.condition))
+            self._emit(f"if ({condition}) {{", *self._nested(stmt.otherwise), "}")
+            return
+        condition = self._exprs.condition(stmt.condition)
+        self._emit(f"if ({condition}) {{", *self._nested(stmt.then))
+        with self._exprs.diverted() as otherwise:
+            self._block(stmt.otherwise)
+        if len(stmt.otherwise) == 1 and otherwise and otherwise[0].startswith("if ("):
+            self._emit(f"}} else {otherwise[0]}", *otherwise[1:])
+        else:
+            self._emit(*(["} else {", *indented(otherwise)] if otherwise else []), "}")
+
+    def _simulation_only(self, stmt: Print | Assert) -> None:
+        if isinstance(stmt, Print) and self._layout.plain:
+            return
+        self._emit("#ifndef __SYNTHESIS__")
+        self._begin(stmt)
+        if isinstance(stmt, Assert):
+            condition = self._exprs.condition(stmt.condition)
+            self._emit(f"{self._unit.helper('check', BOOL, condition, self._unit.site(stmt))};")
+        else:
+            types = {part: _printed_type(part) for part in stmt.parts if isinstance(part, Expr)}
+            parts = [
+                string_literal(part) if isinstance(part, str) else self._exprs.typed(part, types[part])
+                for part in stmt.parts
+            ]
+            site = self._unit.site(stmt, tuple(types[part] for part in stmt.parts if isinstance(part, Expr)))
+            self._emit(f"{self._unit.helper('print', BOOL, site, *parts)};")
+        self._emit("#endif")
+
+
+def _printed_type(value: Expr) -> AlloType:
+    """Spares a computed integer the ap classes."""
+    if isinstance(value.dtype, IntegerType):
+        plain = (integer(bits, True) for bits in (32, 64))
+        return next((dtype for dtype in plain if value.fits(dtype)), value.dtype)
+    return value.dtype

@@ -1,0 +1,137 @@
+"""Decisions that span functions: names, how each function is called, and where storage lives."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from functools import cached_property
+
+from allo_like.analysis.effects import Effects
+from allo_like.errors import KernelError
+from allo_like.ir.expr import Const
+from allo_like.ir.stmt import Call, Design, For, Function, While
+from allo_like.ir.symbols import UNBOUNDED, Buffer, Lifetime, Stream, Symbol
+from allo_like.ir.visit import declared_in, reachable, walk
+from hls_backends.vitis.code import Kind, ctype_of
+from hls_backends.vitis.dataflow import Regions
+from hls_backends.vitis.names import Scope, reserved_at_file_scope
+from hls_backends.vitis.settings import Settings
+
+#: Simulation keeps at most this many bytes of arrays on the stack, and none that is larger than a 16th of it.
+_STACK_BYTES = 1 << 20
+#: The elements that co-simulation models behind a pointer whose length has no maximum.
+POINTER_DEPTH = 1024
+
+
+def lengths(function: Function) -> dict[Symbol, Buffer]:
+    """The run-time extents, which are passed after all else, and an array that has each."""
+    arrays = (p for p in function.signature if isinstance(p, Buffer))
+    return {symbol: array for array in arrays for _, symbol in array.dynamic if symbol not in function.params}
+
+
+def is_pointer(param: Symbol | Buffer) -> bool:
+    return isinstance(param, Buffer) and bool(param.dynamic) and param.shape[0] == UNBOUNDED
+
+
+class Layout:
+    def __init__(self, design: Design, settings: Settings, *, plain: bool) -> None:
+        """A `plain` layout is for the test bench's reference, which is software alone."""
+        self.design, self.settings, self.plain = design, settings, plain
+        self.effects = Effects(design)
+        self.functions = reachable(design)
+        self.scope = Scope(reserved_at_file_scope())
+        # To v++, `kernel` is a keyword.
+        renamed = settings.target == "vitis_hls" and design.top_name == "kernel"
+        self.scope.declare(design.top_name, design.top_name + "_r" * renamed)
+        for function in self.functions[:-1]:
+            self.scope.declare(function.name, function.name)
+
+        calls: dict[str, list[Call]] = defaultdict(list)
+        self._processes: set[str] = set()
+        for function in self.functions:
+            self._check_extents(function)
+            for stmt in walk(function.body):
+                if isinstance(stmt, Call):
+                    calls[stmt.callee].append(stmt)
+                    if function.dataflow and not plain:
+                        self._processes.add(stmt.callee)
+        #: Each function's template parameters.
+        self.constants = {f.name: self._constants(f, calls[f.name]) for f in self.functions}
+        regions = Regions(design, self.constants)
+        #: For each dataflow function: why Vitis could not overlap its calls, or `None`.
+        self.obstacles = {f.name: regions.obstacle(f) for f in self.functions if f.dataflow and not plain}
+        self.at_file_scope = self._shared_storage()
+        for buffer in self.at_file_scope:
+            self.scope.declare(buffer, buffer.name)
+        self._stack_bytes = 0
+
+    @cached_property
+    def may_run_on(self) -> bool:
+        """Whether some inputs could keep a loop going for ever, or nearly."""
+        return any(
+            isinstance(stmt, While)
+            or (isinstance(stmt, For) and max(e.hi - e.lo for e in (stmt.start, stmt.stop)) >= 1 << 15)
+            for function in self.functions
+            for stmt in walk(function.body)
+        )
+
+    @property
+    def ram_ports(self) -> bool:
+        """Whether the top function's arrays are on-chip ports. An AXI master has no banks and one user."""
+        top = self.design.top
+        on_chip = any(isinstance(p, Buffer) and (p.banking or p.memory) for p in top.signature)
+        return self.settings.target != "vitis_hls" or top.dataflow or on_chip
+
+    def _check_extents(self, function: Function) -> None:
+        for param in function.signature:
+            if isinstance(param, Buffer) and any(dim for dim, _ in param.dynamic):
+                raise KernelError(
+                    f"C++ cannot pass {param.name}: only an array's first extent may be chosen at run time",
+                    param.span,
+                    remedy="give the other extents as constants",
+                )
+            if is_pointer(param) and function is self.design.top and not self.settings.has_axi:
+                raise KernelError(
+                    f"{param.name} has a run-time length, which an on-chip port cannot take",
+                    param.span,
+                    remedy='give the array a constant extent, or build with target="vitis_hls"',
+                )
+
+    def _constants(self, function: Function, calls: list[Call]) -> list[Symbol]:
+        if function.name not in self._processes:
+            return []
+        return [
+            param
+            for position, param in enumerate(function.params)
+            if isinstance(param, Symbol)
+            and ctype_of(param.dtype).kind is Kind.NATIVE
+            and all(isinstance(call.args[position], Const) for call in calls)
+        ]
+
+    def _shared_storage(self) -> list[Buffer]:
+        """A local `static` will not do where a buffer has several homes, or one in a template or a region."""
+        homes: Counter[Buffer] = Counter()
+        for function in self.functions:
+            for buffer in declared_in(function.body):
+                if buffer.lifetime is not Lifetime.LOCAL:
+                    changes = buffer.lifetime is Lifetime.STATEFUL
+                    outside = function.dataflow or (changes and (self.plain or self.constants[function.name]))
+                    homes[buffer] += 2 if outside else 1
+        return [buffer for buffer, count in homes.items() if count > 1]
+
+    def returns_value(self, function: Function) -> bool:
+        """A process returns nothing, and neither does the top function."""
+        is_block = function is self.design.top or function.dataflow or function.name in self._processes
+        return not is_block and [result.shape for result in function.results] == [()]
+
+    def is_written(self, function: Function, param: Buffer) -> bool:
+        return param in function.results or param in self.effects.of_function(function.name)[1]
+
+    def takes_stack(self, buffer: Buffer) -> bool:
+        """Reserves room for a local array on the simulation's stack, if there is some."""
+        size = buffer.size * -(-buffer.dtype.bits // 8)
+        if isinstance(buffer, Stream) or not buffer.shape:
+            return True
+        if size > _STACK_BYTES // 16 or self._stack_bytes + size > _STACK_BYTES:
+            return False
+        self._stack_bytes += size
+        return True

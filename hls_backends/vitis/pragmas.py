@@ -1,0 +1,65 @@
+"""Directives, in the spellings that both Vivado HLS and Vitis HLS take wherever there is one."""
+
+from __future__ import annotations
+
+from allo_like.ir.linear import linear
+from allo_like.ir.stmt import For
+from allo_like.ir.symbols import UNBOUNDED, Buffer, Lifetime, Partition
+
+
+def pragma(*words: str) -> str:
+    return " ".join(["#pragma HLS", *filter(None, words)])
+
+
+def of_loop(loop: For, may_break: bool) -> list[str]:
+    found = []
+    if request := loop.pipeline:
+        found.append(
+            pragma("pipeline", f"II={request.ii}", "rewind" * request.rewind)
+            if request.ii
+            else pragma("pipeline off")
+        )
+    # Iterations that are processes of their own are copies of the body.
+    if loop.unroll != 1 or loop.spatial:
+        found.append(pragma("unroll", f"factor={loop.unroll}" * (loop.unroll > 1)))
+    trips = linear(loop.stop) - linear(loop.start)
+    if loop.start.lo != loop.start.hi or loop.stop.lo != loop.stop.hi or may_break:
+        least, most = (min(max(count, 0), UNBOUNDED) for count in (0 if may_break else trips.lo, trips.hi))
+        found.append(pragma("loop_tripcount", f"min={least}", f"max={most}"))
+    return found
+
+
+def of_storage(buffer: Buffer, name: str, *, is_port: bool, vivado: bool) -> list[str]:
+    """`is_port` marks a parameter of the top function. Vivado HLS has no `bind_storage`."""
+    variable = f"variable={name}"
+    complete = [b for b in buffer.banking if b.kind is Partition.Complete]
+    if len(complete) == len(buffer.shape) > 1:
+        return [pragma("array_partition", variable, "complete dim=0")]
+    found = [
+        pragma(
+            "array_partition",
+            variable,
+            b.kind.name.lower(),
+            f"factor={b.banks}" * (b not in complete),
+            f"dim={b.dim + 1}",
+        )
+        for b in buffer.banking
+    ]
+    memory = buffer.memory
+    if memory is None or len(complete) == len(buffer.shape):
+        return found
+    kind = memory.storage_type or ("ROM_2P" if buffer.lifetime is Lifetime.CONSTANT else "RAM_2P")
+    latency = f"latency={memory.latency}" * (memory.latency is not None)
+    if vivado:
+        core = kind.replace("NP", "nP") + f"_{memory.resource}" * (memory.resource != "AUTO")
+        return [*found, pragma("resource", variable, f"core={core}", latency)]
+    if is_port:
+        # The memory behind a port lies outside the design, so only its protocol can be chosen.
+        return [
+            *found,
+            pragma("interface ap_memory", f"port={name}", f"storage_type={kind.lower()}", latency),
+        ]
+    return [
+        *found,
+        pragma("bind_storage", variable, f"type={kind.lower()}", f"impl={memory.resource.lower()}", latency),
+    ]

@@ -1,0 +1,142 @@
+"""The C++ files of a program."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import PurePath
+
+from allo_like.errors import Span
+from allo_like.ir.scalars import AlloType, Float
+from allo_like.ir.symbols import Buffer, Symbol
+from hls_backends.rendering import comment, render
+from hls_backends.vitis.code import ctype_of
+from hls_backends.vitis.expressions import symbol_type
+from hls_backends.vitis.functions import dimensions
+from hls_backends.vitis.layout import POINTER_DEPTH, is_pointer, lengths
+from hls_backends.vitis.names import Scope, reserved_everywhere
+from hls_backends.vitis.program import Program
+
+#: In the order in which they are included.
+VENDOR_HEADERS = ("ap_int.h", "ap_fixed.h", "hls_stream.h")
+_HEADERS = ("algorithm", "cmath", "cstdint", "cstdlib", "type_traits", *VENDOR_HEADERS)
+#: What a section of the support header needs in its turn.
+_REQUIRES = {
+    "ap_fixed.h": ["ap_int.h"],
+    "check": ["fault"],
+    "in_bounds": ["fault"],
+    "nonzero": ["fault"],
+    "from_bits": ["bits"],
+    "narrow_floats": ["bits"],
+    "round_to_odd": ["bits", "cmath"],
+    "to_double": ["cmath"],
+    "to_int": ["type_traits"],
+    "to_uint": ["type_traits"],
+    "to_wide": ["bits"],
+    "float_floor_div": ["cmath"],
+    "float_floor_mod": ["cmath"],
+}
+#: The length that a test bench gives an array whose length is chosen at run time.
+_TEST_LENGTH = 16
+
+
+@dataclass(frozen=True)
+class Argument:
+    """One entry of the top function's signature, as a test bench holds it."""
+
+    name: str
+    ctype: str
+    dtype: AlloType
+    #: The elements to test with, and those to allocate.
+    count: int
+    room: int
+    dynamic: bool
+    written: bool
+
+    @property
+    def fraction(self) -> int:
+        return self.dtype.fracs if isinstance(self.dtype, Float) else 0
+
+
+@dataclass(frozen=True)
+class TopCall:
+    arguments: list[Argument]
+    passed: list[str]
+
+
+def top_call(program: Program) -> TopCall:
+    top, scope = program.layout.design.top, Scope(reserved_everywhere())
+    arguments, passed = [], []
+    for param in top.signature:
+        name = scope.declare(param, param.name)
+        if isinstance(param, Symbol):
+            arguments.append(Argument(name, symbol_type(param).text, param.dtype, 1, 1, False, False))
+            passed.append(f"{name}.scalar()")
+            continue
+        ctype, written = ctype_of(param.dtype).text, program.layout.is_written(top, param)
+        count = min(param.size, _TEST_LENGTH * _row(param)) if param.dynamic else param.size
+        room = POINTER_DEPTH if is_pointer(param) else param.size
+        arguments.append(Argument(name, ctype, param.dtype, count, room, bool(param.dynamic), written))
+        passed.append(
+            f"{name}.rows<{ctype}{dimensions(param.shape[1:])}>()" if param.shape else f"{name}.scalar()"
+        )
+    passed += [f"{scope[array]}.count() / {_row(array)}" for array in lengths(top).values()]
+    return TopCall(arguments, passed)
+
+
+def _row(array: Buffer) -> int:
+    return array.size // array.shape[0]
+
+
+def _position(span: Span) -> str:
+    """With no folder, so that a project is the same wherever it was written."""
+    return comment(f"{PurePath(span.file).name}:{span.line}")
+
+
+class Sources:
+    """`others` share the kernel's headers, which must then serve them too."""
+
+    def __init__(self, program: Program, others: Iterable[Program] = ()) -> None:
+        self.program = program
+        units = [program.unit, *(other.unit for other in others)]
+        needs = {"cstdint"}.union(*(unit.needs for unit in units))
+        needs.update(*(_REQUIRES.get(need, ()) for need in list(needs)))
+        self.headers = [header for header in _HEADERS if header in needs]
+        self.vendor_headers = [header for header in VENDOR_HEADERS if header in needs]
+        self.widest = max(unit.widest for unit in units)
+        self.helpers = needs.difference(_HEADERS)
+
+    def render(self, template: str, **values: object) -> str:
+        return render(
+            f"vitis/{template}.j2",
+            **{
+                "program": self.program,
+                "headers": self.headers,
+                "helpers": self.helpers,
+                "widest": self.widest,
+                "streams": "hls_stream.h" in self.headers,
+                "linkage": 'extern "C" ' * (self.program.layout.settings.target == "vitis_hls"),
+                **values,
+            },
+        )
+
+    def _kernel(self, preamble: str) -> str:
+        sites = [
+            f"{_position(site.span)}: {comment(site.span.text[site.span.start : site.span.end])}"
+            for site in self.program.unit.sites
+        ]
+        origin = _position(self.program.layout.design.top.span)
+        return self.render("kernel.cpp", preamble=preamble, sites=sites, origin=origin)
+
+    def single_file(self) -> str:
+        """The kernel with all that it needs."""
+        parts = [self.render("includes"), *([self.render("helpers")] if self.helpers else [])]
+        return self._kernel("\n".join(parts).rstrip())
+
+    def files(self) -> dict[str, str]:
+        """The kernel, and the headers that it and its callers include."""
+        headers = ["kernel.h", "allo_bench.h", *["allo_support.h"] * bool(self.helpers)]
+        return {
+            "kernel.cpp": self._kernel('#include "kernel.h"'),
+            **{name: self.render(name) for name in headers},
+        }

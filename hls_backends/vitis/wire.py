@@ -1,0 +1,29 @@
+"""Lists of byte strings in a pipe or a file, as `allo_bench.h` reads and writes them."""
+
+from collections.abc import Sequence
+from typing import IO
+
+import numpy as np
+
+
+def encoded(values: Sequence[np.ndarray]) -> bytes:
+    parts = [part for value in values for part in (value.nbytes.to_bytes(8, "little"), value.tobytes())]
+    return b"".join([len(values).to_bytes(8, "little"), *parts])
+
+
+def read(stream: IO[bytes]) -> list[bytes]:
+    """Raises `EOFError` if the stream ends first."""
+
+    def take(size: int) -> bytes:
+        data = stream.read(size)
+        if len(data) < size:
+            raise EOFError
+        return data
+
+    return [take(int.from_bytes(take(8), "little")) for _ in range(int.from_bytes(take(8), "little"))]
+
+
+def copy_back(values: Sequence[np.ndarray], results: Sequence[bytes], written: Sequence[bool]) -> None:
+    for value, data, changed in zip(values, results, written, strict=True):
+        if changed:
+            value[...] = np.frombuffer(data, value.dtype).reshape(value.shape)
