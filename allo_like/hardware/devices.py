@@ -55,21 +55,22 @@ class Device:
     fabric: Fabric
 
 
+#: Speed grade 8, as `benchmarks/fit_delays.py` fits it to nextpnr.
 ECP5 = Fabric(
     name="ecp5",
-    register=1.5,
-    add=Delay(1.5, 0.03),
-    compare=Delay(1.7, 0.03),
-    equal=Delay(1.0, 0.04),
-    logic=Delay(0.7),
-    mux=Delay(0.9, 0.01),
-    shift_level=Delay(0.7, 0.005),
-    multiply=Delay(5.5),
     dsp=(18, 18),
-    ram_setup=1.5,
-    ram_answer=5.5,
-    fifo_answer=1.8,
-    fifo_setup=1.0,
+    register=1.47,
+    add=Delay(1.39, 0.031),
+    compare=Delay(1.72, 0.037),
+    equal=Delay(1.74, 0.042),
+    logic=Delay(0.53, 0.001),
+    mux=Delay(0.59, 0.011),
+    shift_level=Delay(0.70, 0.004),
+    multiply=Delay(5.76),
+    ram_setup=1.45,
+    ram_answer=5.05,
+    fifo_answer=1.29,
+    fifo_setup=1.17,
 )
 
 #: No open tool times AMD's families, so these two tables are estimates.
