@@ -1,1 +1,39 @@
 """An accelerator design language in Python."""
+
+from allo_like import backend, dsl, frontend, ir, library, template
+from allo_like.customize import Partition, Schedule, customize, kernel
+from allo_like.dsl import *  # noqa: F403
+from allo_like.errors import (
+    AlloError,
+    ConfigError,
+    DeadlockError,
+    KernelError,
+    ScheduleError,
+    SimulationError,
+    ToolError,
+)
+from allo_like.memory import Memory
+from allo_like.template import *  # noqa: F403
+
+__all__ = [
+    "AlloError",
+    "ConfigError",
+    "DeadlockError",
+    "KernelError",
+    "Memory",
+    "Partition",
+    "Schedule",
+    "ScheduleError",
+    "SimulationError",
+    "ToolError",
+    "backend",
+    "customize",
+    "dsl",
+    "frontend",
+    "ir",
+    "kernel",
+    "library",
+    "template",
+]
+__all__ += dsl.__all__
+__all__ += template.__all__

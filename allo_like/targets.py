@@ -26,6 +26,8 @@ class BuildOptions:
     project: Path | None = None
     configs: Mapping[str, Any] = field(default_factory=dict)
     wrap_io: bool = True
+    #: The kernel before any primitive, for test benches to compare with.
+    original: Design | None = None
 
 
 @cache

@@ -99,6 +99,8 @@ class Manifest:
     processes: tuple[Process, ...] = ()
     #: The design is deadlocked once no process has moved for this many cycles.
     patience: int = 16
+    #: Whether anything is kept from call to call.
+    stateful: bool = False
     format_version: int = 1
 
 

@@ -78,6 +78,19 @@ class Interpreter:
         """`args` has a raw value or an `Array` for each entry of the top function's signature."""
         self._function(self._design.top)(args)
 
+    def evaluator(
+        self, exprs: Sequence[Expr], symbols: Sequence[Parameter]
+    ) -> Callable[[Sequence[int]], tuple[int, ...]]:
+        """The raw values of expressions that load nothing, as a function of their symbols."""
+        cells, values = [self._cells[symbol] for symbol in symbols], [self._expr(expr) for expr in exprs]
+
+        def evaluate(point: Sequence[int]) -> tuple[int, ...]:
+            for cell, coordinate in zip(cells, point, strict=True):
+                cell.value = coordinate
+            return tuple(value() for value in values)
+
+        return evaluate
+
     def _function(self, function: Function) -> Callable[[Sequence[int | Array]], None]:
         if function in self._functions:
             return self._functions[function]
@@ -228,7 +241,11 @@ class Interpreter:
         return position
 
     def _view(self, view: View, span: Span) -> Callable[[], Array]:
-        cell, position, kept = self._cells[view.buffer], self._position(view.buffer, view.index, span), view.kept
+        cell, position, kept = (
+            self._cells[view.buffer],
+            self._position(view.buffer, view.index, span),
+            view.kept,
+        )
 
         def part() -> Array:
             whole: Array = cell.value
@@ -301,7 +318,9 @@ class Interpreter:
                 raise events.out_of_bounds(node.span, *operands) from None
             # Back ends take their widths from these bounds, so every run here also tests them.
             if not lo <= raw <= hi:
-                raise InternalError(f"{node.op.value} gave {raw}, outside [{lo}, {hi}]\n{node.span.excerpt()}")
+                raise InternalError(
+                    f"{node.op.value} gave {raw}, outside [{lo}, {hi}]\n{node.span.excerpt()}"
+                )
             return raw
 
         return evaluate

@@ -173,7 +173,10 @@ class _Printer:
             level = _AND if parts[0] == "and" else _OR
             return f"{self.expr(parts[1], level)} {parts[0]} {self.expr(parts[2], level)}", level
         if op is Op.SELECT:
-            return f"{self.expr(args[1], _OR)} if {self.expr(args[0], _OR)} else {self.expr(args[2])}", _TERNARY
+            return (
+                f"{self.expr(args[1], _OR)} if {self.expr(args[0], _OR)} else {self.expr(args[2])}",
+                _TERNARY,
+            )
         if op is Op.NOT:
             return f"not {self.expr(args[0], _NOT)}", _NOT
         if op is Op.NEG:

@@ -114,6 +114,8 @@ class For(Stmt):
     unroll: int = 1
     #: Each iteration is a process of its own.
     spatial: bool = False
+    #: The function that the loop was inlined from, under whose name a schedule still finds it.
+    origin: str = ""
 
 
 @dataclass(frozen=True, eq=False, slots=True)

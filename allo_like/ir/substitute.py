@@ -61,7 +61,7 @@ class Substitution:
                 new = cast(self.values[expr.symbol], expr.dtype)
             elif isinstance(expr, Load):
                 index = tuple(done[id(e)] for e in expr.index)
-                new = Load(*self._element(expr.buffer, index), span=expr.span)
+                new = Load(*self._element(expr.buffer, expr.index, index), span=expr.span)
             else:
                 new = with_operands(expr, [done[id(e)] for e in expr.operands])
             done[id(expr)] = new
@@ -70,15 +70,23 @@ class Substitution:
     def block(self, block: Block) -> Block:
         return tuple(new for stmt in block for new in self._statement(stmt))
 
-    def _element(self, buffer: Buffer, index: tuple[Expr, ...]) -> tuple[Buffer, tuple[Expr, ...]]:
-        if view := self.views.get(buffer):
-            buffer, index = view.buffer, view.element(index)
-        return buffer, tuple(map(tidy, index))
+    def redirect(self, old: View, index: tuple[Expr | None, ...]) -> View:
+        """What a use of a buffer becomes, given the copies of its subscripts."""
+        outer = self.views.get(old.buffer, View.of(old.buffer))
+        if isinstance(outer, View):
+            return outer.narrowed(index)
+        assert None not in index, "inline the calls that take a remapped buffer first"
+        return View(outer.buffer, outer.element(tuple(e for e in index if e)))
 
-    def _view(self, view: View) -> View:
-        outer = self.views.get(view.buffer, View.of(view.buffer))
-        assert isinstance(outer, View), "inline the calls that take a remapped buffer first"
-        return outer.narrowed(tuple(None if e is None else tidy(e) for e in view.index))
+    def _view(self, old: View, index: tuple[Expr | None, ...]) -> View:
+        new = self.redirect(old, index)
+        return View(new.buffer, tuple(e and tidy(e) for e in new.index))
+
+    def _element(
+        self, buffer: Buffer, old: tuple[Expr, ...], new: tuple[Expr, ...]
+    ) -> tuple[Buffer, tuple[Expr, ...]]:
+        view = self._view(View(buffer, old), new)
+        return view.buffer, view.element(())
 
     def _statement(self, old: Stmt) -> Block:
         if isinstance(old, Fill) and isinstance(self.views.get(old.target.buffer), Mapped):
@@ -91,13 +99,23 @@ class Substitution:
                     self.views[stmt.buffer] = View.of(buffer)
                 return (Declare(buffer, span=stmt.span),)
             case Store():
-                return (Store(*self._element(stmt.buffer, stmt.index), stmt.value, span=stmt.span),)
+                assert isinstance(old, Store)
+                return (
+                    Store(*self._element(stmt.buffer, old.index, stmt.index), stmt.value, span=stmt.span),
+                )
             case Put() | Get():
-                return self._stream_access(stmt)
+                assert isinstance(old, Put | Get)
+                return self._stream_access(stmt, old.index)
             case Fill():
-                return (replace(stmt, target=self._view(stmt.target)),)
+                assert isinstance(old, Fill)
+                return (replace(stmt, target=self._view(old.target, stmt.target.index)),)
             case Call():
-                args = tuple(self._view(arg) if isinstance(arg, View) else arg for arg in stmt.args)
+                assert isinstance(old, Call)
+                pairs = zip(old.args, stmt.args, strict=True)
+                args = tuple(
+                    self._view(a, b.index) if isinstance(a, View) and isinstance(b, View) else b
+                    for a, b in pairs
+                )
                 return (replace(stmt, args=args),)
             case For():
                 start, stop = tidy(stmt.start), tidy(stmt.stop)
@@ -110,12 +128,12 @@ class Substitution:
                 return guarded(stmt.condition, then, stmt.span, otherwise)
         return (with_blocks(stmt, self.block),)
 
-    def _stream_access(self, stmt: Put | Get) -> Block:
-        stream, index = self._element(stmt.stream, stmt.index)
+    def _stream_access(self, stmt: Put | Get, old_index: tuple[Expr, ...]) -> Block:
+        stream, index = self._element(stmt.stream, old_index, stmt.index)
         assert isinstance(stream, Stream)
         if isinstance(stmt, Put):
             return (replace(stmt, stream=stream, index=index),)
-        target, element = self._element(stmt.target, ())
+        target, element = self._element(stmt.target, (), ())
         if not element:
             return (replace(stmt, stream=stream, index=index, target=target),)
         item = replace(stmt.target)
@@ -178,7 +196,11 @@ def inlined(call: Call, callee: Function) -> Block:
             args.append(View(arg.buffer, index))
         else:
             args.append(captured(param.name, arg, setup, call))
-    return (*setup, *binding(callee, tuple(args)).block(callee.body))
+
+    def marked(stmt: Stmt) -> Stmt:
+        return replace(stmt, origin=stmt.origin or callee.name) if isinstance(stmt, For) else stmt
+
+    return (*setup, *transform(binding(callee, tuple(args)).block(callee.body), marked))
 
 
 def inline_calls(design: Design, block: Block, wanted: Callable[[Call], bool] = lambda _: True) -> Block:
@@ -198,18 +220,21 @@ def with_buffers(function: Function, new: Mapping[Buffer, Buffer]) -> Function:
     def parameter(old: Parameter) -> Parameter:
         return new.get(old, old) if isinstance(old, Buffer) else old
 
+    return replace(
+        function,
+        params=tuple(map(parameter, function.params)),
+        results=tuple(new.get(result, result) for result in function.results),
+        body=exchanged(function.body, new),
+    )
+
+
+def exchanged(block: Block, new: Mapping[Buffer, Buffer]) -> Block:
     def redeclare(stmt: Stmt) -> Stmt:
         if isinstance(stmt, Declare) and stmt.buffer in new:
             return replace(stmt, buffer=new[stmt.buffer])
         return stmt
 
-    views = {old: View.of(buffer) for old, buffer in new.items()}
-    return replace(
-        function,
-        params=tuple(map(parameter, function.params)),
-        results=tuple(new.get(result, result) for result in function.results),
-        body=redirected(transform(function.body, redeclare), views),
-    )
+    return redirected(transform(block, redeclare), {old: View.of(buffer) for old, buffer in new.items()})
 
 
 def redirected(block: Block, views: Mapping[Buffer, View | Mapped]) -> Block:

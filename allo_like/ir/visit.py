@@ -1,6 +1,6 @@
 """Walking and rebuilding the IR."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 
 from allo_like.ir.build import bare, guarded, with_operands
@@ -171,6 +171,11 @@ def with_expressions(stmt: Stmt, change: Callable[[Expr], Expr]) -> Stmt:
         case Print():
             return replace(stmt, parts=tuple(change(p) if isinstance(p, Expr) else p for p in stmt.parts))
     return stmt
+
+
+def with_replacements(stmt: Stmt, replacements: Mapping[Expr, Expr]) -> Stmt:
+    """The statement with each key in its own expressions replaced by its value, of the same type."""
+    return with_expressions(stmt, lambda root: transform_expr(root, lambda e: replacements.get(e, e)))
 
 
 def with_blocks(stmt: Stmt, change: Callable[[Block], Block]) -> Stmt:

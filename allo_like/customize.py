@@ -1,0 +1,58 @@
+"""From a kernel to its schedule."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from allo_like.analysis.bounds import check_bounds
+from allo_like.frontend import elaborate
+from allo_like.ir.symbols import Partition
+from allo_like.ir.verify import verify
+from allo_like.schedule.schedule import Schedule
+
+__all__ = ["Partition", "Schedule", "customize", "kernel"]
+
+
+def customize(
+    fn: Callable[..., Any] | str,
+    verbose: bool = False,
+    enable_tensor: bool = False,
+    lower_linalg: bool = False,
+    global_vars: Mapping[str, Any] | None = None,
+    instantiate: Sequence[Any] | None = None,
+    context: object = None,
+    typing_rule_set: str = "default",
+    unroll: bool = True,
+) -> Schedule:
+    """Compiles a function, or its source text. `verbose` prints the result.
+
+    `enable_tensor`, `lower_linalg`, `context`, `typing_rule_set` and `unroll` choose among Allo's internal
+    forms. There is one form here, so they change nothing.
+    """
+    design = verify(elaborate(fn, instantiate=instantiate, global_vars=global_vars), after="the front end")
+    check_bounds(design)
+    schedule = Schedule(design, instantiate or ())
+    if verbose:
+        print(schedule)
+    return schedule
+
+
+class Kernel:
+    """A function that runs compiled for the CPU. It compiles on the first call."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        functools.update_wrapper(self, function)
+        self._function = function
+
+    @functools.cached_property
+    def _compiled(self) -> Callable[..., Any]:
+        return customize(self._function).build()
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self._compiled(*args, **kwargs)
+
+
+def kernel(function: Callable[..., Any]) -> Kernel:
+    return Kernel(function)

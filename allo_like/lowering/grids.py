@@ -1,0 +1,212 @@
+"""Turns one stage of a process network into functions and calls.
+
+A grid of PEs stays one body: instances are grouped by what their ids decide, each group becomes one
+function, and an instance is a call that picks its own FIFOs and banks with constant subscripts.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from allo_like.analysis.accesses import OUTPUT, Collector
+from allo_like.analysis.effects import is_total
+from allo_like.errors import Span
+from allo_like.ir.build import as_expr
+from allo_like.ir.expr import Const, Expr, Var
+from allo_like.ir.interpreter import Interpreter
+from allo_like.ir.linear import differ
+from allo_like.ir.scalars import BOOL
+from allo_like.ir.stmt import Block, Declare, Design, For, Function, View
+from allo_like.ir.substitute import Substitution
+from allo_like.ir.symbols import Banking, Buffer, Lifetime, Parameter, Partition, Stream, Symbol
+from allo_like.ir.visit import (
+    all_expressions,
+    buffers_in,
+    declared_in,
+    loaded_by,
+    loops_in,
+    symbols_in,
+    transform_exprs,
+)
+from allo_like.lowering.layouts import bank_ranges
+
+Point = tuple[int, ...]
+Pattern = tuple[Expr | None, ...]
+
+
+@dataclass(frozen=True)
+class Process:
+    """A function, and its arguments at each point of the grid that runs it."""
+
+    function: Function
+    instances: dict[Point, tuple[Expr | View, ...]]
+
+
+def grid_of(stage: Block) -> tuple[list[For], Block]:
+    """The spatial loops that the stage starts with, and their body."""
+    grid: list[For] = []
+    while len(stage) == 1 and isinstance(stage[0], For) and stage[0].spatial:
+        grid.append(stage[0])
+        stage = stage[0].body
+    return grid, stage
+
+
+def _is_decided(expr: Expr, ids: Sequence[Symbol]) -> bool:
+    return set(symbols_in(expr)) <= set(ids) and not loaded_by(expr) and is_total(expr)
+
+
+def wanted_banking(design: Design, loop: For) -> Iterator[tuple[Buffer, Banking]]:
+    """Splits each dimension that PEs pick by their ids alone, so that they do not compete for ports."""
+    grid, body = grid_of((loop,))
+    ids, own = [x.var for x in grid], declared_in(body)
+    subscripts: dict[tuple[Buffer, int], list[Expr | None]] = defaultdict(list)
+    for access in Collector(design, body, through_calls=False).accesses:
+        for dim, subscript in enumerate(access.index):
+            subscripts[access.buffer, dim].append(subscript)
+    for (buffer, dim), seen in subscripts.items():
+        free = not (isinstance(buffer, Stream) or buffer in own or buffer.banking_of(dim) or buffer.dynamic)
+        decided = [e for e in seen if e and _is_decided(e, ids)]
+        if (
+            free
+            and len(decided) == len(seen)
+            and symbols_in(*decided)
+            and buffer.lifetime is not Lifetime.CONSTANT
+        ):
+            yield buffer, Banking(dim, Partition.Complete, buffer.shape[dim])
+
+
+def processes(
+    design: Design, grid: Sequence[For], body: Block, span: Span, leading_views: bool
+) -> list[Process]:
+    """With `leading_views`, an argument fixes only leading dimensions. The functions have no name yet."""
+    ids = [loop.var for loop in grid]
+    decisions = list(
+        dict.fromkeys(
+            e for e in all_expressions(body) if e.dtype == BOOL and e.operands and _is_decided(e, ids)
+        )
+    )
+    outcome = Interpreter(design).evaluator(decisions, ids)
+    groups: dict[Point, list[Point]] = defaultdict(list)
+    for point in itertools.product(*(range(loop.start.lo, loop.stop.lo) for loop in grid)):
+        groups[outcome(point)].append(point)
+    found = []
+    for outcomes, points in groups.items():
+        known: dict[Expr, Expr] = {e: Const(raw, BOOL) for e, raw in zip(decisions, outcomes, strict=True)}
+        special = _decided(body, known)
+        if any(not isinstance(stmt, Declare) for stmt in special):
+            found.append(_Outline(design, special, ids, points, leading_views).process(span))
+    return found
+
+
+def _decided(body: Block, known: dict[Expr, Expr]) -> Block:
+    return transform_exprs(body, lambda expr: known.get(expr, expr)) if known else body
+
+
+class _Outline(Substitution):
+    """Copies a body into a function of its own, with a parameter for each slice that it uses."""
+
+    def __init__(
+        self, design: Design, body: Block, ids: Sequence[Symbol], points: list[Point], leading_views: bool
+    ) -> None:
+        super().__init__()
+        self.design, self.body, self.ids, self.points = design, body, ids, points
+        self.leading_views = leading_views
+        self.ports: dict[Buffer, dict[Pattern, Buffer]] = {}
+        #: The dimensions of each buffer that a parameter may fix.
+        self.fixable: dict[Buffer, list[bool]] = {}
+
+    def pattern(self, buffer: Buffer, index: Pattern) -> Pattern:
+        fixed = [
+            bool(can and e and _is_decided(e, self.ids))
+            for can, e in zip(self.fixable[buffer], index, strict=True)
+        ]
+        if self.leading_views:
+            fixed = list(itertools.accumulate(fixed, lambda a, b: a and b))
+        return tuple(e if keep else None for e, keep in zip(index, fixed, strict=True))
+
+    def evaluated(self, view: View) -> list[Point]:
+        evaluate = Interpreter(self.design).evaluator([e for e in view.index if e], self.ids)
+        return [evaluate(point) for point in self.points]
+
+    def choose_ports(self, buffer: Buffer, indices: list[Pattern]) -> list[Pattern]:
+        rank = range(len(buffer.shape))
+        self.fixable[buffer] = [len(bank_ranges(buffer, d)[0]) == 1 and not buffer.dynamic for d in rank]
+        patterns = list(dict.fromkeys(self.pattern(buffer, index) for index in indices))
+        if not all(differ(a, b) for a, b in itertools.combinations(patterns, 2)):
+            self.fixable[buffer] = [
+                len({pattern[d] for pattern in patterns}) == 1 and patterns[0][d] is not None for d in rank
+            ]
+            patterns = [self.pattern(buffer, indices[0])]
+        for pattern in patterns:
+            extents = [n for n, e in zip(buffer.shape, pattern, strict=True) if e]
+            for at in self.evaluated(View(buffer, pattern)):
+                if not all(0 <= subscript < n for subscript, n in zip(at, extents, strict=True)):
+                    self.fixable[buffer] = [False for _ in rank]
+                    return [View.of(buffer).index]
+        return patterns
+
+    def process(self, span: Span) -> Process:
+        own = declared_in(self.body)
+        outer = [buffer for buffer in buffers_in(self.body) if buffer not in own]
+        roms = [buffer for buffer in outer if buffer.lifetime is Lifetime.CONSTANT]
+        indices: dict[Buffer, list[Pattern]] = defaultdict(list)
+        for access in Collector(self.design, self.body, through_calls=False).accesses:
+            if access.buffer is not OUTPUT:
+                indices[access.buffer].append(access.index)
+        for buffer in (buffer for buffer in outer if buffer not in roms):
+            self.ports[buffer] = {
+                p: self.parameter(View(buffer, p)) for p in self.choose_ports(buffer, indices[buffer])
+            }
+        bound = {loop.var for loop in loops_in(self.body)} | self.values.keys()
+        free = dict.fromkeys(e.symbol for e in all_expressions(self.body) if isinstance(e, Var))
+        scalars = {symbol: replace(symbol) for symbol in free if symbol not in bound}
+        self.values.update({old: Var(new, span=new.span) for old, new in scalars.items()})
+        body = (*(Declare(rom, span=rom.span) for rom in roms), *self.block(self.body))
+        used = {e.symbol for e in all_expressions(body) if isinstance(e, Var)}
+        params: list[Parameter] = []
+        columns: list[Sequence[Expr | View]] = []
+        for buffer, ports in self.ports.items():
+            for pattern, port in ports.items():
+                params.append(port)
+                columns.append(
+                    [_view_at(buffer, pattern, at) for at in self.evaluated(View(buffer, pattern))]
+                )
+        for old, new in scalars.items():
+            if new in used:
+                params.append(new)
+                ids = [
+                    Const(point[self.ids.index(old)], old.dtype) for point in self.points if old in self.ids
+                ]
+                columns.append(ids or [Var(old, span=span)] * len(self.points))
+        instances = {point: tuple(column[n] for column in columns) for n, point in enumerate(self.points)}
+        return Process(Function("", tuple(params), (), body, span), instances)
+
+    def parameter(self, view: View) -> Buffer:
+        buffer = view.buffer
+        sizes = {dim: replace(size) for dim, size in buffer.dynamic}
+        self.values.update({size: Var(sizes[dim]) for dim, size in buffer.dynamic})
+        return replace(
+            buffer,
+            shape=view.shape,
+            lifetime=Lifetime.LOCAL,
+            data=(),
+            dynamic=tuple(sizes.items()),
+            banking=tuple(
+                replace(b, dim=view.kept.index(b.dim)) for b in buffer.banking if b.dim in view.kept
+            ),
+        )
+
+    def redirect(self, old: View, index: Pattern) -> View:
+        if old.buffer not in self.ports:
+            return super().redirect(old, index)
+        pattern = self.pattern(old.buffer, old.index)
+        rest = tuple(e for e, fixed in zip(index, pattern, strict=True) if fixed is None)
+        return View(self.ports[old.buffer][pattern], rest)
+
+
+def _view_at(buffer: Buffer, pattern: Pattern, at: Point) -> View:
+    subscripts = iter(at)
+    return View(buffer, tuple(None if e is None else as_expr(next(subscripts)) for e in pattern))

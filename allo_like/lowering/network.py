@@ -1,0 +1,220 @@
+"""Finds the process networks of a design, and gives each the canonical form of a dataflow region.
+
+Afterwards a function with `dataflow=True` holds only declarations and one call for each process.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from allo_like.analysis.accesses import Access
+from allo_like.ir.expr import Const, Var
+from allo_like.ir.names import unused_name
+from allo_like.ir.stmt import Block, Call, Declare, Design, For, Function, If, Stmt, View, While
+from allo_like.ir.substitute import exchanged
+from allo_like.ir.symbols import Buffer, Lifetime, Stream
+from allo_like.ir.visit import buffers_in, declared_in, loops_in, pruned, reachable, with_blocks
+from allo_like.lowering.grids import grid_of, processes, wanted_banking
+from allo_like.lowering.layouts import with_banking
+
+
+def outline_processes(design: Design, leading_views: bool = True) -> Design:
+    """Without `leading_views`, a process may take any slice of an array, as hardware can and C++ cannot."""
+    grids = [loop for f in design.functions.values() for loop in loops_in(f.body) if loop.spatial]
+    design, _ = with_banking(design, [request for loop in grids for request in wanted_banking(design, loop)])
+    outliner = _Outliner(design, leading_views)
+    for function in reachable(design):
+        outliner.add(function)
+    return pruned(outliner.design)
+
+
+def _uses(stmt: Stmt) -> list[Buffer]:
+    return [] if isinstance(stmt, Declare) else buffers_in([stmt])
+
+
+def _regions(block: Block) -> list[range]:
+    """The runs of statements that FIFOs of this block join, and the grids."""
+    streams = [stmt.buffer for stmt in block if isinstance(stmt, Declare) and isinstance(stmt.buffer, Stream)]
+    uses = [_uses(stmt) for stmt in block] if streams else []
+    spans = [(n, n) for n, stmt in enumerate(block) if isinstance(stmt, For) and stmt.spatial]
+    for stream in streams:
+        if users := [n for n, used in enumerate(uses) if stream in used]:
+            spans.append((users[0], users[-1]))
+    regions: list[range] = []
+    for first, last in sorted(spans):
+        if regions and first < regions[-1].stop:
+            first, last = regions[-1].start, max(last, regions.pop().stop - 1)
+        regions.append(range(first, last + 1))
+    return regions
+
+
+def _stages(block: Block) -> list[Block]:
+    """Each loop, branch and call is a stage, and so is each run of other statements."""
+    stages: list[Block] = []
+    plain = False
+    for stmt in (stmt for stmt in block if not isinstance(stmt, Declare)):
+        joins, plain = plain, not isinstance(stmt, For | While | If | Call)
+        stages.append((*stages.pop(), stmt) if joins and plain else (stmt,))
+    return stages
+
+
+def _stage_name(stage: Block) -> str:
+    first = stage[0]
+    if isinstance(first, Call):
+        return first.callee
+    return (first.label or first.origin or first.var.name) if isinstance(first, For) else "stage"
+
+
+class _Outliner:
+    def __init__(self, design: Design, leading_views: bool) -> None:
+        self.design, self.leading_views = design, leading_views
+
+    def add(self, function: Function) -> None:
+        work = [n for n, stmt in enumerate(function.body) if not isinstance(stmt, Declare)]
+        whole = any(work[0] in region and work[-1] in region for region in _regions(function.body))
+        self.design = self.design.with_functions(function)
+        if function.dataflow or whole:
+            function = replace(function, body=self.network(function), dataflow=True)
+        else:
+            function = replace(function, body=self.block(function.body, function))
+        self.design = self.design.with_functions(function)
+
+    def named(self, function: Function, name: str) -> str:
+        function = replace(function, name=unused_name(name, self.design.functions))
+        self.add(function)
+        return function.name
+
+    def block(self, block: Block, owner: Function) -> Block:
+        regions = _regions(block)
+        if not regions:
+            return tuple(with_blocks(stmt, lambda inner: self.block(inner, owner)) for stmt in block)
+        region = regions[0]
+        before, inside, after = block[: region.start], block[region.start : region.stop], block[region.stop :]
+        elsewhere = {buffer for stmt in (*before, *after) for buffer in _uses(stmt)}
+        declarations = [stmt for stmt in (*before, *inside) if isinstance(stmt, Declare)]
+        moved = [stmt for stmt in declarations if stmt.buffer not in elsewhere]
+        body = (*moved, *(stmt for stmt in inside if not isinstance(stmt, Declare)))
+        span = inside[0].span
+        (process,) = processes(self.design, [], body, span, self.leading_views)
+        name = self.named(replace(process.function, dataflow=True), f"{owner.name}_dataflow")
+        kept = [
+            stmt
+            for stmt in (*before, *inside)
+            if stmt not in moved and (stmt in before or stmt in declarations)
+        ]
+        return self.block((*kept, Call(name, process.instances[()], span=span), *after), owner)
+
+    def network(self, function: Function) -> Block:
+        stages = _stages(function.body)
+        waits, chained = _ordering(self.design, stages)
+        declarations = [stmt for stmt in function.body if isinstance(stmt, Declare)]
+        uses = [buffers_in(stage) for stage in stages]
+        instances: list[tuple[str, ...]] = []
+        calls: list[Stmt] = []
+        taken: list[str] = []
+        for number, stage in enumerate(stages):
+            name = unused_name(_stage_name(stage), taken)
+            taken.append(name)
+            private = [
+                stmt
+                for stmt in declarations
+                if [n for n, used in enumerate(uses) if stmt.buffer in used] == [number]
+                and not grid_of(stage)[0]
+                if not isinstance(stmt.buffer, Stream)
+            ]
+            declarations = [stmt for stmt in declarations if stmt not in private]
+            after = tuple(instance for earlier in waits[number] for instance in instances[earlier])
+            made = self.calls((*private, *stage), name)
+            for position, call in enumerate(made):
+                previous = (made[position - 1].instance,) if position and number in chained else after
+                calls.append(replace(call, after=previous))
+            instances.append(tuple(call.instance for call in made))
+        used = {
+            arg.buffer
+            for call in calls
+            if isinstance(call, Call)
+            for arg in call.args
+            if isinstance(arg, View)
+        }
+        body = (*(stmt for stmt in declarations if stmt.buffer in used), *calls)
+        return _deepened(body, _starved(uses, waits, chained))
+
+    def calls(self, stage: Block, name: str) -> list[Call]:
+        last, span = stage[-1], stage[-1].span
+        if len(stage) == 1 and isinstance(last, Call) and _is_plain(last):
+            return [replace(last, instance=name)]
+        by_point = {}
+        for process in processes(self.design, *grid_of(stage), span, self.leading_views):
+            callee = self.named(process.function, name)
+            for point, args in process.instances.items():
+                by_point[point] = Call(
+                    callee, args, "_".join([name, *map(str, point)]).replace("-", "m"), span=span
+                )
+        return [by_point[point] for point in sorted(by_point)]
+
+
+def _is_plain(call: Call) -> bool:
+    def plain(arg: object) -> bool:
+        if isinstance(arg, View):
+            return arg == View.of(arg.buffer) and arg.buffer.lifetime is not Lifetime.CONSTANT
+        return isinstance(arg, Const | Var)
+
+    return all(map(plain, call.args))
+
+
+def _ordering(design: Design, stages: Sequence[Block]) -> tuple[list[list[int]], set[int]]:
+    """For each stage, the earlier ones that must finish first; and the grids whose PEs must take turns."""
+    from allo_like.analysis.dependences import carried, dependences
+    from allo_like.analysis.model import Model
+
+    model = Model(design, tuple(stmt for stage in stages for stmt in stage))
+    stage_of: dict[Stmt | None, int] = {stmt: number for number, stage in enumerate(stages) for stmt in stage}
+    waits: list[list[int]] = [[] for _ in stages]
+
+    def is_news(first: Access, second: Access) -> bool:
+        earlier, later = stage_of[first.site.stage], stage_of[second.site.stage]
+        return earlier < later and earlier not in waits[later] and not isinstance(first.buffer, Stream)
+
+    for dependence in dependences(model, model.earlier, is_news):
+        waits[stage_of[dependence.second.site.stage]].append(stage_of[dependence.first.site.stage])
+    chained = {
+        number
+        for number, stage in enumerate(stages)
+        for loop in grid_of(stage)[0]
+        if any(carried(model, loop, lambda first, _: not isinstance(first.buffer, Stream)))
+    }
+    return waits, chained
+
+
+def _starved(
+    uses: Sequence[Sequence[Buffer]], waits: Sequence[Sequence[int]], chained: set[int]
+) -> set[Buffer]:
+    """The FIFOs whose reader may not start until their writer has finished."""
+    links = [
+        (number, buffer) for number, used in enumerate(uses) for buffer in used if isinstance(buffer, Stream)
+    ]
+    orders = [(earlier, later) for later, all_earlier in enumerate(waits) for earlier in all_earlier]
+    orders += [(number, number) for number in chained]
+    if not links or not orders:
+        return set()
+    import networkx
+
+    graph = networkx.DiGraph([*orders, *links, *((stream, number) for number, stream in links)])
+    return {
+        member
+        for component in networkx.strongly_connected_components(graph)
+        if any(earlier in component and later in component for earlier, later in orders)
+        for member in component
+        if isinstance(member, Stream)
+    }
+
+
+def _deepened(body: Block, starved: set[Buffer]) -> Block:
+    """Gives those FIFOs room for everything, so that keeping processes in order cannot deadlock."""
+    deeper: dict[Buffer, Buffer] = {
+        stream: replace(stream, depth=stream.capacity)
+        for stream in declared_in(body)
+        if stream in starved and isinstance(stream, Stream) and stream.depth < stream.capacity
+    }
+    return exchanged(body, deeper) if deeper else body

@@ -1,0 +1,195 @@
+"""Names of loops and buffers, and how they are found in a design. Handles outlive rewrites."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Generic, TypeVar
+
+from allo_like.errors import ScheduleError
+from allo_like.ir.names import unused_name
+from allo_like.ir.stmt import Block, Design, For, Function, Stmt
+from allo_like.ir.symbols import Buffer
+from allo_like.ir.utils import MockBuffer
+from allo_like.ir.visit import blocks, declared_in, loops_in, pruned, replaced
+
+Item = TypeVar("Item")
+
+
+@dataclass(frozen=True)
+class LoopHandle:
+    func: str
+    band: str
+    name: str
+
+
+Axis = LoopHandle | str
+Target = MockBuffer | str
+
+
+class UnknownNameError(ScheduleError, AttributeError):
+    """So that `hasattr` works on schedules and on the tables of `get_loops`."""
+
+
+def unknown(kind: str, name: object, where: str, known: Iterable[str]) -> UnknownNameError:
+    names = list(dict.fromkeys(known))
+    close = difflib.get_close_matches(str(name), names, n=1)
+    listing = f"it has: {', '.join(names)}" if names else f"it has no {kind}"
+    return UnknownNameError(
+        f"{where} has no {kind} {name!r}", remedy=f"did you mean {close[0]!r}? " * bool(close) + listing
+    )
+
+
+class Table(Generic[Item]):
+    """Items by name, as `table[name]` or `table.name`. Iterating gives `(name, item)`."""
+
+    def __init__(self, kind: str, where: str, items: dict[str, Item]) -> None:
+        self._kind, self._where, self.loops = kind, where, items
+
+    def __getitem__(self, name: str) -> Item:
+        if name not in self.loops:
+            raise unknown(self._kind, name, self._where, self.loops)
+        return self.loops[name]
+
+    def __getattr__(self, name: str) -> Item:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        return self[name]
+
+    def __iter__(self) -> Iterator[tuple[str, Item]]:
+        return iter(self.loops.items())
+
+    def __repr__(self) -> str:
+        return repr(self.loops)
+
+
+@dataclass(frozen=True)
+class Cursor:
+    """A loop of one design."""
+
+    design: Design
+    function: Function
+    loop: For
+
+    def replaced_by(self, *block: Stmt) -> Design:
+        return with_body(self.design, self.function, replaced(self.function.body, {self.loop: block}))
+
+
+def with_body(design: Design, function: Function, body: Block) -> Design:
+    return pruned(design.with_functions(replace(function, body=body)))
+
+
+def _outermost(block: Block, origin: str) -> Iterator[For]:
+    for stmt in block:
+        if isinstance(stmt, For) and origin in ("", stmt.origin):
+            yield stmt
+        else:
+            for inner in blocks(stmt):
+                yield from _outermost(inner, origin)
+
+
+def bands_of(design: Design, name: str) -> dict[str, dict[str, Cursor]]:
+    """The loops of a function by band and name, also where a primitive has inlined the function."""
+    places = [(design.functions[name], "")] if name in design.functions else []
+    places += [(function, name) for function in design.functions.values()]
+    bands: dict[str, dict[str, Cursor]] = {}
+    for function, origin in places:
+        for root in _outermost(function.body, origin):
+            loops = bands[unused_name(root.label or f"S_{root.var.name}", bands)] = {}
+            # The function's own loops come first, so that they keep their plain names.
+            for loop in sorted(loops_in([root]), key=lambda loop: loop.origin != origin):
+                loops[unused_name(loop.var.name, loops)] = Cursor(design, function, loop)
+    if not bands and name not in design.functions:
+        raise unknown("function", name, "the design", design.functions)
+    return bands
+
+
+def function_named(design: Design, name: str) -> Function:
+    if name not in design.functions:
+        raise unknown("function", name, "the design", design.functions)
+    return design.functions[name]
+
+
+def qualified(design: Design, name: object, kind: str) -> tuple[str, str]:
+    """Splits `"func:name"`; a plain name is the top function's."""
+    if not isinstance(name, str):
+        raise ScheduleError(f"{name!r} does not name a {kind}", remedy='pass a handle, "name" or "func:name"')
+    func, _, plain = name.rpartition(":")
+    return func or design.top_name, plain
+
+
+def find_loops(design: Design, axes: Sequence[Axis]) -> list[Cursor]:
+    """Loops of one band. Plain names need to be unique only among the bands that have them all."""
+    wanted = [
+        (axis.func, axis.band, axis.name)
+        if isinstance(axis, LoopHandle)
+        else (qualified(design, axis, "loop")[0], None, qualified(design, axis, "loop")[1])
+        for axis in axes
+    ]
+    func = wanted[0][0]
+    bands = bands_of(design, func)
+    for _, band, name in wanted:
+        if band is not None and band not in bands:
+            raise unknown("band", band, func, bands)
+        known = [loop for key, loops in bands.items() if band in (None, key) for loop in loops]
+        if name not in known:
+            raise unknown("loop", name, func if band is None else f"band {band}", known)
+    matches = [
+        key
+        for key, loops in bands.items()
+        if all(band in (None, key) and name in loops for _, band, name in wanted)
+    ]
+    names = [name for _, _, name in wanted]
+    if not matches:
+        raise ScheduleError(f"the loops {', '.join(names)} are not in one band of {func}")
+    if len(matches) > 1:
+        own = [key for key in matches if not any(bands[key][name].loop.origin for name in names)]
+        if len(own) != 1:
+            raise ScheduleError(
+                f"{func} has a loop {names[0]!r} in several bands: {', '.join(matches)}",
+                [bands[key][names[0]].loop.span for key in matches],
+                remedy=f"name one with s.get_loops({func!r})[{matches[0]!r}][{names[0]!r}]",
+            )
+        matches = own
+    return [bands[matches[0]][name] for name in names]
+
+
+def find_loop(design: Design, axis: Axis) -> Cursor:
+    return find_loops(design, [axis])[0]
+
+
+def find_band(design: Design, name: str) -> Cursor:
+    """The outermost loop of a band, or of a named nest inside one."""
+    func, label = qualified(design, name, "band")
+    bands = bands_of(design, func)
+    cursors = {c.loop.label: c for loops in bands.values() for c in loops.values() if c.loop.label}
+    for key, loops in bands.items():
+        cursors[key] = next(iter(loops.values()))
+    if label not in cursors:
+        raise unknown("band", label, func, cursors)
+    return cursors[label]
+
+
+def buffers_of(function: Function) -> list[Buffer]:
+    return [*(p for p in function.signature if isinstance(p, Buffer)), *declared_in(function.body)]
+
+
+def find_buffer(design: Design, target: Target) -> tuple[Function, Buffer]:
+    func, name = (
+        (target.func, target.name) if isinstance(target, MockBuffer) else qualified(design, target, "buffer")
+    )
+    function = function_named(design, func)
+    # An array wins over a scalar of the same name in another scope.
+    buffers = sorted(buffers_of(function), key=lambda buffer: not buffer.shape)
+    for buffer in buffers:
+        if buffer.name == name:
+            return function, buffer
+    raise unknown("buffer", name, func, (buffer.name for buffer in buffers))
+
+
+def whole_number(value: object, what: str, least: int) -> int:
+    index = getattr(value, "__index__", None)
+    if index is None or index() < least:
+        raise ScheduleError(f"{what} must be an integer of at least {least}, not {value!r}")
+    return int(index())
