@@ -1,1 +1,6 @@
-"""Running Verilog under Verilator."""
+"""Runs generated Verilog: the module that the `verilog` target returns."""
+
+from hls_backends.simulation.module import CONFIG_KEYS, VerilogModule
+from hls_backends.simulation.report import FifoReport, Report
+
+__all__ = ["CONFIG_KEYS", "FifoReport", "Report", "VerilogModule"]

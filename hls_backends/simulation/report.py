@@ -1,0 +1,121 @@
+"""What the compiler decided about a design, and what its last call measured."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from hls_backends.manifest import LoopReport, MemoryReport, Rtl
+from hls_backends.simulation.outcome import Outcome
+
+_MOST_ROWS = 40
+
+
+@dataclass(frozen=True)
+class FifoReport:
+    """The measured fields are None before the first call."""
+
+    name: str
+    width: int
+    depth: int
+    peak: int | None = None
+    #: Cycles in which the writer waited for room, and the reader for an item.
+    writer_stalls: int | None = None
+    reader_stalls: int | None = None
+
+    @property
+    def stalls(self) -> int | None:
+        if self.writer_stalls is None or self.reader_stalls is None:
+            return None
+        return self.writer_stalls + self.reader_stalls
+
+
+@dataclass(frozen=True, repr=False)
+class Report:
+    top: str
+    device: str
+    frequency_mhz: float
+    #: Of the last call, if it finished.
+    cycles: int | None
+    loops: tuple[LoopReport, ...]
+    fifos: tuple[FifoReport, ...]
+    memories: tuple[MemoryReport, ...]
+    notes: tuple[str, ...]
+    estimated_cycles: int | None
+    estimated_dsp: int
+    estimated_mhz: float
+
+    def __repr__(self) -> str:
+        cycles = (
+            "cycles depend on data" if self.estimated_cycles is None else f"{self.estimated_cycles} cycles"
+        )
+        lines = [
+            f"{self.top} on {self.device} at {self.frequency_mhz:g} MHz",
+            f"estimated: {cycles}, {self.estimated_dsp} DSP, {self.estimated_mhz:.0f} MHz",
+        ]
+        if self.cycles is not None:
+            lines.append(f"last call: {self.cycles} cycles")
+        lines += _table(
+            ("loop", "process", "line", "II", "asked", "depth", "iterations", "limited by"),
+            [
+                (
+                    ".".join(x.loops),
+                    x.process,
+                    x.span.line,
+                    x.ii,
+                    x.requested_ii,
+                    x.depth,
+                    x.iterations,
+                    x.limit,
+                )
+                for x in self.loops
+            ],
+        )
+        # The rows that fit are those most likely to cost cycles.
+        lines += _table(
+            ("FIFO", "width", "depth", "peak", "writer stalls", "reader stalls"),
+            [
+                (x.name, x.width, x.depth, x.peak, x.writer_stalls, x.reader_stalls)
+                for x in sorted(self.fifos, key=lambda fifo: -(fifo.writer_stalls or 0))
+            ],
+        )
+        lines += _table(
+            ("memory", "kind", "banks", "words", "width"),
+            [(x.name, x.kind, x.banks, x.words, x.width) for x in self.memories],
+        )
+        lines += [""] * bool(self.notes) + [f"note: {note}" for note in self.notes]
+        return "\n".join(lines)
+
+
+def report_of(rtl: Rtl, outcome: Outcome | None, cycles: int | None) -> Report:
+    manifest = rtl.manifest
+    measured = [(s.peak, s.writer_stalls, s.reader_stalls) for s in outcome.fifos] if outcome else None
+    return Report(
+        top=manifest.top,
+        device=manifest.device,
+        frequency_mhz=manifest.frequency_mhz,
+        cycles=cycles,
+        loops=rtl.loops,
+        fifos=tuple(
+            FifoReport(fifo.name, fifo.width, fifo.depth, *(measured[n] if measured else ()))
+            for n, fifo in enumerate(manifest.fifos)
+        ),
+        memories=rtl.memories,
+        notes=rtl.notes,
+        estimated_cycles=rtl.estimated_cycles,
+        estimated_dsp=rtl.estimated_dsp,
+        estimated_mhz=rtl.estimated_mhz,
+    )
+
+
+def _table(headings: Sequence[str], rows: Sequence[Sequence[object]]) -> list[str]:
+    """Text goes left and numbers right."""
+    if not rows:
+        return []
+    cells = [headings, *(["-" if cell is None else str(cell) for cell in row] for row in rows[:_MOST_ROWS])]
+    formats = [
+        f"{'<' if isinstance(first, str) else '>'}{max(map(len, column))}"
+        for first, column in zip(rows[0], zip(*cells, strict=True), strict=True)
+    ]
+    lines = ["  ".join(map(format, row, formats)).rstrip() for row in cells]
+    return ["", *lines, *[f"and {len(rows) - _MOST_ROWS} more"] * (len(rows) > _MOST_ROWS)]

@@ -1,0 +1,70 @@
+import pytest
+
+from allo_like.errors import ConfigError, ToolError
+from allo_like.ir.scalars import Int
+from hls_backends import cores
+from hls_backends.synthesis import flow
+from hls_backends.synthesis.cells import count
+from tests.simulation.handmade import BODY, tiny
+
+
+def test_luts_include_shift_registers_and_ram():
+    assert count({"LUT6": 3, "SRL16E": 2, "RAM32M16": 1, "CARRY4": 9, "FDRE": 9}, "lut") == 13
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"device": "u280", "place": True}, "no open tool places"),
+        ({"device": "vck190"}, "Yosys cannot map"),
+        ({"device": "u999"}, "there is no device"),
+    ],
+)
+def test_refusals(options, words):
+    with pytest.raises(ConfigError, match=words):
+        tiny(Int(8)).synthesize(**options)
+
+
+@pytest.mark.system
+@pytest.mark.parametrize("device", ["u280", "pynqz2", None])
+def test_area_leaves_out_the_arguments(device):
+    area = tiny(Int(32)).synthesize(device=device)
+    assert (area.dsp, area.bram, area.latches, area.fmax_mhz) == (0, 0, 0, None)
+    assert 64 < area.ff < 100 and 64 < area.lut < 300
+
+
+@pytest.mark.system
+def test_paths_through_pins_are_timed():
+    quick = tiny(Int(32)).synthesize(place=True)
+    slow = tiny(Int(32), body=BODY.replace("total_i + item", "total_i * A_0_q0")).synthesize(place=True)
+    assert slow.fmax_mhz < 100 < quick.fmax_mhz
+    assert slow.critical_path[-1].arrival_ns == pytest.approx(1000 / slow.fmax_mhz, abs=0.05)
+
+
+@pytest.mark.system
+def test_a_latch_is_an_error():
+    body = "reg held;\nalways @(*) if (ap_start) held = mode[0];" + BODY.replace("= calls;", "= held;")
+    with pytest.raises(ToolError, match=r"latch for tiny\.held"):
+        tiny(Int(8), body=body).synthesize()
+
+
+@pytest.mark.system
+@pytest.mark.parametrize("family", ["ecp5", "xcup"])
+def test_memories_need_no_collision_logic(family):
+    ports = [["rw"], ["rw", "rw"], ["r", "w"], ["rw", "r"]]
+    files = {f"m{n}.v": cores.ram(f"m{n}", 18, 1024, each) for n, each in enumerate(ports)}
+    instances = ["m0 a", "m1 b", "m2 c", "m3 d"]
+    pins = [
+        "clock, at[0+:10], on[0], on[1], d, q[0+:18]",
+        "clock, at[0+:10], on[2], on[1], d, q[18+:18], at[10+:10], on[3], on[4], d, q[36+:18]",
+        "clock, at[0+:10], on[0], q[54+:18], at[10+:10], on[5], on[1], d",
+        "clock, at[0+:10], on[6], on[1], d, q[72+:18], at[10+:10], on[0], q[90+:18]",
+    ]
+    files["top.v"] = (
+        "module top (input clock, input [19:0] at, input [6:0] on, input [17:0] d, output [107:0] q);"
+        + "".join(f"{instance}_ram ({each});" for instance, each in zip(instances, pins, strict=True))
+        + "endmodule"
+    )
+    cells = flow.map_cells(files, "top", family)
+    assert (count(cells, "bram"), count(cells, "ff")) == (4, 0)
+    assert count(cells, "lut") <= 10
