@@ -326,6 +326,8 @@ def _call(ctx: Context, node: ast.Call, span: Span) -> object:
         raise KernelError(f"{describe(function)} cannot be called", span)
     if any(function is header for header in _HEADERS):
         raise KernelError(f"`{ast.unparse(node.func)}` can only head a `for` or a `with`", span)
+    if function is print:
+        raise KernelError("`print` must be a statement of its own", span)
     if not _is_ours(ctx, function):
         return _python_call(ctx, node)
     args, keywords = arguments(ctx, node)

@@ -7,8 +7,8 @@ from allo_like.frontend import arrays, jumps, statements
 from allo_like.frontend.context import Context
 from allo_like.frontend.instances import Alias, Layout, Parameter
 from allo_like.frontend.source import assigned_names
+from allo_like.frontend.tables import Initialise
 from allo_like.frontend.values import Region, Shape
-from allo_like.frontend.variables import Initialise
 from allo_like.ir import build, symbols
 from allo_like.ir.expr import Const, Expr, Var
 from allo_like.ir.scalars import INDEX

@@ -8,11 +8,15 @@ from dataclasses import dataclass
 
 from allo_like.errors import Span
 from allo_like.frontend.context import Context, Exit
+from allo_like.frontend.tables import Initialise
 from allo_like.ir import build
 from allo_like.ir.expr import Expr, Load
 from allo_like.ir.scalars import BOOL
 from allo_like.ir.stmt import Block, Declare, If, Stmt, Store
 from allo_like.ir.symbols import Buffer
+
+#: Each jump nests the statements after it one block deeper, so a longer run of them is cut in two.
+_LONGEST_RUN = 16
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -56,9 +60,16 @@ def without_skips(ctx: Context, body: list[Stmt]) -> Block:
 
     def lower(block: Block, watched: bool) -> Block:
         """If `watched`, a later statement needs to know of a skip."""
-        at = next((at for at, stmt in enumerate(block) if _may_skip(stmt)), None)
-        if at is None:
+        jumps = [at for at, stmt in enumerate(block) if _may_skip(stmt)]
+        if not jumps:
             return block
+        if len(jumps) > _LONGEST_RUN:
+            cut = jumps[len(jumps) // 2]
+            declarations = tuple(s for s in block[:cut] if isinstance(s, Declare | Initialise))
+            first = lower(tuple(s for s in block[:cut] if not isinstance(s, Declare | Initialise)), True)
+            second = build.guarded(still_going(ctx, rest_runs), lower(block[cut:], watched), block[cut].span)
+            return declarations + first + second
+        at = jumps[0]
         before, stmt, rest = block[:at], block[at], block[at + 1 :]
         if not isinstance(stmt, If):
             with ctx.nested() as note:

@@ -11,6 +11,7 @@ from allo_like.frontend.context import Context, Destination
 from allo_like.frontend.expressions import condition, evaluate
 from allo_like.frontend.instances import Callee
 from allo_like.frontend.scopes import Definition, type_parameters
+from allo_like.frontend.tables import Initialise
 from allo_like.frontend.values import Array, Region, constant_integer, describe, type_text
 from allo_like.ir import build
 from allo_like.ir.expr import Const
@@ -19,6 +20,8 @@ from allo_like.ir.symbols import Lifetime
 
 #: The most copies of one block that nested `meta_for`s may make.
 MAX_COPIES = 1 << 16
+#: Every pass recurses into blocks, and each `elif` is one block deeper.
+MAX_NESTING = 128
 
 _META = {name: getattr(template, name) for name in template.__all__ if name.startswith("meta_")}
 
@@ -82,6 +85,9 @@ def _statement(ctx: Context, node: ast.stmt) -> None:
 
 
 def _if(ctx: Context, node: ast.If) -> None:
+    if ctx.depth >= MAX_NESTING:
+        remedy = "look the value up in a constant array, or write separate `if`s"
+        raise KernelError(f"this is over {MAX_NESTING} branches deep", ctx.span(node), remedy=remedy)
     test = condition(ctx, node.test)
     if isinstance(test, Const):
         # The loops of the arm that is left out still count, so that band names do not depend on constants.
@@ -217,9 +223,7 @@ def _give_result(ctx: Context, position: int, value: object, span: Span) -> None
         # The only `return` of a local: that local is the result, and nothing is copied.
         buffer = value.buffer
         whole = buffer.shape == result.shape and value.view() is not None
-        is_local = any(
-            isinstance(s, Declare | variables.Initialise) and s.buffer is buffer for s in ctx.block
-        )
+        is_local = any(isinstance(s, Declare | Initialise) and s.buffer is buffer for s in ctx.block)
         is_free = buffer.lifetime is Lifetime.LOCAL and buffer not in ctx.results
         if whole and is_local and is_free and buffer.dtype == result.dtype:
             ctx.results[position] = buffer

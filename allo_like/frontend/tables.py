@@ -16,11 +16,20 @@ from allo_like.ir import build
 from allo_like.ir.expr import Const, Expr, Load
 from allo_like.ir.intervals import Interval
 from allo_like.ir.scalars import AlloType, IntegerType, holding
+from allo_like.ir.stmt import Stmt
 from allo_like.ir.symbols import Buffer, Lifetime
 from allo_like.ir.types import float16, float32, float64
 
 #: The contents of a ROM or a stateful array are part of the design, so they are held element by element.
 MAX_DATA = 1 << 26
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Initialise(Stmt):
+    """Declares an array that starts as `data`. Only the whole function shows whether it can be a ROM."""
+
+    buffer: Buffer
+    data: tuple[int, ...]
 
 
 def check_data_size(shape: Shape, span: Span) -> None:

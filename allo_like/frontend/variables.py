@@ -12,7 +12,7 @@ from allo_like.frontend.context import Context, Destination
 from allo_like.frontend.conversions import convert, variable_type
 from allo_like.frontend.expressions import evaluate, operate
 from allo_like.frontend.source import root_name
-from allo_like.frontend.tables import Table, check_data_size, flattened, raw_data
+from allo_like.frontend.tables import Initialise, Table, check_data_size, flattened, raw_data
 from allo_like.frontend.values import (
     Quotient,
     Region,
@@ -26,17 +26,10 @@ from allo_like.frontend.values import (
 from allo_like.ir.expr import Const, Expr, Load
 from allo_like.ir.linear import is_affine
 from allo_like.ir.scalars import IntegerType, Struct
-from allo_like.ir.stmt import Stmt
 from allo_like.ir.symbols import Buffer, Lifetime
-from allo_like.ir.visit import loaded_by
 
-
-@dataclass(frozen=True, eq=False, slots=True)
-class Initialise(Stmt):
-    """Declares an array that starts as `data`. Only the whole function shows whether it can be a ROM."""
-
-    buffer: Buffer
-    data: tuple[int, ...]
+#: The most nodes in an expression that a name stands for. Each use repeats them, and names can be chained.
+_LARGEST_ALIAS = 64
 
 
 @dataclass(frozen=True)
@@ -212,7 +205,7 @@ def _declare_stateful(ctx: Context, name: str, type: Declared, node: ast.AnnAssi
 def _declare(
     ctx: Context, name: str, type: Declared | None, value: object, at: Span, span: Span, again: bool = False
 ) -> None:
-    """A new name, with the type of its value if it has no annotation. `again`: this statement reassigns it."""
+    """A new name, whose type defaults to its value's. With `again`, this statement also reassigns it."""
     changes = again or ctx.scope.assigned_later(name)
     if arrays.is_array(value) or (type and type.shape):
         _declare_array(ctx, name, type, value, at, span)
@@ -232,8 +225,7 @@ def _declare_scalar(
     quotient = value.span if isinstance(value, Quotient) and type is None else None
     type = type or Declared(variable_type(value, span))
     first = convert(value, type.dtype, span)
-    # A name for a constant or an affine expression needs no storage, so dependence analysis sees through it.
-    if not changes and not loaded_by(first) and (isinstance(first, Const) or is_affine(first)):
+    if not changes and _needs_no_storage(first):
         ctx.bind(name, Quotient(first, quotient) if quotient else first, at, "a constant")
         return
     if isinstance(first, Load) and _claim(ctx, first.buffer, name, type):
@@ -244,6 +236,16 @@ def _declare_scalar(
     if quotient:
         ctx.quotients[region.buffer] = quotient
     ctx.bind(name, region, at)
+
+
+def _needs_no_storage(value: Expr) -> bool:
+    """A name can just stand for a constant or an affine expression, so that analyses see through it."""
+    nodes = [value]
+    for node in nodes:
+        if isinstance(node, Load) or len(nodes) > _LARGEST_ALIAS:
+            return False
+        nodes += node.operands
+    return isinstance(value, Const) or is_affine(value)
 
 
 def _claim(ctx: Context, buffer: Buffer, name: str, type: Declared) -> bool:

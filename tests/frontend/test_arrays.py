@@ -1,3 +1,5 @@
+# A kernel declares a variable by annotating it, which a Python linter cannot know.
+# ruff: noqa: F821
 import numpy as np
 import pytest
 

@@ -207,6 +207,10 @@ def test_meta_blocks_and_constant_expressions():
     assert A.tolist() == [3, 107, 104, -200]
 
 
+def test_a_variable_may_share_its_name_with_a_function():
+    assert run("def f(x: int32) -> int32:\n    max: int32 = 3\n    max = max(max, x)\n    return max", 5) == 5
+
+
 def test_nested_functions_see_constants():
     def f(x: int32) -> int32:
         scale: ConstExpr[int32] = 3

@@ -1,3 +1,5 @@
+# A kernel declares a variable by annotating it, which a Python linter cannot know.
+# ruff: noqa: F821
 import random
 
 import numpy as np
@@ -83,6 +85,15 @@ def test_an_endless_loop_may_end_in_return():
         run(kernel_text("(n: int32) -> int32", "while True:\n    n += 3\n    if n > 9:\n        return n"), 0)
         == 12
     )
+
+
+def test_long_runs_of_returns_and_of_names():
+    steps = "".join(f"a{n + 1} = a{n} + a{n} // 64\nif x == {n}: return a{n}\n" for n in range(300))
+    source = kernel_text("(x: int32) -> int32", f"a0: int32 = x\n{steps}return -1")
+    python = {"int32": int32}
+    exec(source, python)
+    f = built(source)
+    assert [f(x) for x in (0, 70, 299, 300)] == [python["f"](x) for x in (0, 70, 299, 300)]
 
 
 def test_bands_and_directives():

@@ -125,6 +125,7 @@ def test_refusals_give_a_cause_and_a_place(body, cause):
 
 
 def test_deep_nesting_is_refused():
+    assert "128 branches deep" in refusal(kernel_text(SIGNATURE, "if x: pass" + "\nelif y: pass" * 200)).cause
     assert "too deeply" in refusal(kernel_text(SIGNATURE, "x = " + "-" * 900 + "x")).cause
 
 

@@ -1,6 +1,7 @@
 import itertools
 import math
 import struct
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -101,6 +102,38 @@ def test_scalar_rules(signature, body, args, expected):
     assert run(kernel_text(signature, body), *args) == expected
 
 
+FIXED = ["Fixed(8, 4)", "UFixed(5, 7)", "Fixed(4, -2)", "Fixed(1, 0)", "uint8", "int8", "index"]
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        "a + b",
+        "a - b",
+        "a * b * 0.75",
+        "-a - abs(b)",
+        "min(a, b)",
+        "a if a <= b else b",
+        "a % b + a // b",
+        "a / b",
+    ],
+)
+def test_fixed_point_expressions_are_exact(expression):
+    for left, right in itertools.product(FIXED, repeat=2):
+        if "Fixed" not in left + right:
+            continue
+        f = built(kernel_text(f"(a: {left}, b: {right}) -> int256", f"return ({expression}) * 2**40"))
+        dtypes = [eval(name, vars(types)) for name in (left, right)]
+        values = [[raw * Fraction(2) ** -t.fracs for raw in (t.lo, t.hi // 3, t.hi)] for t in dtypes]
+        for a, b in itertools.product(values[0], filter(None, values[1])):
+            exact = eval(expression.replace("0.75", "3 / 4"), {"a": a, "b": b})
+            got = Fraction(f(a, b), 2**40)
+            if expression == "a / b":
+                assert 0 <= abs(exact) - abs(got) < 1 and exact * got >= 0, (left, right, a, b)
+            else:
+                assert got == exact, (left, right, a, b)
+
+
 def test_bit_slice_of_varying_width_warns():
     source = kernel_text("(a: uint16, n: int8) -> int32", "a[4:n] = 0\nreturn a + a[0:n]")
     with pytest.warns(UserWarning, match="not constant"):
@@ -145,10 +178,15 @@ def test_fixed_point_with_float_constants_needs_no_float():
 
 
 def test_types_of_unannotated_variables():
-    body = "s = a + b\np = a * b\nc = a < b\nn = -b\nz = 0\nz += 1\nfor i in range(4):\n    k = i + 1\n    k += 1"
-    design = design_of(
-        kernel_text("(A: int8[1], B: uint8[1])", body.replace("b", "B[0]").replace(" a ", " A[0] "))
-    )
+    source = """
+    def f(A: int8[1], B: uint8[1]):
+        s, p, c, n, z = A[0] + B[0], A[0] * B[0], A[0] < B[0], -B[0], 0
+        for i in range(4):
+            k = i + 1
+            k += 1
+            z += 1
+    """
+    design = design_of(source)
     declared = {b.name: str(b.dtype) for b in visit.declared_in(design.top.body)}
     assert declared == {"s": "int10", "p": "int16", "c": "uint1", "n": "int9", "z": "int32", "k": "index"}
 

@@ -1,5 +1,7 @@
 import linecache
+import re
 import runpy
+from pathlib import Path
 
 import pytest
 
@@ -107,6 +109,13 @@ def test_callers_locals_come_after_globals_and_innermost_first():
 
     assert outer(9, 2) == 201
     assert built(borrower, SIZE=3, gain=4)() == 304
+
+
+def test_the_examples_of_the_manual():
+    manual = (Path(__file__).parents[2] / "docs" / "language.md").read_text(encoding="utf-8")
+    matvec, popcount = re.findall("```python\n(.*?)```", manual, re.DOTALL)
+    assert run(matvec, [[100] * 8] * 4, [2] * 8) == [1600] * 4
+    assert run(popcount, 0xF00D) == 7
 
 
 def test_loops_run_as_plain_python():
