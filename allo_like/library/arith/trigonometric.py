@@ -13,7 +13,8 @@ from allo_like.template import generic
 
 def cancelled_bits(dtype: Float) -> int:
     """No float of the format comes within 2**-this right angles of a nonzero multiple of one."""
-    return dtype.bits
+    # 355/113 is so good a fraction for pi that 177.5 needs 17 bits.
+    return max(dtype.bits, 17)
 
 
 def _angle_bits(dtype: Float) -> int:
