@@ -55,7 +55,9 @@ def ram(
     # LUT RAM has one write port, and UltraRAM cannot be initialised.
     if (style == "distributed" and writers > 1) or (style == "ultra" and data):
         style = "block"
-    mask = (1 << width) - 1
+    if writers > 1 and len(ports) > 2:
+        style = ""  # Only registers have this many ports.
+    mask, digits = (1 << width) - 1, -(-width // 4)
     return render(
         "cores/ram.v.j2",
         module=module,
@@ -65,7 +67,7 @@ def ram(
         address_width=address_width(words),
         style=style,
         style_attribute="ram_style" if writers else "rom_style",
-        data=[raw & mask for raw in data],
+        data=[f"{width}'h{raw & mask:0{digits}x}" for raw in data],
         uniform=len(set(data)) == 1,
-        per_line=max(1, 80 // (width // 4 + 20)),
+        per_line=1 << max(1, 100 // (digits + 7)).bit_length() - 1,
     )

@@ -76,10 +76,10 @@ def run(
     return finished
 
 
-def failure(finished: subprocess.CompletedProcess[str]) -> ToolError:
+def failure(finished: subprocess.CompletedProcess[str], name: str = "") -> ToolError:
     """The error of a program that failed, with the end of its log."""
     status = finished.returncode
     how = f"was killed by signal {-status}" if status < 0 else f"failed with status {status}"
     tail = finished.stdout.splitlines()[-_TAIL_LINES:]
     command = shlex.join(finished.args)
-    return ToolError("\n".join([f"{Path(finished.args[0]).name} {how}", f"$ {command[:300]}", *tail]))
+    return ToolError("\n".join([f"{name or Path(finished.args[0]).name} {how}", f"$ {command[:300]}", *tail]))

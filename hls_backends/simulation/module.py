@@ -68,9 +68,10 @@ class VerilogModule(Module):
 
     @waveform.setter
     def waveform(self, path: str | os.PathLike[str] | bool | None) -> None:
-        if path is True:
-            path = (self.project / "sim" if self.project else Path()) / f"{self.manifest.top}.vcd"
-        if path is not None and not isinstance(path, str | os.PathLike | bool):
+        if isinstance(path, bool):
+            folder = self.project / "sim" if self.project else Path()
+            path = folder / f"{self.manifest.top}.vcd" if path else None
+        if path is not None and not isinstance(path, str | os.PathLike):
             raise ConfigError(f"waveform must be a path, True or None, not {path!r}")
         self._waveform = Path(path).absolute() if path else None
 
@@ -86,7 +87,7 @@ class VerilogModule(Module):
             limit = 10**8 if estimate is None else 10**6 + 100 * estimate
         if isinstance(limit, bool) or not isinstance(limit, numbers.Real) or not 1 <= float(limit) < 2**63:
             raise ConfigError(f"max_cycles must be a number from 1 to 2**63, not {limit!r}")
-        self._max_cycles = int(limit)
+        self._max_cycles: int = int(limit)
 
     @property
     def verilog(self) -> str:
@@ -102,7 +103,7 @@ class VerilogModule(Module):
         return verilator.lint(self.rtl)
 
     def synthesize(self, place: bool = False, device: str | None = None) -> Synthesis:
-        """Area from Yosys and, with `place`, the clock from nextpnr. `device` maps the same Verilog to another."""
+        """Area from Yosys and, with `place`, the clock from nextpnr. Any `device` gets the same Verilog."""
         from hls_backends.synthesis import synthesize
 
         return synthesize(self.rtl.files, self.manifest, place, device)

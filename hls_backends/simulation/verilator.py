@@ -30,7 +30,7 @@ class Verilator:
     root: Path
 
     def link_into(self, folder: Path) -> dict[str, str]:
-        """The environment for running it in `folder`. It expands `$` in its root's path, so that is a link."""
+        """The environment for running it in `folder`. Its root is a link, since it expands `$` in paths."""
         (folder / "verilator-root").symlink_to(self.root)
         return {"VERILATOR": str(self.program), "VERILATOR_ROOT": "verilator-root"}
 

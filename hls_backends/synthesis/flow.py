@@ -41,21 +41,27 @@ class Timing:
 
 @dataclass(frozen=True)
 class _Program:
+    name: str
     command: list[str]
     version: str
+
+    def run(self, arguments: list[str], folder: Path) -> None:
+        finished = tools.run([*self.command, *arguments], folder, check=False)
+        if finished.returncode:
+            raise tools.failure(finished, self.name)
 
 
 def _find(name: str) -> _Program:
     """The program on PATH, else its WebAssembly build from PyPI."""
     if path := shutil.which(name):
-        return _Program([path], tools.run([path, "--version"]).stdout)
+        return _Program(name, [path], tools.run([path, "--version"]).stdout)
     try:
         version = importlib.metadata.version(f"yowasp-{name}")
     except importlib.metadata.PackageNotFoundError:
         raise tools.missing(name) from None
     module = name.replace("-", "_")
     script = f"import sys, yowasp_{module} as tool; sys.exit(tool.run_{module}(sys.argv[1:]))"
-    return _Program([sys.executable, "-c", script], version)
+    return _Program(name, [sys.executable, "-c", script], version)
 
 
 def _run_yosys(files: Mapping[str, str], top: str, family: str, last_step: str) -> Path:
@@ -65,18 +71,22 @@ def _run_yosys(files: Mapping[str, str], top: str, family: str, last_step: str) 
         files = {name: text.replace(_ULTRA_RAM, '_style = "block"') for name, text in files.items()}
     elif any(_ULTRA_RAM in text for text in files.values()):
         command += " -uram"
-    sources = {f"rtl/{name}": text for name, text in files.items()}
+    # Yosys has another word than AMD's for a ROM in LUTs.
+    sources = {
+        f"rtl/{name}": text.replace('rom_style = "distributed"', 'rom_style = "logic"')
+        for name, text in files.items()
+    }
     script = "\n".join(
         [*(f"read_verilog {name}" for name in sources), f"{command} -top {top}", last_step, ""]
     )
 
     def build(folder: Path) -> None:
         write_files(folder, sources | {"script.ys": script})
-        tools.run([*yosys.command, "-q", "-l", "yosys.log", "script.ys"], folder)
-        # On ECP5 a latch becomes a LUT in a loop, so only the log can tell.
+        yosys.run(["-q", "-l", "yosys.log", "script.ys"], folder)
+        # Not every version refuses a latch, and on ECP5 one would pass for a LUT.
         log = (folder / "yosys.log").read_text(errors="replace")
-        if latches := re.findall(r"\bLatch inferred for signal `(.*?)'", log):
-            raise ToolError(f"Yosys inferred a latch for {', '.join(latches)}".replace("\\", ""))
+        if latches := re.findall(r"\bLatch inferred for signal `.*?'", log):
+            raise ToolError("\n".join(latches))
 
     return cached("yosys", [yosys.version, script, *chain(*sources.items())], build)
 
@@ -101,7 +111,7 @@ def time_clocks(files: Mapping[str, str], top: str, target_mhz: float, seed: int
     def build(folder: Path) -> None:
         # The WebAssembly build follows no link out of its folder.
         shutil.copy(netlist, folder)
-        tools.run([*nextpnr.command, *options], folder)
+        nextpnr.run(options, folder)
         (folder / netlist.name).unlink()
 
     folder = cached("nextpnr", [nextpnr.version, netlist.parent.name, *options], build)

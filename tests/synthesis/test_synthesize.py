@@ -37,15 +37,16 @@ def test_area_leaves_out_the_arguments(device):
 def test_paths_through_pins_are_timed():
     quick = tiny(Int(32)).synthesize(place=True)
     slow = tiny(Int(32), body=BODY.replace("total_i + item", "total_i * A_0_q0")).synthesize(place=True)
-    assert slow.fmax_mhz < 100 < quick.fmax_mhz
+    assert 100 < quick.fmax_mhz > 1.5 * slow.fmax_mhz
     assert slow.critical_path[-1].arrival_ns == pytest.approx(1000 / slow.fmax_mhz, abs=0.05)
 
 
 @pytest.mark.system
-def test_a_latch_is_an_error():
+@pytest.mark.parametrize("device", ["u280", None])
+def test_a_latch_is_an_error(device):
     body = "reg held;\nalways @(*) if (ap_start) held = mode[0];" + BODY.replace("= calls;", "= held;")
-    with pytest.raises(ToolError, match=r"latch for tiny\.held"):
-        tiny(Int(8), body=body).synthesize()
+    with pytest.raises(ToolError, match=r"Latch inferred for signal .*held"):
+        tiny(Int(8), body=body).synthesize(device=device)
 
 
 @pytest.mark.system
