@@ -1,0 +1,214 @@
+"""The calling convention, which every built module shares."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from allo_like.errors import SimulationError
+from allo_like.ir.stmt import Function
+from allo_like.ir.symbols import Buffer, Parameter, Stream, Symbol
+from allo_like.runtime import raw
+from allo_like.runtime.raw import Array, UnfitError
+
+
+@dataclass(slots=True)
+class Binding:
+    """The arguments of one call. Both lists follow the function's signature."""
+
+    #: What `Module.run` takes. One that needed no conversion is the caller's own memory.
+    values: list[Array]
+    #: The caller's arrays; None for a scalar, and for a result that the caller gave no array for.
+    arrays: list[Array | None]
+
+
+class _Slot:
+    """One entry of a signature, with all that a call needs worked out beforehand."""
+
+    def __init__(self, param: Parameter, is_result: bool, written: bool) -> None:
+        self.param, self.dtype, self.is_result, self.written = param, param.dtype, is_result, written
+        self.storage = raw.storage_dtype(param.dtype)
+        self.native = raw.user_dtype(param.dtype) if raw.is_native(param.dtype) else None
+        self.shape = param.shape if isinstance(param, Buffer) else ()
+        self.dynamic = param.dynamic if isinstance(param, Buffer) else ()
+        self.title = f"{'result' if is_result else 'argument'} {param.name}"
+
+    def error(self, problem: str, remedy: str = "") -> SimulationError:
+        return SimulationError(f"{self.title} {problem}", self.param.span, remedy=remedy)
+
+    def element(self, error: UnfitError, shape: tuple[int, ...]) -> str:
+        index = ", ".join(map(str, np.unravel_index(error.position, shape)))
+        return f"{self.param.name}[{index}]" if shape else self.param.name
+
+    def scalar(self, value: object) -> Array:
+        assert isinstance(self.param, Symbol)
+        try:
+            number = raw.pack_scalar(value, self.dtype)
+        except UnfitError as error:
+            raise self.error(f"is {error}", f"pass one {self.dtype}") from None
+        if self.param.bounds and not self.param.bounds[0] <= number <= self.param.bounds[1]:
+            raise self.error(f"is {number}", "pass a value from {} to {}".format(*self.param.bounds))
+        return raw.from_ints((number,), self.dtype, ())
+
+    def array(self, value: object, extents: dict[Symbol, int]) -> Array:
+        """The caller's value as an array of the right shape, with its own dtype and memory."""
+        array = value if type(value) is np.ndarray else self._viewed(value)
+        if self.is_result and not self.shape and array.size == 1:
+            array = array.reshape(())
+        if self.dynamic and array.ndim == len(self.shape):
+            self._bind_extents(array, extents)
+        if array.shape != self.shape_given(extents):
+            wanted: list[object] = list(self.shape)
+            for dim, symbol in self.dynamic:
+                wanted[dim] = extents.get(symbol, "any")
+            shape = f"({', '.join(map(str, wanted))}{',' * (len(wanted) == 1)})"
+            raise self.error(f"has the shape {array.shape}", f"pass an array of the shape {shape}")
+        if self.written and not array.flags.writeable:
+            raise self.error("is read-only, but the kernel writes it", "pass a copy")
+        return array
+
+    def _viewed(self, value: object) -> Array:
+        try:
+            array = raw.as_array(value)
+        except (ValueError, TypeError) as error:
+            raise self.error(f"is not an array: {error}", "pass a NumPy array") from None
+        if self.written and array.base is None:
+            raise self.error(
+                f"is of the type {type(value).__name__}, so what the kernel writes to it would be lost",
+                "pass a NumPy array",
+            )
+        return array
+
+    def _bind_extents(self, array: Array, extents: dict[Symbol, int]) -> None:
+        for dim, symbol in self.dynamic:
+            lo, hi = symbol.bounds or (0, self.shape[dim])
+            if not lo <= array.shape[dim] <= min(hi, self.shape[dim]):
+                remedy = f"dimension {dim} takes {lo} to {min(hi, self.shape[dim])} elements"
+                raise self.error(f"has the shape {array.shape}", remedy)
+            extents.setdefault(symbol, array.shape[dim])
+
+    def shape_given(self, extents: dict[Symbol, int]) -> tuple[int, ...]:
+        if not self.dynamic:
+            return self.shape
+        known = {dim: extents.get(symbol, -1) for dim, symbol in self.dynamic}
+        return tuple(known.get(dim, extent) for dim, extent in enumerate(self.shape))
+
+    def takes_in_place(self, array: Array) -> bool:
+        flags = array.flags
+        return self.native is not None and array.dtype == self.native and flags.c_contiguous and flags.aligned
+
+    def packed(self, array: Array) -> Array:
+        if self.takes_in_place(array):
+            return array.view(self.storage)
+        try:
+            # A result's array may hold anything, so zeros show whether its dtype will do.
+            packed = raw.pack(np.zeros(array.shape, array.dtype) if self.is_result else array, self.dtype)
+        except UnfitError as error:
+            raise self.error(
+                f"has a bad element: {self.element(error, array.shape)} is {error}",
+                f"pass values of {self.dtype}",
+            ) from None
+        return packed
+
+    def unpacked(self, value: Array, array: Array) -> Array:
+        try:
+            return raw.unpack_as(value, self.dtype, array.dtype)
+        except UnfitError as error:
+            raise self.error(
+                f"cannot take what the kernel wrote: {self.element(error, array.shape)} is {error}",
+                f"pass an array of {raw.user_dtype(self.dtype)}",
+            ) from None
+
+    def result(self, value: Array, array: Array | None) -> Any:
+        if not self.shape:
+            return raw.unpack_scalar(raw.to_ints(value, self.dtype)[0], self.dtype)
+        return raw.unpack(value, self.dtype) if array is None else array
+
+
+class Module(ABC):
+    """A built kernel. Calling it changes arrays in place and returns the kernel's results."""
+
+    def __init__(self, function: Function, written: set[Buffer]) -> None:
+        self.function = function
+        #: The arrays of the signature that a call may change, results included.
+        self.written = {p for p in function.params if isinstance(p, Buffer) and p in written}
+        self.written.update(function.results)
+        self._slots = [_Slot(p, p in function.results, p in self.written) for p in function.signature]
+        self._stream = next((slot for slot in self._slots if isinstance(slot.param, Stream)), None)
+        arrays = [(at, slot) for at, slot in enumerate(self._slots) if isinstance(slot.param, Buffer)]
+        self._must_be_apart = [
+            (i, j) for i, a in arrays for j, b in arrays if i < j and (a.written or b.written)
+        ]
+
+    @abstractmethod
+    def run(self, values: list[Array]) -> None:
+        """Runs on one C-contiguous raw array for each entry of the signature. Changes only the written."""
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        binding = self.bind(*args, **kwargs)
+        self.run(binding.values)
+        return self.finish(binding)
+
+    def bind(self, /, *args: Any, **kwargs: Any) -> Binding:
+        """The first half of a call: checks and converts the arguments, and changes none."""
+        if self._stream:
+            raise self._stream.error("is a stream", "call this kernel from one that declares the stream")
+        if kwargs or len(args) not in (len(self.function.params), len(self._slots)):
+            args = self._in_order(args, kwargs)
+        values: list[Array] = []
+        arrays: list[Array | None] = []
+        extents: dict[Symbol, int] = {}
+        for slot, given in zip(self._slots, args, strict=False):
+            array = None if isinstance(slot.param, Symbol) else slot.array(given, extents)
+            values.append(slot.scalar(given) if array is None else slot.packed(array))
+            arrays.append(array)
+        for slot in self._slots[len(args) :]:
+            values.append(np.zeros(slot.shape_given(extents), slot.storage))
+            arrays.append(None)
+        self._check_apart(arrays)
+        return Binding(values, arrays)
+
+    def finish(self, binding: Binding) -> Any:
+        """The second half: copies back what was converted, and returns None, the result, or a list."""
+        entries = list(zip(self._slots, binding.values, binding.arrays, strict=True))
+        copies = [
+            (array, slot.unpacked(value, array))
+            for slot, value, array in entries
+            if slot.written and array is not None and not np.may_share_memory(value, array)
+        ]
+        for array, contents in copies:
+            array[...] = contents
+        results = [slot.result(value, array) for slot, value, array in entries if slot.is_result]
+        return results if len(results) > 1 else results[0] if results else None
+
+    def _in_order(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
+        names = [param.name for param in self.function.params]
+        missing = [name for name in names[len(args) :] if name not in kwargs]
+        if unknown := [name for name in kwargs if name not in names]:
+            problem = f"has no parameter {unknown[0]}"
+        elif repeated := [name for name in names[: len(args)] if name in kwargs]:
+            problem = f"got {repeated[0]} twice"
+        elif missing:
+            problem = f"is missing {', '.join(missing)}"
+        elif len(args) > len(names):
+            problem = f"takes {len(names)} argument{'s' * (len(names) != 1)}, not {len(args)}"
+        else:
+            return (*args, *(kwargs[name] for name in names[len(args) :]))
+        remedy = f"call it as {self.function.name}({', '.join(names)})"
+        remedy += ", with or without one more array for each result" * bool(self.function.results)
+        raise SimulationError(f"{self.function.name} {problem}", self.function.span, remedy=remedy)
+
+    def _check_apart(self, arrays: list[Array | None]) -> None:
+        for i, j in self._must_be_apart:
+            a, b = arrays[i], arrays[j]
+            if a is not None and b is not None and np.shares_memory(a, b):
+                first, second = self._slots[i], self._slots[j]
+                written = first if first.written else second
+                raise SimulationError(
+                    f"{first.title} and {second.title} overlap, and the kernel writes {written.param.name}",
+                    (first.param.span, second.param.span),
+                    remedy="pass a copy for one of them",
+                )
