@@ -73,8 +73,8 @@ class Simulation:
         with self._lock:
             if self._process is None:
                 pipe = subprocess.PIPE
-                # Its standard error is ours, where the warnings of the ap classes belong.
-                self._process = subprocess.Popen([self._executable], stdin=pipe, stdout=pipe)
+                # In a group of its own, so that Ctrl-C between calls does not cost it its state.
+                self._process = subprocess.Popen([self._executable], stdin=pipe, stdout=pipe, process_group=0)
                 self._finalize = weakref.finalize(self, _end, self._process)
             keep = False
             try:

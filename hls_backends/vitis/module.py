@@ -9,12 +9,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from allo_like.runtime.module import Module
 
 from allo_like.analysis.effects import Effects
 from allo_like.errors import ConfigError, ToolError
-from allo_like.ir.stmt import Design, Function
-from allo_like.ir.symbols import Buffer
+from allo_like.ir.stmt import Design
+from allo_like.runtime.module import Module
 from allo_like.targets import BuildOptions
 from hls_backends import tools
 from hls_backends.project import write_project
@@ -32,23 +31,11 @@ def build(design: Design, options: BuildOptions) -> HLSModule:
     return HLSModule(design, options)
 
 
-class _Inputs(Module):
-    """Takes arguments as any module does, and stores them for a project's test bench."""
-
-    def __init__(self, function: Function, project: Path) -> None:
-        super().__init__(function, set())
-        self._path = project / "inputs.dat"
-
-    def run(self, values: list[np.ndarray]) -> None:
-        self._path.write_bytes(wire.encoded(values))
-
-
 class HLSModule(Module):
     def __init__(self, design: Design, options: BuildOptions) -> None:
         self._settings = settings_of(options)
         self._design, self._original = design, options.original or design
-        self._written: set[Buffer] = Effects(design).of_function(design.top_name)[1]
-        super().__init__(design.top, self._written)
+        super().__init__(design.top, Effects(design).of_function(design.top_name)[1])
         self._program = translate(design, self._settings)
         self.mode = options.mode
         self.project = None if options.project is None else Path(options.project).absolute()
@@ -70,22 +57,25 @@ class HLSModule(Module):
         return self._files["host.cpp"]
 
     @cached_property
-    def module(self) -> object:
+    def module(self) -> str:
         """The design as MLIR, as `Schedule.module` gives it."""
-        from allo_like.mlir import MlirModule
+        from allo_like.mlir import mlir_text
 
-        return MlirModule(self._design)
+        return mlir_text(self._design)
 
     def __str__(self) -> str:
         if self.mode is None:
             return self.hls_code
         return f"HLSModule({self._design.top_name}, {self.mode}, {self.project})"
 
-    def write_inputs(self, *args: Any, **kwargs: Any) -> None:
+    def write_inputs(self, /, *args: Any, **kwargs: Any) -> None:
         """Makes the project's test bench use these arguments and not generated ones."""
-        _Inputs(self._design.top, self._folder())(*args, **kwargs)
+        self._store_inputs(self.bind(*args, **kwargs).values)
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    def _store_inputs(self, values: list[np.ndarray]) -> None:
+        (self._folder() / "inputs.dat").write_bytes(wire.encoded(values))
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if self.mode is None:
             raise ConfigError(
                 "a module with no mode is only its code", remedy='build with mode="csim" to run it'
@@ -111,7 +101,7 @@ class HLSModule(Module):
         if self._settings.uses_gxx:
             self._simulation.run(values)
             return
-        _Inputs(self._design.top, self._folder()).run(values)
+        self._store_inputs(values)
         with tempfile.TemporaryDirectory() as scratch:
             outputs = Path(scratch, "outputs.dat")
             self._run_vendor_tool({"ALLO_OUTPUTS": str(outputs)})
@@ -120,9 +110,7 @@ class HLSModule(Module):
                     "the HLS tool did not run the test bench", remedy=f"see its log in {self.project}"
                 )
             with outputs.open("rb") as file:
-                wire.copy_back(
-                    values, wire.read(file), [p in self._written for p in self._design.top.signature]
-                )
+                wire.copy_back(values, wire.read(file), [p in self.written for p in self.function.signature])
 
     def _folder(self) -> Path:
         if self.project is None:

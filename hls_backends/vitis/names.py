@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from functools import cache
-from pathlib import Path
+from pkgutil import get_data
 
 from allo_like.ir.names import identifier
-from hls_backends import templates
 
 _KEYWORDS = """
 alignas alignof and and_eq asm auto bitand bitor bool break case catch char char16_t char32_t char8_t class
@@ -30,7 +29,9 @@ ap_return ALLO_LARGE ALLO_KERNEL_H ALLO_SUPPORT_H ALLO_BENCH_H ALLO_HARNESS ALLO
 
 
 def _listed(file: str) -> list[str]:
-    _comment, words = Path(templates.__file__).with_name("vitis").joinpath(file).read_text().split("\n", 1)
+    text = get_data("hls_backends.templates", f"vitis/{file}")
+    assert text is not None
+    _comment, words = text.decode().split("\n", 1)
     return words.split()
 
 
