@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from types import ModuleType
 
 import allo_like as allo
-from allo_like.designs import irregular, polybench
-from allo_like.designs.example import Example
+
+from . import irregular, polybench
+from .example import Example
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,8 @@ from typing import Annotated, Any
 import typer
 
 import allo_like as allo
-from allo_like.designs.example import Example
+
+from .example import Example
 
 
 class Target(StrEnum):

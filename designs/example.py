@@ -81,6 +81,12 @@ def integers(rng: Rng, dtype: type[np.integer[Any]], *shape: int) -> Array:
     return rng.integers(limits.min, limits.max, shape, endpoint=True).astype(dtype)
 
 
+def positive_definite(rng: Rng, n: int) -> Array:
+    """A symmetric float32 matrix with eigenvalues between 1 and about 2.5."""
+    root = rng.uniform(-1, 1, (n, n))
+    return (root @ root.T / n + np.eye(n)).astype(np.float32)
+
+
 def _widened(value: Any) -> Any:
     if not isinstance(value, np.ndarray):
         return value

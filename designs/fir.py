@@ -1,16 +1,20 @@
 """A finite impulse response filter, y[n] = sum of h[t] x[n - t], that takes one sample a cycle."""
 
+from typing import no_type_check
+
 import numpy as np
 
 import allo_like as allo
-from allo_like.designs.command import main
-from allo_like.designs.example import Array, Example, Inputs, Rng, integers
 from allo_like.ir.types import int16, int64
+
+from .command import main
+from .example import Array, Example, Inputs, Rng, integers
 
 SIZES = {"small": (100, 32), "medium": (4096, 32)}
 
 
 def example(N: int, TAPS: int) -> Example:
+    @no_type_check
     def fir(x: int16[N], h: int16[TAPS]) -> int64[N]:
         y: int64[N] = 0
         window: int16[TAPS] = 0

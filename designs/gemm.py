@@ -1,14 +1,15 @@
 """Matrix products C = A B of an M by K and a K by N matrix."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, no_type_check
 
 import numpy as np
 
 import allo_like as allo
-from allo_like.designs.command import main
-from allo_like.designs.example import Array, Example, Inputs, Rng, integers, uniform
 from allo_like.ir.types import float32, int32
+
+from .command import main
+from .example import Array, Example, Inputs, Rng, integers, uniform
 
 SIZES = {"small": (10, 14, 11), "medium": (32, 32, 32), "large": (1024, 1024, 1024)}
 
@@ -16,6 +17,7 @@ SIZES = {"small": (10, 14, 11), "medium": (32, 32, 32), "large": (1024, 1024, 10
 def row_buffered(M: int, N: int, K: int) -> Example:
     """In float32. With `j` innermost, neighbouring iterations add to different sums of a buffered row."""
 
+    @no_type_check
     def gemm(A: float32[M, K], B: float32[K, N]) -> float32[M, N]:
         C: float32[M, N] = 0.0
         for i, j in allo.grid(M, N):
@@ -37,6 +39,7 @@ def row_buffered(M: int, N: int, K: int) -> Example:
 def sum_in_element(M: int, N: int, K: int) -> Example:
     """In int32, adding straight into `C[i, j]`."""
 
+    @no_type_check
     def gemm_int(A: int32[M, K], B: int32[K, N]) -> int32[M, N]:
         C: int32[M, N] = 0
         for i, j, k in allo.grid(M, N, K):
@@ -49,6 +52,7 @@ def sum_in_element(M: int, N: int, K: int) -> Example:
 def sum_in_scalar(M: int, N: int, K: int) -> Example:
     """In int32, adding into a scalar that is stored once."""
 
+    @no_type_check
     def gemm_int_scalar(A: int32[M, K], B: int32[K, N]) -> int32[M, N]:
         C: int32[M, N] = 0
         for i, j in allo.grid(M, N):

@@ -5,21 +5,21 @@ on, and folds the K pairs that pass it into C[i, j].
 """
 
 # In a kernel an annotation alone declares an array, which Python would take for an unbound name.
-# ruff: noqa: F821
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, no_type_check
 
 import numpy as np
 import typer
 
 import allo_like as allo
-from allo_like.designs.command import run
-from allo_like.designs.example import Array, Example, Inputs, Rng, integers
 from allo_like.ir.types import index, int8, int32
+
+from .command import run
+from .example import Array, Example, Inputs, Rng, integers
 
 SIZES = {"small": (3, 5, 7), "medium": (16, 16, 64)}
 
@@ -36,14 +36,17 @@ class Body:
     reference: Callable[[Array, Array], Any]
 
 
+@no_type_check
 def multiply_add(total: int32, a: int8, b: int8) -> int32:
     return total + a * b
 
 
+@no_type_check
 def min_plus(best: int32, a: int8, b: int8) -> int32:
     return min(best, a + b)
 
 
+@no_type_check
 def add_distance(total: int32, a: int8, b: int8) -> int32:
     return total + abs(a - b)
 
@@ -58,6 +61,7 @@ def relayed(M: int, N: int, K: int, body: Body = MULTIPLY_ADD) -> Example:
     """A plain loop nest. The schedule derives the feeders, the links and the drains."""
     step, START = body.step, body.start
 
+    @no_type_check
     def systolic(A: int8[M, K], B: int8[K, N]) -> int32[M, N]:
         C: int32[M, N] = START
         for i, j in allo.grid(M, N, name="PE"):
@@ -80,6 +84,7 @@ def explicit(M: int, N: int, K: int, body: Body = MULTIPLY_ADD) -> Example:
     """The links are arrays in the kernel. The schedule makes them FIFOs."""
     step, START = body.step, body.start
 
+    @no_type_check
     def pe(
         west: int8[K], north: int8[K], east: int8[K], south: int8[K], C: int32[M, N], i: index, j: index
     ) -> None:
@@ -92,6 +97,7 @@ def explicit(M: int, N: int, K: int, body: Body = MULTIPLY_ADD) -> Example:
             result = step(result, a, b)
         C[i, j] = result
 
+    @no_type_check
     def systolic(A: int8[M, K], B: int8[K, N]) -> int32[M, N]:
         C: int32[M, N]
         across: int8[M, N + 1, K]
