@@ -49,7 +49,8 @@ def example(W: int, H: int) -> Example:
         return 0.25, uniform(rng, W, H, low=0.0)
 
     def reference(alpha: float, image: Array) -> Array:
-        return np.linalg.multi_dot([_filter_matrix(alpha, W), image, _filter_matrix(alpha, H).T])
+        filtered: Array = _filter_matrix(alpha, W) @ image @ _filter_matrix(alpha, H).T
+        return filtered
 
     return Example("polybench.deriche", deriche, draw, reference)
 

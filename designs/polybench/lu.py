@@ -1,6 +1,5 @@
 """Factors A = L U in place, without pivoting. L's unit diagonal is not stored."""
 
-import math
 from typing import no_type_check
 
 import numpy as np
@@ -16,7 +15,9 @@ SIZES = {"small": (13,), "medium": (400,)}
 
 def dominant(rng: Rng, n: int) -> Array:
     """A matrix that is not symmetric, and whose diagonal is large enough to need no pivoting."""
-    return uniform(rng, n, n) + 3 * math.sqrt(n) * np.eye(n, dtype=np.float32)
+    A = uniform(rng, n, n)
+    A[np.diag_indices(n)] += 3 * np.sqrt(n)
+    return A
 
 
 def eliminate(A: Array) -> None:
