@@ -11,6 +11,7 @@ import pytest
 
 from allo_like.errors import ConfigError, DeadlockError, SimulationError, ToolError
 from allo_like.ir.scalars import Int, UInt
+from allo_like.runtime import raw
 from hls_backends import tools
 from hls_backends.simulation import verilator
 from tests.simulation.handmade import BODY, Mode, tiny
@@ -37,11 +38,11 @@ def test_calls_go_on_from_one_reset(simulator):
 @either_simulator
 @pytest.mark.parametrize("dtype", [UInt(1), Int(64), Int(70)], ids=str)
 def test_any_pin_width(simulator, dtype):
-    items = [dtype.wrap(raw) for raw in (dtype.lo, dtype.hi, -1, 0, 1, 0x12345_6789ABCD_EF012345)]
+    items = [dtype.wrap(item) for item in (dtype.lo, dtype.hi, -1, 0, 1, 0x12345_6789ABCD_EF012345)]
     kind = {1: np.uint8, 64: np.int64, 70: object}[dtype.bits]
     total = np.zeros(1, kind)
     B, _ = tiny(dtype, simulator=simulator)(0, np.array(items, kind).reshape(3, 2), total)
-    assert B.ravel().tolist() == [dtype.wrap(-item) for item in items]
+    assert raw.to_ints(raw.pack(B, dtype), dtype) == [dtype.wrap(-item) for item in items]
     assert total[0] == dtype.wrap(sum(items))
 
 
