@@ -38,6 +38,7 @@ from hls_backends.vitis.code import BOOL, INT, INT64, Code, Kind, whole
 from hls_backends.vitis.expressions import Expressions, indented, symbol_type
 from hls_backends.vitis.layout import POINTER_DEPTH, Layout, is_pointer, lengths
 from hls_backends.vitis.names import Scope, reserved_everywhere
+from hls_backends.vitis.temporaries import without_temporaries
 from hls_backends.vitis.unit import Unit
 
 _LINE_WIDTH = 100
@@ -90,7 +91,8 @@ class FunctionWriter:
         self._scope = Scope(reserved_everywhere(), layout.scope)
         self._exprs = Expressions(unit, self._scope)
         self._labels = Namer()
-        self._inner_loops = {inner for loop in loops_in(function.body) for inner in loops_in(loop.body)}
+        self._body = without_temporaries(function.body, layout.returns_value)
+        self._inner_loops = {inner for loop in loops_in(self._body) for inner in loops_in(loop.body)}
         self._is_top = function is layout.design.top
         self._overlaps = layout.obstacles.get(function.name, "") is None
         #: Some call starts only when another has finished, so FIFOs must hold all that passes meanwhile.
@@ -99,7 +101,7 @@ class FunctionWriter:
     def write(self) -> Definition:
         function, layout = self._function, self._layout
         self._unit.span = function.span
-        returned = function.results[0] if layout.returns_value(function) else None
+        returned = function.results[0] if layout.returns_value(function.name) else None
         constants = layout.constants[function.name]
         template = ", ".join(map(self._parameter, constants))
         passed = [
@@ -115,7 +117,7 @@ class FunctionWriter:
         if returned:
             self._returning(returned)
         else:
-            self._block(function.body)
+            self._block(self._body)
         return Definition(
             f"template <{template}>\n" * bool(constants) + prototype, indented(self._exprs.lines)
         )
@@ -169,15 +171,14 @@ class FunctionWriter:
         self._pragmas(*pragmas.of_storage(buffer, self._scope[buffer], is_port=is_port, vivado=vivado))
 
     def _returning(self, result: Buffer) -> None:
-        body = self._function.body
-        match body:
+        match self._body:
             case (*before, Store(value=value) as last) if last.buffer is result:
                 if result not in (*buffers_in(before), *loaded_by(value)):
                     self._block(tuple(before))
                     self._begin(last)
                     self._emit(f"return {self._assigned(value, result.dtype)};")
                     return
-        self._block((Declare(result, span=result.span), *body))
+        self._block((Declare(result, span=result.span), *self._body))
         self._emit(f"return {self._scope[result]};")
 
     def _begin(self, stmt: Stmt) -> None:
@@ -208,11 +209,7 @@ class FunctionWriter:
             return False
         if isinstance(stmt, Call):
             takes = [isinstance(arg, View) and arg.buffer is scalar for arg in stmt.args]
-            return (
-                self._layout.returns_value(self._layout.design.functions[stmt.callee])
-                and takes[-1]
-                and sum(takes) == 1
-            )
+            return self._layout.returns_value(stmt.callee) and takes[-1] and sum(takes) == 1
         return (isinstance(stmt, Store) and stmt.buffer is scalar) or (
             isinstance(stmt, Get) and stmt.target is scalar
         )
@@ -302,7 +299,7 @@ class FunctionWriter:
         }
         constants = ", ".join(texts.pop(symbol) for symbol in layout.constants[callee.name])
         assignment = ""
-        if layout.returns_value(callee):
+        if layout.returns_value(callee.name):
             target, view = texts.pop(callee.results[0]), call.args[-1]
             assert isinstance(view, View)
             if not layout.effects.writes([call]).isdisjoint(loaded_by(*filter(None, view.index))):

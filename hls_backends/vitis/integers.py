@@ -224,7 +224,7 @@ class Integers:
             if count.literal and lo < 0 and count.lo < 31 and holding(lo, hi).bits <= bits:
                 # C does not define the shift of a negative number.
                 return self.ring(Op.MUL, value, self.literal(1 << count.lo))
-            if lo >= 0 and hi.bit_length() <= bits:
+            if lo >= 0 and hi.bit_length() <= max(bits, 31):
                 ctype = computing(lo, max(hi, 1 << count.hi))
                 return binary(self._as(value, ctype), "<<", count, ctype).within(lo, hi)
         ctype = _unsigned(bits)

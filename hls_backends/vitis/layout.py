@@ -118,9 +118,10 @@ class Layout:
                     homes[buffer] += 2 if outside else 1
         return [buffer for buffer, count in homes.items() if count > 1]
 
-    def returns_value(self, function: Function) -> bool:
+    def returns_value(self, name: str) -> bool:
         """A process returns nothing, and neither does the top function."""
-        is_block = function is self.design.top or function.dataflow or function.name in self._processes
+        function = self.design.functions[name]
+        is_block = function is self.design.top or function.dataflow or name in self._processes
         return not is_block and [result.shape for result in function.results] == [()]
 
     def is_written(self, function: Function, param: Buffer) -> bool:

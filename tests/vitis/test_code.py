@@ -143,6 +143,7 @@ def test_identical_pes_are_one_function_in_a_dataflow_region():
     code = systolic(5, partitioned=True)
     assert code.count("#pragma HLS dataflow") == 1
     assert "#pragma HLS stream variable=fifo depth=2" in code
+    assert re.search(r"int8_t a = fifo\w*\.read\(\);", code)
     assert code.count("a * (j + 1)") == 1
     assert len(re.findall(r"^  PE<\d>\(", code, re.MULTILINE)) == 10
 
