@@ -112,7 +112,11 @@ class Collector:
         site = site.at(next(self._numbers))
         if isinstance(stmt, Call) and self._through_calls:
             inside = replace(site, call=site.call or stmt)
-            for inner in inlined(stmt, self._design.functions[stmt.callee]):
+            setup, body = inlined(stmt, self._design.functions[stmt.callee])
+            self._reads(stmt, site)
+            for inner in setup:
+                self._effects_of(inner, inside.at(next(self._numbers)), None)
+            for inner in body:
                 self._statement(inner, inside)
         elif isinstance(stmt, While):
             self._loop(stmt, site)

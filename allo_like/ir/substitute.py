@@ -184,8 +184,8 @@ def binding(callee: Function, args: tuple[Expr | View, ...]) -> Substitution:
     return substitution
 
 
-def inlined(call: Call, callee: Function) -> Block:
-    """Statements that do what the call does."""
+def inlined(call: Call, callee: Function) -> tuple[Block, Block]:
+    """Statements that do what the call does: those that read its arguments, and the rest."""
     setup: list[Stmt] = []
     args: list[Expr | View] = []
     for param, arg in zip(callee.signature, call.args, strict=True):
@@ -200,7 +200,7 @@ def inlined(call: Call, callee: Function) -> Block:
     def marked(stmt: Stmt) -> Stmt:
         return replace(stmt, origin=stmt.origin or callee.name) if isinstance(stmt, For) else stmt
 
-    return (*setup, *transform(binding(callee, tuple(args)).block(callee.body), marked))
+    return tuple(setup), transform(binding(callee, tuple(args)).block(callee.body), marked)
 
 
 def inline_calls(design: Design, block: Block, wanted: Callable[[Call], bool] = lambda _: True) -> Block:
@@ -208,7 +208,8 @@ def inline_calls(design: Design, block: Block, wanted: Callable[[Call], bool] = 
 
     def expand(stmt: Stmt) -> Stmt | Block:
         if isinstance(stmt, Call) and wanted(stmt):
-            return inline_calls(design, inlined(stmt, design.functions[stmt.callee]), wanted)
+            setup, body = inlined(stmt, design.functions[stmt.callee])
+            return (*setup, *inline_calls(design, body, wanted))
         return stmt
 
     return transform(block, expand)

@@ -63,15 +63,15 @@ def expressions(stmt: Stmt) -> tuple[Expr, ...]:
     return ()
 
 
-def subexpressions(roots: Iterable[Expr]) -> Iterator[Expr]:
-    """Every node under `roots` once, operands first."""
+def subexpressions(roots: Iterable[Expr], skip: Callable[[Expr], bool] | None = None) -> Iterator[Expr]:
+    """Every node under `roots` once, operands first. A node to `skip` hides its operands too."""
     seen: set[int] = set()
     pending = [(root, False) for root in reversed(list(roots))]
     while pending:
         expr, expanded = pending.pop()
         if expanded:
             yield expr
-        elif id(expr) not in seen:
+        elif id(expr) not in seen and not (skip and skip(expr)):
             seen.add(id(expr))
             pending.append((expr, True))
             pending.extend((operand, False) for operand in reversed(expr.operands))

@@ -1,0 +1,31 @@
+"""The interpreter behind the calling convention of every other module."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from allo_like.analysis.effects import Effects
+from allo_like.ir.interpreter import Array, Interpreter
+from allo_like.ir.stmt import Design
+from allo_like.ir.symbols import Symbol
+from allo_like.lowering.units import apply_math
+from allo_like.runtime import raw
+from allo_like.runtime.module import Module
+
+
+class InterpretedModule(Module):
+    def __init__(self, design: Design) -> None:
+        super().__init__(design.top, Effects(design).writes(design.top.body))
+        self._interpreter = Interpreter(apply_math(design))
+
+    def run(self, values: list[np.ndarray[Any, Any]]) -> None:
+        args: list[int | Array] = []
+        for param, value in zip(self.function.signature, values, strict=True):
+            items = [None] * value.size if param in self.function.results else raw.to_ints(value, param.dtype)
+            args.append(items[0] if isinstance(param, Symbol) else Array.of(items, value.shape))
+        self._interpreter.run(args)
+        for param, value, arg in zip(self.function.signature, values, args, strict=True):
+            if isinstance(arg, Array) and param in self.written:
+                value[...] = raw.from_ints(arg.items, param.dtype, value.shape)

@@ -1,0 +1,119 @@
+"""Builds the modules of a lowered design, each distinct one once."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from allo_like.ir.expr import Var
+from allo_like.ir.names import Namer
+from allo_like.ir.stmt import Design, Function
+from allo_like.ir.symbols import Buffer, Stream, Symbol
+from hls_backends.manifest import Fifo, Process
+from hls_backends.rtl.control import Planner, all_steps, cycles, is_predictable
+from hls_backends.rtl.graph import Event, full_width
+from hls_backends.rtl.netlist import Heading, Module, Net, Signal, either
+from hls_backends.rtl.network import Network
+from hls_backends.rtl.sequencer import Sequencer
+from hls_backends.rtl.storage import Cores
+from hls_backends.rtl.timing import Clock, Context, Timing
+from hls_backends.rtl.units import Unit, build_unit
+from hls_backends.rtl.verilog import reserved_words
+from hls_backends.rtl.workshop import Built, Workshop
+
+
+class Compiler:
+    def __init__(self, design: Design, clock: Clock) -> None:
+        self.design, self.clock = design, clock
+        self._names = Namer(reserved_words())
+        self.top_name = self._names.fresh(design.top_name)
+        self.cores = Cores(self.module_name)
+        self.modules: dict[str, Module] = {}
+        self.events: list[Event] = []
+        self._event_numbers: dict[int, int] = {}
+        self._built: dict[tuple[str, frozenset[Buffer]], Built] = {}
+        self._units: dict[Function, Unit] = {}
+
+    def module_name(self, hint: str) -> str:
+        """Every module starts with the top's name, so that two designs can live side by side."""
+        return self._names.fresh(f"{self.top_name}_{hint.removeprefix(f'{self.design.top_name}_')}")
+
+    def event_number(self, event: Event) -> int:
+        if id(event) not in self._event_numbers:
+            self._event_numbers[id(event)] = len(self.events)
+            self.events.append(event)
+        return self._event_numbers[id(event)]
+
+    def unit(self, function: Function) -> Unit:
+        if function not in self._units:
+            self._units[function] = unit = build_unit(self, function)
+            self.modules[unit.module.name] = unit.module
+        return self._units[function]
+
+    def unit_timing(self, function: Function) -> Timing:
+        return self.unit(function).timing
+
+    def build(self, name: str, arbitrated: frozenset[Buffer]) -> Built:
+        """A module that starts on a pulse of `go` and pulses `done`."""
+        if (name, arbitrated) not in self._built:
+            function = self.design.functions[name]
+            external = [param for param in function.signature if isinstance(param, Buffer)]
+            shop = self.workshop(function, self.module_name(name), external)
+            go, done = shop.module.pin("go", 1, "input"), shop.module.pin("done", 1, "output")
+            scalars = {
+                param: shop.module.pin(param.name, full_width(Var(param)), "input")
+                for param in function.params
+                if isinstance(param, Symbol)
+            }
+            shop.module.assign(done, self.body(shop, function, scalars, go, arbitrated))
+            self._built[name, arbitrated] = self.finish(shop, scalars, is_top=False)
+        return self._built[name, arbitrated]
+
+    def workshop(self, function: Function, name: str, external: list[Buffer]) -> Workshop:
+        return Workshop(self, name, f"{function.name}, from {_source(function)}.", external)
+
+    def body(
+        self,
+        shop: Workshop,
+        function: Function,
+        scalars: dict[Symbol, Signal],
+        go: Net,
+        arbitrated: frozenset[Buffer],
+    ) -> Net:
+        shop.symbols.update(scalars)
+        if function.dataflow:
+            return Network(shop, function, arbitrated).run(go)
+        plan = Planner(self.design, function, Context(self.clock, self.unit_timing, arbitrated))
+        sequencer = Sequencer(shop, function.name, arbitrated)
+        done = sequencer.run(plan.steps, go) if plan.steps else shop.module.flag("idle", go)
+        shop.finish_units()
+        facts = shop.facts
+        facts.cycles = cycles(plan.steps, sequencer.callee_cycles)
+        facts.predictable &= all(map(is_predictable, all_steps(plan.steps)))
+        facts.notes |= dict.fromkeys(plan.notes)
+        shop.module.items.append(Heading("For test benches"))
+        facts.processes.append(
+            Process("", _source(function), shop.module.probe("moves", either(*shop.activity)).name)
+        )
+        for (bank, side), waits in shop.waits.items():
+            facts.ends[bank, side] = shop.module.probe(f"{bank.name}_{side}_waits", either(*waits)).name, ""
+        return done
+
+    def finish(self, shop: Workshop, scalars: dict[Symbol, Signal], is_top: bool) -> Built:
+        shop.storage.finish(is_top)
+        shop.module.finish()
+        facts = shop.facts
+        for bank, instance in shop.storage.owned.items():
+            if isinstance(bank.buffer, Stream):
+                (writer_waits, writer), (reader_waits, reader) = (
+                    facts.ends.pop((bank, side), (None, None)) for side in ("writer", "reader")
+                )
+                waits = writer_waits, reader_waits, writer, reader
+                facts.fifos.append(Fifo(bank.name, instance, bank.width, bank.buffer.depth, *waits))
+            else:
+                facts.banks.append(bank)
+        self.modules[shop.module.name] = shop.module
+        return Built(shop.module, shop.storage.pins, scalars, facts)
+
+
+def _source(function: Function) -> str:
+    return f"{Path(function.span.file).name}:{function.span.line}"

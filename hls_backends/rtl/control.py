@@ -1,0 +1,228 @@
+"""Plans a process: which nests become one pipeline, and the sequences, loops and branches around them."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from allo_like.analysis.effects import Effects, early_exit
+from allo_like.ir.build import bare, cast, exact
+from allo_like.ir.expr import Const, Expr, Load, Var
+from allo_like.ir.ops import Op
+from allo_like.ir.scalars import holding
+from allo_like.ir.stmt import Block, Call, Design, For, Function, If, Stmt, Store, View, While
+from allo_like.ir.symbols import Buffer, Lifetime, Symbol
+from allo_like.ir.visit import declared_in, expressions, loaded_by, named_buffers, walk
+from hls_backends.rtl.regions import TYPICAL_TRIPS, Level, Region, RegionMaker, typical_trips
+from hls_backends.rtl.sliding import with_windows
+from hls_backends.rtl.timing import Context
+
+#: A constant, a symbol, or a scalar's register.
+Operand = Expr
+
+
+@dataclass(frozen=True)
+class Branch:
+    flag: Operand
+    then: Steps
+    otherwise: Steps = ()
+
+
+@dataclass(frozen=True)
+class Repeat:
+    """Runs its body at least once: until `var` has reached `last`, and while `flag` is set."""
+
+    source: For | While
+    body: Steps
+    var: Symbol | None = None
+    first: int = 0
+    last: Operand | None = None
+    flag: Operand | None = None
+
+
+Step = Region | Branch | Repeat | Call
+Steps = tuple[Step, ...]
+
+
+def all_steps(steps: Steps) -> Iterator[Step]:
+    for step in steps:
+        yield step
+        if isinstance(step, Branch | Repeat):
+            yield from all_steps(step.body if isinstance(step, Repeat) else (*step.then, *step.otherwise))
+
+
+def cycles(steps: Steps, of_callee: dict[str, float] | None = None) -> float:
+    """An estimate, with no stalls."""
+    total = 0.0
+    for step in steps:
+        match step:
+            case Region():
+                total += step.cycles
+            case Branch():
+                total += 1 + max(cycles(step.then, of_callee), cycles(step.otherwise, of_callee))
+            case Repeat():
+                total += typical_trips(step.source) * cycles(step.body, of_callee)
+            case Call():
+                total += (of_callee or {}).get(step.callee, TYPICAL_TRIPS)
+    return total
+
+
+def is_predictable(step: Step) -> bool:
+    """Whether the step itself takes the same cycles on all data."""
+    if isinstance(step, Repeat):
+        return step.flag is None and isinstance(step.last, Const)
+    return step.exact if isinstance(step, Region) else isinstance(step, Call)
+
+
+def _is_straight(block: Sequence[Stmt]) -> bool:
+    return not any(isinstance(stmt, For | While | Call) for stmt in walk(block))
+
+
+def _readers(block: Sequence[Stmt]) -> Counter[Buffer]:
+    return Counter(
+        buffer
+        for stmt in walk(block)
+        for buffer in (
+            *loaded_by(*expressions(stmt)),
+            *(named_buffers(stmt) if isinstance(stmt, Call) else ()),
+        )
+    )
+
+
+class Planner:
+    def __init__(self, design: Design, function: Function, context: Context) -> None:
+        self._context, self._effects = context, Effects(design)
+        self._readers = _readers(function.body)
+        self._locals = {buffer for buffer in declared_in(function.body) if buffer.lifetime is Lifetime.LOCAL}
+        self._visible = {*function.signature, *declared_in(function.body)} - self._locals
+        self.notes: list[str] = []
+        self.steps = self._block(function.body)
+
+    def _maker(self, block: Sequence[Stmt]) -> RegionMaker:
+        inside = _readers(block)
+
+        def outlives(buffer: Buffer) -> bool:
+            return buffer in self._visible or self._readers[buffer] > inside[buffer]
+
+        return RegionMaker(self._context, self._effects, outlives)
+
+    def _block(self, block: Block) -> Steps:
+        steps: list[Step] = []
+        pending: list[Stmt] = []
+        for stmt in block:
+            if _is_straight([stmt]):
+                pending.append(stmt)
+                continue
+            planned = self._statement(stmt, pending)
+            steps += [*self._straight(pending), *planned]
+            pending = []
+        return (*steps, *self._straight(pending))
+
+    def _straight(self, block: Sequence[Stmt]) -> Steps:
+        # A scalar that is declared here may be read after the next loop, which `outlives` knows.
+        region = self._maker(block).straight(tuple(block))
+        return (region,) if region else ()
+
+    def _operand(self, value: Expr, name: str, at: Stmt, before: list[Stmt], fresh: bool = False) -> Operand:
+        """Something that control can test directly. If `value` is not, `before` gains a store of it."""
+        value = bare(value)
+        if isinstance(value, Const | Var) and not fresh:
+            return value
+        dtype = holding(value.lo, value.hi)
+        held = Buffer(name, dtype, (), at.span)
+        self._visible.add(held)
+        # The read moves into the block before, where it must not look like that block's own.
+        self._readers.update(loaded_by(value))
+        before.append(Store(held, (), cast(value, dtype), span=at.span))
+        return Load(held)
+
+    def _statement(self, stmt: Stmt, before: list[Stmt]) -> Steps:
+        if isinstance(stmt, If):
+            flag = self._operand(stmt.condition, "taken", stmt, before)
+            return (Branch(flag, self._block(stmt.then), self._block(stmt.otherwise)),)
+        if isinstance(stmt, Call):
+            return (replace(stmt, args=tuple(self._argument(arg, stmt, before) for arg in stmt.args)),)
+        assert isinstance(stmt, For | While)
+        step, setup, _ = self._loop(stmt)
+        before += setup
+        return step
+
+    def _argument(self, arg: Expr | View, call: Call, before: list[Stmt]) -> Expr | View:
+        return arg if isinstance(arg, View) else self._operand(arg, "argument", call, before)
+
+    def _loop(self, loop: For | While) -> tuple[Steps, list[Stmt], list[Level] | None]:
+        """The steps, the statements to run before them, and the nest if it is one pipeline."""
+        requested = loop.pipeline.ii if isinstance(loop, For) and loop.pipeline else None
+        if _is_straight(loop.body) and requested != 0:
+            return self._innermost(loop, requested or 1)
+        if requested:
+            self.notes.append(
+                f"{loop.span}: this loop is not pipelined, since what is inside it cannot be unrolled"
+            )
+        going = loop.condition if isinstance(loop, While) else early_exit(loop, self._effects)
+        inner = [stmt for stmt in loop.body if not _is_straight([stmt])]
+        if going is not None or requested == 0 or len(inner) != 1 or not isinstance(inner[0], For):
+            return *self._repeat(loop, going, None), None
+        assert isinstance(loop, For)
+        position = loop.body.index(inner[0])
+        level = Level(loop, loop.body[:position], loop.body[position + 1 :])
+        steps, setup, levels = self._loop(inner[0])
+        body = (*self._straight([*level.before, *setup]), *steps, *self._straight(level.after))
+        nested = self._repeat(loop, None, body)
+        if levels and self._can_flatten(loop, levels):
+            assert isinstance(steps[0], Region)
+            flat = self._maker([loop]).pipeline([level, *levels], steps[0].requested_ii)
+            if flat.cycles <= cycles(nested[0]):
+                return (flat,), [], [level, *levels]
+        return *nested, None
+
+    def _can_flatten(self, loop: For, levels: list[Level]) -> bool:
+        changing = self._effects.writes([loop])
+        return all(
+            isinstance(level.loop, For)
+            and changing.isdisjoint(loaded_by(level.loop.stop))
+            and not early_exit(level.loop, self._effects)
+            for level in levels
+        )
+
+    def _innermost(self, loop: For | While, ii: int) -> tuple[Steps, list[Stmt], list[Level]]:
+        maker = self._maker([loop])
+        region = maker.pipeline([Level(loop)], ii)
+        if isinstance(loop, For) and not early_exit(loop, self._effects) and _is_wasteful(region):
+            if sliding := with_windows(loop, self._effects):
+                other = maker.pipeline([Level(sliding)], ii)
+                # At one II the window still saves the crossbar between the banks, for a few cycles.
+                if other.cycles < region.cycles * (1 if region.table.ii > ii else 1.05):
+                    return (other,), [], [Level(sliding)]
+        return (region,), [], [Level(loop)]
+
+    def _repeat(self, loop: For | While, going: Expr | None, body: Steps | None) -> tuple[Steps, list[Stmt]]:
+        flag = None
+        if going is not None:
+            test: list[Stmt] = []
+            flag = self._operand(going, "going", loop, test, fresh=True)
+            guarded = (
+                loop.body[0].then if isinstance(loop, For) and isinstance(loop.body[0], If) else loop.body
+            )
+            body = (*self._straight(test), Branch(flag, self._block(guarded)))
+        body = self._block(loop.body) if body is None else body
+        setup: list[Stmt] = []
+        if isinstance(loop, While) or not body:
+            return (Repeat(loop, body, flag=flag),) if body else (), setup
+        last = self._operand(exact(Op.SUB, loop.stop, 1), f"{loop.var.name}_last", loop, setup)
+        steps: Steps = (Repeat(loop, body, loop.var, loop.start.lo, last, flag),)
+        if loop.stop.lo <= loop.start.lo:
+            steps = (
+                Branch(self._operand(exact(Op.LT, loop.start, loop.stop), "entered", loop, setup), steps),
+            )
+        return steps, setup
+
+
+def _is_wasteful(region: Region) -> bool:
+    """Whether the loop waits for ports, or chooses among banks at run time."""
+    problem = region.table.problem
+    chooses = any(
+        not isinstance(node.inputs[0], Const) for nodes in problem.accesses.values() for node in nodes
+    )
+    return region.table.ii > region.requested_ii or chooses or len(problem.graph.effects) > 64

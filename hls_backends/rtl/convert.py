@@ -1,0 +1,389 @@
+"""If-conversion: runs a block symbolically, and records its effects as a graph."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections import Counter as Tally
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+from allo_like.analysis.effects import surely_inside
+from allo_like.errors import Span
+from allo_like.ir import build
+from allo_like.ir.build import FALSE, TRUE, as_expr, bare, conjuncts, is_op
+from allo_like.ir.expr import Cast, Const, Expr, Load, Operation, Var
+from allo_like.ir.linear import Linear, differ, linear
+from allo_like.ir.ops import Op
+from allo_like.ir.scalars import raw_type
+from allo_like.ir.stmt import Assert, Block, Declare, Get, If, Print, Put, Stmt, Store
+from allo_like.ir.symbols import Buffer, Lifetime, Symbol
+from allo_like.ir.visit import walk
+from allo_like.lowering.layouts import bank_ranges, locate
+from hls_backends.rtl.graph import Bank, Event, Graph, Kind, Node, calc, choice, every, rebuilt, some
+
+#: Up to this many words, a ROM is logic, which needs no cycle.
+_LOGIC_ROM_WORDS = 16
+
+Conditions = tuple[Expr, ...]
+
+
+@dataclass(frozen=True)
+class _Assigned:
+    """A register's new value, in the iterations where `when` holds."""
+
+    value: Expr
+    when: Expr = TRUE
+
+
+@dataclass
+class _Known:
+    """An element whose value is at hand wherever all of `conditions` hold."""
+
+    index: tuple[Expr, ...]
+    value: Expr
+    conditions: frozenset[Expr]
+
+
+@dataclass
+class _Access:
+    index: tuple[Expr, ...]
+    nodes: list[Node]
+    #: Of a store: its condition and its value.
+    stored: _Assigned | None = None
+
+
+def negated(condition: Expr) -> Expr:
+    return bare(build.negation(condition))
+
+
+class Converter:
+    def __init__(self, body: Block) -> None:
+        self.graph = Graph()
+        self.registers: dict[Bank, _Assigned] = {}
+        self._reads: dict[Bank, Expr] = {}
+        self._known: dict[Buffer, list[_Known]] = {}
+        self._history: dict[Buffer, list[_Access]] = {}
+        self._interned: dict[Expr, Expr] = {}
+        #: The values that come from a memory, a FIFO or a register.
+        self._dynamic: set[Expr] = set()
+        #: Counts the times that the conditions mattered to a value.
+        self._activity = 0
+        self._stores = Tally(stmt.buffer for stmt in walk(body) if isinstance(stmt, Store))
+
+    def block(self, block: Block, conditions: Conditions = ()) -> None:
+        for stmt in block:
+            self._statement(stmt, conditions)
+
+    def finish(self, outlives: Callable[[Buffer], bool]) -> Graph:
+        """Writes back the registers. `outlives` says whether anything outside the region reads a buffer."""
+        for bank, assigned in self.registers.items():
+            node = Node(Kind.WRITE, (assigned.when, assigned.value), None, bank, bank.buffer.span)
+            self.graph.effects.append(node)
+            if not outlives(bank.buffer):
+                self.graph.private_writes.add(node)
+        self.graph.prune()
+        return self.graph
+
+    def _statement(self, stmt: Stmt, conditions: Conditions) -> None:
+        def value(expr: Expr) -> Expr:
+            return self.value(expr, conditions)
+
+        match stmt:
+            case Declare(buffer=buffer) if not buffer.shape and buffer.lifetime is Lifetime.LOCAL:
+                self.registers[Bank(buffer, ())] = _Assigned(as_expr(0))
+            case Store():
+                stored = value(stmt.value)
+                self.graph.names.setdefault(stored, stmt.buffer.name)
+                self._store(stmt.buffer, tuple(map(value, stmt.index)), stored, conditions, stmt.span)
+            case If():
+                self.branch(stmt, value(stmt.condition), conditions)
+            case Put():
+                item = value(stmt.value)
+                for bank, chosen, _ in self._banks(stmt.stream, tuple(map(value, stmt.index))):
+                    self._add(Node(Kind.PUT, (every([*conditions, *chosen]), item), None, bank, stmt.span))
+            case Get():
+                index = tuple(map(value, stmt.index))
+                items = {
+                    bank: self._fetch(Kind.GET, bank, (every([*conditions, *chosen]),), stmt.span)
+                    for bank, chosen, _ in self._banks(stmt.stream, index)
+                }
+                self._store(stmt.target, (), self._pick(stmt.stream, index, items), conditions, stmt.span)
+            case Print():
+                self._event(stmt, conditions, [value(part) for part in stmt.parts if isinstance(part, Expr)])
+            case Assert():
+                self._event(stmt, (*conditions, negated(value(stmt.condition))), [])
+
+    def branch(self, branch: If, condition: Expr, conditions: Conditions = ()) -> None:
+        if isinstance(condition, Const):
+            self.block(branch.then if condition.raw else branch.otherwise, conditions)
+            return
+        before, outcomes = self.registers, []
+        for block, taken in ((branch.then, condition), (branch.otherwise, negated(condition))):
+            self.registers = dict(before)
+            self.block(block, (*conditions, *conjuncts(taken)))
+            outcomes.append(self.registers)
+        then, otherwise = outcomes
+        self.registers = before
+        for bank in {**then, **otherwise}:
+            yes, no = then.get(bank), otherwise.get(bank)
+            if yes is not no:
+                self.registers[bank] = self._merged(bank, condition, yes, no)
+
+    def _merged(self, bank: Bank, condition: Expr, yes: _Assigned | None, no: _Assigned | None) -> _Assigned:
+        old = self.registers.get(bank)
+        if (
+            yes
+            and no is old
+            and yes.when == TRUE
+            and (masked := self._masked_sum(bank, condition, yes.value))
+        ):
+            return _Assigned(masked)
+        if yes and no:
+            merged = self._intern(choice(condition, yes.value, no.value))
+            return _Assigned(merged, self._intern(choice(condition, yes.when, no.when)))
+        only, taken = (yes, condition) if yes else (no, negated(condition))
+        assert only
+        return _Assigned(only.value, self._intern(every([taken, only.when])))
+
+    def _masked_sum(self, bank: Bank, condition: Expr, new: Expr) -> Expr | None:
+        """`if c: x += e` as `x += e if c else 0`, so that a run of them can become a tree of adders."""
+        total = new.value if isinstance(new, Cast) else new
+        if bank.buffer.shape or self._stores[bank.buffer] < 3 or not is_op(total, Op.ADD):
+            return None
+        old = self._read(bank)
+        if old not in total.operands or not (total is new or new.dtype == bank.buffer.dtype):
+            return None
+        term = choice(condition, total.operands[total.operands[0] == old], as_expr(0))
+        return self._intern(
+            bare(build.cast(calc(Op.ADD, old, term, span=total.span), raw_type(bank.buffer.dtype)))
+        )
+
+    def value(self, root: Expr, conditions: Conditions = ()) -> Expr:
+        """The raw value of an expression at this point."""
+        return self._value(root, conditions, {})
+
+    def _value(self, expr: Expr, conditions: Conditions, done: dict[tuple[int, Conditions], Expr]) -> Expr:
+        for key in ((id(expr), ()), (id(expr), conditions)):
+            if key in done:
+                return done[key]
+        effects = self._activity
+        if is_op(expr, Op.SELECT):
+            condition = self._value(expr.operands[0], conditions, done)
+            yes, no = (
+                self._value(arm, (*conditions, *conjuncts(taken)), done) if taken.hi else as_expr(0)
+                for arm, taken in zip(expr.operands[1:], (condition, negated(condition)), strict=True)
+            )
+            result = calc(Op.SELECT, condition, yes, no, span=expr.span)
+        else:
+            result = self._apply(
+                expr, [self._value(operand, conditions, done) for operand in expr.operands], conditions
+            )
+        result = done[id(expr), conditions if self._activity > effects else ()] = self._intern(result)
+        return result
+
+    def _apply(self, expr: Expr, operands: list[Expr], conditions: Conditions) -> Expr:
+        match expr:
+            case Const():
+                return Const(expr.raw, raw_type(expr.dtype))
+            case Var():
+                return as_expr(expr.lo) if expr.lo == expr.hi else expr
+            case Load():
+                return self._load(expr.buffer, tuple(operands), conditions, expr.span)
+            case Operation(op=Op.BITCAST):
+                return bare(build.cast(operands[0], raw_type(expr.dtype), span=expr.span))
+            case Operation(op=Op.IN_BOUNDS):
+                outside = some([calc(Op.LT, operands[0], 0), calc(Op.GE, *operands)])
+                self._event(expr, (*conditions, outside), operands)
+                return operands[0]
+            case Operation(op=Op.NONZERO):
+                self._event(expr, (*conditions, calc(Op.EQ, operands[0], 0)), [])
+                return operands[0]
+        return rebuilt(expr, operands)
+
+    def _intern(self, value: Expr) -> Expr:
+        if value not in self._interned:
+            self._interned[value] = value
+            if any(self._is_dynamic(operand) for operand in value.operands):
+                self._dynamic.add(value)
+        return self._interned[value]
+
+    def _is_dynamic(self, value: Expr) -> bool:
+        return self._intern(value) in self._dynamic
+
+    def _add(self, node: Node) -> Node:
+        self.graph.effects.append(node)
+        return node
+
+    def _fetch(
+        self, kind: Kind, bank: Bank, inputs: tuple[Expr, ...], span: Span, index: Conditions = ()
+    ) -> Expr:
+        result = self._intern(Var(Symbol(bank.name, raw_type(bank.buffer.dtype), span), span=span))
+        self._dynamic.add(result)
+        self._add(Node(kind, inputs, result, bank, span, index))
+        return result
+
+    def _event(self, event: Event, conditions: Conditions, values: Sequence[Expr]) -> None:
+        self._activity += 1
+        if (enable := every(conditions)).hi:
+            self._add(Node(Kind.EVENT, (enable, *values), span=event.span, event=event))
+
+    def _read(self, bank: Bank) -> Expr:
+        assigned = self.registers.get(bank)
+        if assigned and assigned.when.lo:
+            return assigned.value
+        if bank not in self._reads:
+            self._reads[bank] = self._fetch(Kind.READ, bank, (), bank.buffer.span)
+        held = self._reads[bank]
+        return self._intern(choice(assigned.when, assigned.value, held)) if assigned else held
+
+    def _banks(self, buffer: Buffer, index: tuple[Expr, ...]) -> Iterator[tuple[Bank, list[Expr], Expr]]:
+        """Each bank that the element may be in, the conditions for that, and its address there."""
+        choices = [list(_candidates(bank_ranges(buffer, dim), linear(e))) for dim, e in enumerate(index)]
+        for combination in itertools.product(*choices):
+            bank = Bank(buffer, tuple(number for number, _, _ in combination))
+            address = Linear({})
+            for held, (_, _, position) in zip(bank.ranges, combination, strict=True):
+                address = address * len(held) + position
+            yield bank, [chosen for _, chosen, _ in combination], self._intern(address.expr())
+
+    def _pick(self, buffer: Buffer, index: tuple[Expr, ...], values: dict[Bank, Expr]) -> Expr:
+        """The value from whichever bank holds the element."""
+        level = {bank.id: value for bank, value in values.items()}
+        for dim in reversed(range(len(index))):
+            selector, numbering = _selector(bank_ranges(buffer, dim), linear(index[dim]))
+            groups: dict[tuple[int, ...], dict[int, Expr]] = {}
+            for (*outer, number), value in level.items():
+                groups.setdefault(tuple(outer), {})[numbering(number)] = value
+            level = {outer: multiplexer(selector.expr(), cases) for outer, cases in groups.items()}
+        return level.get((), as_expr(0))
+
+    def _load(self, buffer: Buffer, index: tuple[Expr, ...], conditions: Conditions, span: Span) -> Expr:
+        if buffer.lifetime is Lifetime.CONSTANT:
+            return self._lookup(buffer, index, span)
+        if is_registers(buffer):
+            return self._pick(
+                buffer, index, {bank: self._read(bank) for bank, _, _ in self._banks(buffer, index)}
+            )
+        self._activity += 1
+        known = self._known.setdefault(buffer, [])
+        for entry in known:
+            if entry.index == index and entry.conditions.issubset(conditions):
+                return entry.value
+        if surely_inside(buffer, index) and not any(map(self._is_dynamic, index)):
+            # Reading early is harmless here, and it does not have to wait for the data that decides.
+            conditions = tuple(condition for condition in conditions if not self._is_dynamic(condition))
+        first, values = len(self.graph.effects), {}
+        for bank, chosen, address in self._banks(buffer, index):
+            inputs = (every([*conditions, *chosen]), address)
+            values[bank] = (
+                self._read(bank) if bank.words == 1 else self._fetch(Kind.LOAD, bank, inputs, span, index)
+            )
+        self._history.setdefault(buffer, []).append(_Access(index, self.graph.effects[first:]))
+        known.append(_Known(index, self._intern(self._pick(buffer, index, values)), frozenset(conditions)))
+        return known[-1].value
+
+    def _lookup(self, rom: Buffer, index: tuple[Expr, ...], span: Span) -> Expr:
+        forms = [linear(subscript) for subscript in index]
+        if any(
+            not form.terms and not 0 <= form.constant < n for form, n in zip(forms, rom.shape, strict=True)
+        ):
+            return as_expr(0)
+        # Constant subscripts leave a smaller table.
+        held = [range(n) if form.terms else [form.constant] for form, n in zip(forms, rom.shape, strict=True)]
+        strides = [math.prod(rom.shape[dim + 1 :]) for dim in range(len(index))]
+        data = tuple(rom.data[sum(map(int.__mul__, at, strides))] for at in itertools.product(*held))
+        address = Linear({})
+        for form, subscripts in zip(forms, held, strict=True):
+            address = address * len(subscripts) + (form if form.terms else 0)
+        if len(data) <= _LOGIC_ROM_WORDS:
+            return multiplexer(address.expr(), dict(enumerate(map(as_expr, data))))
+        known = self._known.setdefault(rom, [])
+        if not any(entry.index == index for entry in known):
+            table = Buffer(rom.name, rom.dtype, (len(data),), rom.span, rom.lifetime, data, memory=rom.memory)
+            value = self._fetch(Kind.LOOKUP, Bank(table, (0,)), (TRUE, address.expr()), span)
+            known.append(_Known(index, value, frozenset()))
+        return next(entry.value for entry in known if entry.index == index)
+
+    def _store(
+        self, buffer: Buffer, index: tuple[Expr, ...], value: Expr, conditions: Conditions, span: Span
+    ) -> None:
+        nodes: list[Node] = []
+        stored = _Assigned(value, every(conditions))
+        if not is_registers(buffer):
+            stored = self._absorb_earlier_store(buffer, index, stored)
+            self._remember(buffer, index, value, conditions)
+            self._history.setdefault(buffer, []).append(_Access(index, nodes, stored))
+        for bank, chosen, address in self._banks(buffer, index):
+            if bank.words > 1:
+                inputs = (every([stored.when, *chosen]), address, stored.value)
+                nodes.append(self._add(Node(Kind.STORE, inputs, None, bank, span, index)))
+            elif (here := every(chosen)).lo:
+                self.registers[bank] = _Assigned(value)
+            else:
+                self.registers[bank] = self._merged(bank, here, _Assigned(value), self.registers.get(bank))
+
+    def _absorb_earlier_store(self, buffer: Buffer, index: tuple[Expr, ...], stored: _Assigned) -> _Assigned:
+        """Two stores to one element with no access to it between them need only one port."""
+        history = self._history.get(buffer, [])
+        earlier = next((a for a in reversed(history) if a.index == index or not differ(a.index, index)), None)
+        if not earlier or not earlier.stored or earlier.index != index:
+            return stored
+        history.remove(earlier)
+        for node in earlier.nodes:
+            self.graph.effects.remove(node)
+        value = choice(stored.when, stored.value, earlier.stored.value)
+        opposite = stored.when == negated(earlier.stored.when)
+        return _Assigned(value, TRUE if opposite else some([stored.when, earlier.stored.when]))
+
+    def _remember(self, buffer: Buffer, index: tuple[Expr, ...], value: Expr, conditions: Conditions) -> None:
+        kept = [_Known(index, value, frozenset(conditions))]
+        for entry in self._known.get(buffer, []):
+            if entry.index == index:
+                kept.append(_Known(index, choice(every(conditions), value, entry.value), entry.conditions))
+            elif differ(entry.index, index):
+                kept.append(entry)
+        self._known[buffer] = kept
+
+
+def is_registers(buffer: Buffer) -> bool:
+    return all(len(bank_ranges(buffer, dim)[0]) == 1 for dim in range(len(buffer.shape)))
+
+
+def _selector(ranges: list[range], subscript: Linear) -> tuple[Linear, Callable[[int], int]]:
+    """What chooses the bank, and its value for each bank. Neighbours in a cyclic array share one."""
+    if len(ranges[0]) > 1 and ranges[0].step > 1:
+        return Linear(subscript.terms) % len(ranges), lambda bank: (bank - subscript.constant) % len(ranges)
+    return locate(ranges, subscript)[0], lambda bank: bank
+
+
+def _candidates(ranges: list[range], subscript: Linear) -> Iterator[tuple[int, Expr, Linear]]:
+    selector, numbering = _selector(ranges, subscript)
+    position = locate(ranges, subscript)[1]
+    if not selector.terms:
+        bank = locate(ranges, subscript)[0].constant
+        yield from [(bank, TRUE, position)] if 0 <= bank < len(ranges) else []
+        return
+    cyclic = len(ranges[0]) > 1 and ranges[0].step > 1
+    stride = math.gcd(subscript.stride, len(ranges)) if cyclic else 1
+    for bank in range(len(ranges)):
+        value = numbering(bank)
+        if selector.lo <= value <= selector.hi and value % stride == 0:
+            if cyclic:
+                position = Linear(subscript.terms) // len(ranges) + (value + subscript.constant) // len(
+                    ranges
+                )
+            yield bank, calc(Op.EQ, selector.expr(), value), position
+
+
+def multiplexer(selector: Expr, cases: dict[int, Expr]) -> Expr:
+    """`cases[selector]`, as a tree over the selector's bits. A missing case gives any value."""
+    bit = 0
+    while len(cases) > 1:
+        high = bare(build.cast(calc(Op.SHR, selector, bit), TRUE.dtype))
+        pairs = {number >> 1: (cases.get(number | 1), cases.get(number & ~1)) for number in cases}
+        cases = {
+            n: choice(high, yes, no) if yes and no else yes or no or FALSE for n, (yes, no) in pairs.items()
+        }
+        bit += 1
+    return next(iter(cases.values()))

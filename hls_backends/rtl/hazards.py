@@ -1,0 +1,143 @@
+"""The order that a graph's memory, FIFO and print nodes have to keep, within and between iterations."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterator
+
+from allo_like.analysis.affine import Parameters, Writer
+from allo_like.ir.build import conjuncts, is_op
+from allo_like.ir.expr import Apply, Const, Expr, Var
+from allo_like.ir.linear import Linear, differ, linear
+from allo_like.ir.ops import Op
+from allo_like.ir.stmt import Print
+from allo_like.ir.visit import subexpressions
+from hls_backends.rtl.convert import negated
+from hls_backends.rtl.graph import Edge, Graph, Kind, Node
+
+
+def exclusive(a: Node, b: Node) -> bool:
+    """Whether no iteration enables both."""
+    ours, theirs = conjuncts(a.inputs[0]), conjuncts(b.inputs[0])
+    if any(negated(condition) in theirs for condition in ours):
+        return True
+    equalities = [
+        c.operands for c in (*ours, *theirs) if is_op(c, Op.EQ) and isinstance(c.operands[1], Const)
+    ]
+    return any(x == y and p.lo != q.lo for (x, p), (y, q) in itertools.combinations(equalities, 2))
+
+
+def find_edges(graph: Graph) -> list[Edge]:
+    edges: list[Edge] = []
+    prints = [node for node in graph.of_kind(Kind.EVENT) if isinstance(node.event, Print)]
+    edges += [Edge(a, b, 0) for a, b in itertools.pairwise(prints)]
+    queues = [*graph.by_target(Kind.GET).values(), *graph.by_target(Kind.PUT).values()]
+    for nodes in queues:
+        edges += [Edge(a, b, 1) for a, b in itertools.combinations(nodes, 2) if not exclusive(a, b)]
+    if graph.repeats:
+        edges += [Edge(b, a, 1, 1) for nodes in queues for a, b in itertools.combinations(nodes, 2)]
+        edges += [Edge(prints[-1], prints[0], 1, 1)] if len(prints) > 1 else []
+    for nodes in graph.by_target(Kind.GET, Kind.PUT).values():
+        edges += [Edge(a, b, 1) for a, b in itertools.combinations(nodes, 2) if a.kind is not b.kind]
+    distances = _Distances(graph)
+    for nodes in graph.by_target(Kind.LOAD, Kind.STORE).values():
+        edges += _memory_edges(nodes, distances)
+    return edges
+
+
+def _memory_edges(nodes: list[Node], distances: _Distances) -> Iterator[Edge]:
+    # One cycle apart in every case: a RAM may answer anything to a read that meets a write.
+    for earlier, later in itertools.combinations(nodes, 2):
+        if Kind.STORE not in (earlier.kind, later.kind):
+            continue
+        if (
+            not differ(earlier.index, later.index)
+            and not exclusive(earlier, later)
+            and distances.meet(earlier, later)
+        ):
+            yield Edge(earlier, later, 1)
+        elif (distance := distances.between(earlier, later)) is not None:
+            yield Edge(earlier, later, 1, distance)
+        if (distance := distances.between(later, earlier)) is not None:
+            yield Edge(later, earlier, 1, distance)
+
+
+class _Distances:
+    """How many iterations of the flattened nest lie between two accesses of one element, at the least."""
+
+    def __init__(self, graph: Graph) -> None:
+        self._graph = graph
+        written = graph.by_target(Kind.WRITE)
+        self._varying = {
+            node.result for node in graph.effects if node.kind is not Kind.READ or node.target in written
+        }
+        self._parameters = Parameters()
+        self._answers: dict[object, int | None] = {}
+
+    def meet(self, a: Node, b: Node) -> bool:
+        return not self._graph.counters or self._least(a, b, carried=False) is not None
+
+    def between(self, source: Node, sink: Node) -> int | None:
+        return self._least(source, sink, carried=True) if self._graph.repeats else None
+
+    def _least(self, source: Node, sink: Node, carried: bool) -> int | None:
+        # Unrolling gives many pairs that differ only by a shift of both.
+        ours, theirs = [linear(e) for e in source.index], [linear(e) for e in sink.index]
+        shifted = tuple((a - a.constant, b - a.constant) for a, b in zip(ours, theirs, strict=True))
+        key = (shifted, source.inputs[0], sink.inputs[0], carried)
+        if key not in self._answers:
+            self._answers[key] = self._solve(source, sink, shifted, carried)
+        return self._answers[key]
+
+    def _is_fixed(self, value: Expr) -> bool:
+        return not any(e in self._varying or isinstance(e, Apply) for e in subexpressions([value]))
+
+    def _solve(
+        self, source: Node, sink: Node, subscripts: tuple[tuple[Linear, Linear], ...], carried: bool
+    ) -> int | None:
+        import islpy as isl
+
+        counters = self._graph.counters
+        writer = Writer(self._parameters, {}, self._is_fixed)
+        constraints: list[str] = []
+        sides: list[list[str | None]] = []
+        stops: list[str | None] = []
+        for side, (node, prefix) in enumerate(((source, "s"), (sink, "t"))):
+            writer.dims = {counter.symbol: f"{prefix}{depth}" for depth, counter in enumerate(counters)}
+            for depth, counter in enumerate(counters):
+                constraints.append(f"{counter.first} <= {prefix}{depth} <= {Var(counter.symbol).hi}")
+                stop = writer.value(counter.stop)
+                if stop and counter.stop.lo > counter.first:
+                    constraints.append(f"{prefix}{depth} < {stop}")
+                stops += [stop] if node is source and side == 0 else []
+            constraints.append(writer.condition(node.inputs[0]))
+            sides.append([writer.sum(pair[side]) for pair in subscripts])
+        constraints += [f"{a} = {b}" for a, b in zip(*sides, strict=True) if a and b]
+        same = [f"s{depth} = t{depth}" for depth in range(len(counters))]
+        cases = [" and ".join([*same[:depth], self._gap(depth, stops)]) for depth in range(len(counters))]
+        order = (
+            " or ".join(f"({case})" for case in cases or ["gap = 1"])
+            if carried
+            else " and ".join([*same, "gap = 0"])
+        )
+        names = ["gap", *(f"{prefix}{depth}" for prefix in "st" for depth in range(len(counters)))]
+        found = isl.Set(writer.text(f"[{', '.join(names)}]", [*constraints, f"({order})"]))
+        found = found.project_out(isl.dim_type.param, 0, found.dim(isl.dim_type.param))
+        return None if found.is_empty() else max(int(carried), found.dim_min_val(0).to_python())
+
+    def _gap(self, level: int, stops: list[str | None]) -> str:
+        """A lower bound on the distance, where `level` is the outermost loop that has moved on."""
+        counters = self._graph.counters
+        least = [max(1, counter.stop.lo - counter.first) for counter in counters]
+        terms = ["1", f"{math.prod(least[level + 1 :])}*(t{level} - s{level} - 1)"]
+        constraints = [f"s{level} < t{level}"]
+        for depth in range(level + 1, len(counters)):
+            size = math.prod(least[depth + 1 :])
+            terms.append(f"{size}*(t{depth} - {counters[depth].first})")
+            if stops[depth]:
+                terms.append(f"{size}*left{depth}")
+                constraints += [f"left{depth} >= 0", f"left{depth} >= {stops[depth]} - 1 - s{depth}"]
+        hidden = [f"left{depth}" for depth in range(level + 1, len(counters)) if stops[depth]]
+        text = " and ".join([*constraints, f"gap >= {' + '.join(terms)}"])
+        return f"exists ({', '.join(hidden)} : {text})" if hidden else text

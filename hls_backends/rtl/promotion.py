@@ -1,0 +1,144 @@
+"""Keeps in registers the array elements that a loop comes back to in every iteration."""
+
+from __future__ import annotations
+
+import itertools
+from collections import defaultdict
+
+from allo_like.analysis.accesses import Access, within
+from allo_like.analysis.bounds import doubtful_dims
+from allo_like.analysis.model import Model
+from allo_like.analysis.trips import trips
+from allo_like.ir.build import FALSE, TRUE, all_of, constant, exact, guarded, select
+from allo_like.ir.expr import Const, Expr, Load
+from allo_like.ir.linear import differ
+from allo_like.ir.ops import Op
+from allo_like.ir.scalars import BOOL
+from allo_like.ir.stmt import Block, Call, Declare, Design, For, Function, Stmt, Store, View, While
+from allo_like.ir.symbols import Buffer, Lifetime, Stream
+from allo_like.ir.visit import (
+    declared_in,
+    loaded_by,
+    named_buffers,
+    transform,
+    walk,
+    with_blocks,
+    with_replacements,
+)
+from hls_backends.rtl.convert import is_registers
+
+Index = tuple[Expr, ...]
+#: Comparing more pairs of accesses than this with ISL is not worth a register.
+_MOST_PAIRS = 256
+
+
+def promote(design: Design, function: Function) -> Block:
+    return _promote(design, function.body, ())
+
+
+def _promote(design: Design, block: Block, facts: tuple[Expr, ...]) -> Block:
+    result: list[Stmt] = []
+    for stmt in block:
+        before: list[Stmt] = []
+        after: list[Stmt] = []
+        if isinstance(stmt, For | While):
+            stmt = _Promotion(design, stmt, facts, before, after).run()
+        inside = (*facts, *within(stmt)) if isinstance(stmt, For) else facts
+        result += [
+            *before,
+            with_blocks(stmt, lambda inner, known=inside: _promote(design, inner, known)),
+            *after,
+        ]  # type: ignore[misc]
+    return tuple(result)
+
+
+class _Promotion:
+    def __init__(
+        self,
+        design: Design,
+        loop: For | While,
+        facts: tuple[Expr, ...],
+        before: list[Stmt],
+        after: list[Stmt],
+    ) -> None:
+        self.loop, self.before, self.after = loop, before, after
+        self.model = Model(design, (loop,), [f for f in facts if not loaded_by(f)], through_calls=False)
+        self.registers: dict[Expr, tuple[Buffer, Buffer | None]] = {}
+
+    def run(self) -> Stmt:
+        called = (buffer for s in walk([self.loop]) if isinstance(s, Call) for buffer in named_buffers(s))
+        off_limits = {*declared_in([self.loop]), *called}
+        for buffer, accesses in self.model.by_buffer.items():
+            plain = not isinstance(buffer, Stream) and buffer.lifetime is not Lifetime.CONSTANT
+            if buffer.shape and plain and buffer not in off_limits:
+                for index, group in self.candidates(buffer, accesses).items():
+                    self.keep(buffer, index, group)
+        if not self.registers:
+            return self.loop
+        values: dict[Expr, Expr] = {element: Load(held) for element, (held, _) in self.registers.items()}
+
+        def rewrite(stmt: Stmt) -> Stmt | Block:
+            new = with_replacements(stmt, values)
+            if isinstance(new, Store) and (found := self.registers.get(Load(new.buffer, new.index))):
+                held, changed = found
+                marking = (Store(changed, (), TRUE, span=stmt.span),) if changed else ()
+                return (Store(held, (), new.value, span=stmt.span), *marking)
+            return new
+
+        return transform((self.loop,), rewrite)[0]
+
+    def candidates(self, buffer: Buffer, accesses: list[Access]) -> dict[Index, list[Access]]:
+        groups: dict[Index, list[Access]] = defaultdict(list)
+        for access in accesses:
+            groups[tuple(e for e in access.index if e)].append(access)
+        # A subscript that loads from an array may itself be promoted, so it waits for the next loop in.
+        fixed = {
+            index: group
+            for index, group in groups.items()
+            if all(self.model.is_fixed(e) and not any(b.shape for b in loaded_by(e)) for e in index)
+            if not (is_registers(buffer) and all(isinstance(e, Const) for e in index))
+        }
+        if not any(access.writes for access in accesses):
+            # An input with a free port is as cheap to read again.
+            return fixed if len(groups) > 2 else {}
+        return {index: group for index, group in fixed.items() if self.is_alone(index, group, groups)}
+
+    def is_alone(self, index: Index, group: list[Access], groups: dict[Index, list[Access]]) -> bool:
+        """Whether no other subscript reaches the element while either of the two is written."""
+        others = [
+            a for other, rest in groups.items() if other != index and not differ(index, other) for a in rest
+        ]
+        written = any(access.writes for access in group)
+        rivals = [access for access in others if written or access.writes]
+        if not rivals or len(rivals) > _MOST_PAIRS:
+            return not rivals
+        element = self.model.elements(View(group[0].buffer, index))
+        return all(self.model.touched(rival).intersect_range(element).is_empty() for rival in rivals)
+
+    def keep(self, buffer: Buffer, index: Index, group: list[Access]) -> None:
+        span = group[0].span
+        element, held = Load(buffer, index, span=span), Buffer(f"{buffer.name}_held", buffer.dtype, (), span)
+        inside = all_of(
+            itertools.chain.from_iterable(
+                (exact(Op.GE, index[dim], 0), exact(Op.LT, index[dim], buffer.shape[dim]))
+                for dim in doubtful_dims(group[0])
+            )
+        )
+        self.before.append(Declare(held, span=span))
+        if not all(access.writes for access in group):
+            self.before.append(Store(held, (), select(inside, element, constant(0, buffer.dtype)), span=span))
+        writes = [access for access in group if access.writes]
+        changed = None
+        # Writing back an unchanged value could undo what another process has written since.
+        if writes and not any(map(_always_runs, writes)):
+            changed = Buffer(f"{buffer.name}_changed", BOOL, (), span)
+            self.before += [Declare(changed, span=span), Store(changed, (), FALSE, span=span)]
+        if writes:
+            store = Store(buffer, index, Load(held), span=writes[0].span)
+            self.after += guarded(Load(changed) if changed else TRUE, (store,), span)
+        self.registers[element] = held, changed
+
+
+def _always_runs(access: Access) -> bool:
+    site = access.site
+    return not site.conditions and all(isinstance(loop, For) and trips(loop).lo > 0 for loop in site.loops)

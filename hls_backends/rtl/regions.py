@@ -1,0 +1,171 @@
+"""Makes a statically scheduled region out of straight-line code, or out of a nest flattened into one loop."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from allo_like.analysis.effects import Effects, early_exit
+from allo_like.errors import Span
+from allo_like.ir.build import FALSE, TRUE, all_of, any_of, exact, guarded, negation
+from allo_like.ir.expr import Expr, Var
+from allo_like.ir.linear import linear
+from allo_like.ir.ops import Op
+from allo_like.ir.stmt import Block, Declare, For, If, While
+from allo_like.ir.symbols import Buffer
+from hls_backends.rtl.check import check_timetable
+from hls_backends.rtl.convert import Converter, negated
+from hls_backends.rtl.graph import Bank, Counter, Graph, Kind, Node, calc, every, some
+from hls_backends.rtl.hazards import find_edges
+from hls_backends.rtl.modulo import Timetable, schedule
+from hls_backends.rtl.operators import decompose
+from hls_backends.rtl.ports import forward_stores, share_ports
+from hls_backends.rtl.timing import Context, Problem
+
+#: Iterations of stores that forwarding may hold.
+_DEEPEST_FORWARDING = 4
+#: Stands in for a trip count that depends on data, when two plans are compared.
+TYPICAL_TRIPS = 16
+
+
+@dataclass(frozen=True)
+class Level:
+    """One loop of a nest, with the straight-line code before and after the next loop in."""
+
+    loop: For | While
+    before: Block = ()
+    after: Block = ()
+
+
+@dataclass(frozen=True)
+class Region:
+    table: Timetable
+    loops: tuple[For | While, ...]
+    span: Span
+    requested_ii: int
+    #: Of the flattened loop; an estimate unless `exact`.
+    iterations: float
+    exact: bool
+
+    @property
+    def cycles(self) -> float:
+        return (self.iterations - 1) * self.table.ii + self.table.depth
+
+
+def typical_trips(loop: For | While) -> float:
+    if isinstance(loop, While):
+        return TYPICAL_TRIPS
+    lo, hi = max(loop.stop.lo - loop.start.lo, 1), max(loop.stop.hi - loop.start.lo, 1)
+    return (lo + hi) / 2 if hi < 1 << 15 else max(lo, TYPICAL_TRIPS)
+
+
+def scheduled(
+    graph: Graph, context: Context, ii: int, forwarding: Sequence[Bank] = (), depth: int = 0
+) -> Timetable:
+    graph.edges = find_edges(graph)
+    forward_stores(graph, forwarding, depth)
+    share_ports(graph, ii)
+    decompose(graph, context.clock.fabric, context.clock.budget)
+    table = schedule(Problem(graph, context), ii)
+    check_timetable(table)
+    return table
+
+
+class RegionMaker:
+    def __init__(self, context: Context, effects: Effects, outlives: Callable[[Buffer], bool]) -> None:
+        self.context, self.effects, self.outlives = context, effects, outlives
+
+    def straight(self, block: Block) -> Region | None:
+        converter = Converter(block)
+        converter.block(block)
+        graph = converter.finish(self.outlives)
+        if not graph.effects:
+            return None
+        span = next(stmt for stmt in block if not isinstance(stmt, Declare) or stmt is block[-1]).span
+        return Region(scheduled(graph, self.context, 1), (), span, 1, 1, True)
+
+    def pipeline(self, levels: Sequence[Level], ii: int) -> Region:
+        best = scheduled(self._graph(levels), self.context, ii)
+        waits = (e for e in best.limiting_edges if e.source.kind is Kind.STORE and e.sink.kind is Kind.LOAD)
+        banks = list(dict.fromkeys(edge.source.bank for edge in waits))
+        for depth in range(1, min(best.ii, _DEEPEST_FORWARDING + 1) if banks else 0):
+            table = scheduled(self._graph(levels), self.context, ii, banks, depth)
+            best = table if table.ii < best.ii else best
+            if best.ii == ii or not any(edge.source.kind is Kind.STORE for edge in table.limiting_edges):
+                break
+        loops = tuple(level.loop for level in levels)
+        exact = all(
+            isinstance(x, For) and x.stop.lo == x.stop.hi and not early_exit(x, self.effects) for x in loops
+        )
+        return Region(best, loops, loops[-1].span, ii, math.prod(map(typical_trips, loops)), exact)
+
+    def _graph(self, levels: Sequence[Level]) -> Graph:
+        innermost = levels[-1].loop
+        body = _flattened(levels)
+        converter = Converter(body)
+        graph = converter.graph
+        graph.repeats = True
+        proceeding: Expr = TRUE
+        if (
+            going := innermost.condition
+            if isinstance(innermost, While)
+            else early_exit(innermost, self.effects)
+        ):
+            proceeding = converter.value(going)
+        all_last = self._count([level.loop for level in levels if isinstance(level.loop, For)], converter)
+        if isinstance(innermost, While):
+            converter.branch(If(innermost.condition, body, span=innermost.span), proceeding)
+        else:
+            converter.block(body)
+        graph.effects.append(Node(Kind.AGAIN, (every([proceeding, negated(all_last)]),), span=innermost.span))
+        return converter.finish(self.outlives)
+
+    def _count(self, loops: Sequence[For], converter: Converter) -> Expr:
+        """Adds the loops' counters, and returns whether all of them are at their end."""
+        graph = converter.graph
+        lasts: list[Expr] = []
+        idle: list[Expr] = []
+        for loop in loops:
+            # Inside a loop that has no iteration, the others have nothing to count either.
+            lasts.append(some([converter.value(_is_last(loop)), *idle]))
+            idle.append(negated(converter.value(_runs(loop))))
+        for depth, loop in enumerate(loops):
+            steps = every(lasts[depth + 1 :])
+            counter = Counter(loop.var, loop.start.lo, converter.value(loop.stop), steps, lasts[depth])
+            graph.counters.append(counter)
+            graph.add_counting(loop.var, counter, counter.first, calc(Op.ADD, Var(loop.var), 1))
+        return every(lasts) if loops else FALSE
+
+
+def _is_last(loop: For) -> Expr:
+    final = (linear(loop.stop) - 1).expr()
+    return exact(Op.EQ if loop.stop.lo > loop.start.lo else Op.GE, Var(loop.var), final, span=loop.span)
+
+
+def _runs(loop: For) -> Expr:
+    """A flattened loop makes one pass even if it has no iteration, so its body has to be guarded."""
+    return TRUE if loop.stop.lo > loop.start.lo else exact(Op.LT, loop.start, loop.stop, span=loop.span)
+
+
+def _flattened(levels: Sequence[Level]) -> Block:
+    """One iteration of the nest: what stands between the loops runs in their first or last iteration."""
+    body: Block = levels[-1].loop.body
+    for depth in reversed(range(len(levels))):
+        level, span = levels[depth], levels[depth].loop.span
+        inner = [x.loop for x in levels[depth + 1 :] if isinstance(x.loop, For)]
+        first = all_of(exact(Op.EQ, Var(loop.var), loop.start, span=loop.span) for loop in inner)
+        last = _all_last(inner)
+        # A declaration would reset its scalar in every iteration of the loops inside.
+        before = tuple(stmt for stmt in level.before if not isinstance(stmt, Declare))
+        body = (*guarded(first, before, span), *body, *guarded(last, level.after, span))
+        if isinstance(level.loop, For):
+            body = guarded(_runs(level.loop), body, span)
+    return body
+
+
+def _all_last(loops: Sequence[For]) -> Expr:
+    result: Expr = TRUE
+    for loop in reversed(loops):
+        result = all_of([_is_last(loop), any_of([negation(_runs(loop)), result])])
+    return result

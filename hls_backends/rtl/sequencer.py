@@ -1,0 +1,91 @@
+"""A plan's steps as a one-hot controller. Each step starts on a pulse and answers with one."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from allo_like.ir.expr import Var
+from allo_like.ir.stmt import Call, For, While
+from allo_like.ir.symbols import Buffer
+from hls_backends.manifest import LoopReport
+from hls_backends.rtl import netlist
+from hls_backends.rtl.control import Branch, Repeat, Steps
+from hls_backends.rtl.graph import full_width
+from hls_backends.rtl.instances import instantiate, operand_net, params_among
+from hls_backends.rtl.netlist import HIGH, Heading, Net, both, either, invert
+from hls_backends.rtl.pipeline import Pipeline
+from hls_backends.rtl.regions import Region
+from hls_backends.rtl.workshop import Workshop
+
+
+def _loop_name(loop: For | While) -> str:
+    return loop.var.name if isinstance(loop, For) else "while"
+
+
+class Sequencer:
+    def __init__(self, shop: Workshop, process: str, arbitrated: frozenset[Buffer]) -> None:
+        self.shop, self.module, self.process, self.arbitrated = shop, shop.module, process, arbitrated
+        #: The estimated cycles of each function that is called.
+        self.callee_cycles: dict[str, float] = {}
+
+    def run(self, steps: Steps, go: Net) -> Net:
+        """Returns the pulse of the last cycle."""
+        for step in steps:
+            match step:
+                case Region():
+                    go = self._region(step, go)
+                case Branch():
+                    go = self._branch(step, go)
+                case Repeat():
+                    go = self._repeat(step, go)
+                case Call():
+                    go = self._call(step, go)
+        return go
+
+    def _region(self, region: Region, go: Net) -> Net:
+        table, names = region.table, tuple(map(_loop_name, region.loops))
+        what = f"Loop {', '.join(names)}: II {table.ii}," if names else "Straight-line code:"
+        self.module.items.append(
+            Heading(f"{what} {table.depth} cycles deep ({Path(region.span.file).name}:{region.span.line})")
+        )
+        self.shop.account_for(table)
+        if names:
+            iterations = int(region.iterations) if region.exact else None
+            report = (region.span, region.requested_ii, table.ii, table.depth, iterations, table.limit)
+            self.shop.facts.loops[LoopReport(self.process, names, *report)] = None
+        name = self.module.namer.fresh(f"{names[-1]}_loop" if names else f"line{region.span.line}")
+        return Pipeline(self.shop, table, name, go).done
+
+    def _branch(self, branch: Branch, go: Net) -> Net:
+        # The flag may be written in the very cycle of `go`.
+        testing = self.module.flag("testing", go)
+        self.shop.activity.append(testing)
+        flag = operand_net(self.shop, branch.flag, 1)
+        then = self.run(branch.then, both(testing, flag))
+        return self.module.wire(
+            "branch_done", either(then, self.run(branch.otherwise, both(testing, invert(flag))))
+        )
+
+    def _repeat(self, repeat: Repeat, go: Net) -> Net:
+        module, name = self.module, _loop_name(repeat.source)
+        turn = module.declare(f"{name}_turn", 1)
+        more: Net = operand_net(self.shop, repeat.flag, 1) if repeat.flag else HIGH
+        if repeat.var and repeat.last:
+            width = full_width(Var(repeat.var))
+            self.shop.symbols[repeat.var] = count = module.declare(name, width)
+            following = netlist.gate("+", count, netlist.bits(1, width))
+            module.update(count, (go, netlist.bits(repeat.first, width)), (turn, following))
+            more = both(more, netlist.gate("!=", count, operand_net(self.shop, repeat.last, width)))
+        more = module.wire(f"{name}_more", more)
+        done = self.run(repeat.body, module.wire(f"{name}_go", either(go, turn)))
+        module.assign(turn, both(done, more))
+        return module.wire(f"{name}_done", both(done, invert(more)))
+
+    def _call(self, call: Call, go: Net) -> Net:
+        self.module.items.append(Heading(f"The processes of {call.callee}"))
+        compiler, storage = self.shop.compiler, self.shop.storage
+        built = compiler.build(
+            call.callee, params_among(compiler.design.functions[call.callee], call, self.arbitrated)
+        )
+        self.callee_cycles[call.callee] = built.facts.cycles
+        return instantiate(self.shop, call, built, go, storage.answer, storage.request)

@@ -1,0 +1,145 @@
+"""The top module, with Vitis's block protocol, and the description of the whole design."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+
+from allo_like.hardware.devices import Device
+from allo_like.ir.stmt import Design, Function
+from allo_like.ir.symbols import Buffer, Lifetime, Parameter, Symbol
+from allo_like.ir.visit import declared_in
+from allo_like.lowering.layouts import bank_count, banks
+from hls_backends import manifest
+from hls_backends.manifest import Argument, Manifest, MemoryReport, Pin, RamPort, Rtl
+from hls_backends.rtl.compiler import Compiler
+from hls_backends.rtl.graph import Bank
+from hls_backends.rtl.lower import lower
+from hls_backends.rtl.netlist import HIGH, LOW, RESET, Heading, Instance, Signal, both, invert
+from hls_backends.rtl.timing import Clock
+from hls_backends.rtl.verilog import module_text
+from hls_backends.rtl.workshop import Built
+
+#: Starting and finishing a process can pass this many cycles in which nothing counts as moving.
+_QUIET_CYCLES = 16
+
+
+def compile_design(design: Design, device: Device, mhz: float) -> Rtl:
+    compiler = Compiler(lower(design), Clock(device.fabric, mhz))
+    built, returns = _build_top(compiler)
+    facts, function = built.facts, compiler.design.top
+    arguments = (
+        _argument(source, lowered, source in design.top.results, built, returns)
+        for source, lowered in zip(design.top.signature, function.signature, strict=True)
+    )
+    description = Manifest(
+        top=built.module.name,
+        device=device.name,
+        frequency_mhz=mhz,
+        pins=tuple(Pin(pin.name, direction, pin.width) for pin, direction in built.module.pins.items()),
+        arguments=tuple(arguments),
+        fifos=tuple(facts.fifos),
+        processes=tuple(replace(process, name=process.name or function.name) for process in facts.processes),
+        patience=_QUIET_CYCLES + facts.longest_ii,
+        stateful=any(
+            b.lifetime is Lifetime.STATEFUL for f in design.functions.values() for b in declared_in(f.body)
+        ),
+    )
+    return Rtl(
+        function=design.top,
+        files=_files(compiler),
+        manifest=description,
+        events=tuple(compiler.events),
+        loops=tuple(facts.loops),
+        memories=tuple(_memories(function, facts.banks)),
+        notes=tuple(facts.notes),
+        estimated_cycles=round(facts.cycles) + 1 if facts.predictable else None,
+        estimated_dsp=facts.dsp,
+        estimated_mhz=1000 / (facts.longest_path + device.fabric.register),
+    )
+
+
+def _build_top(compiler: Compiler) -> tuple[Built, dict[Buffer, Signal]]:
+    function = compiler.design.top
+    scalar_results = [result for result in function.results if not result.shape]
+    external = [p for p in function.signature if isinstance(p, Buffer) and p not in scalar_results]
+    shop = compiler.workshop(function, compiler.top_name, external)
+    module = shop.module
+    start = module.pin("ap_start", 1, "input")
+    done, idle, ready = (module.pin(f"ap_{name}", 1, "output") for name in ("done", "idle", "ready"))
+    names = (
+        [f"ap_return_{n}" for n in range(len(scalar_results))] if len(scalar_results) > 1 else ["ap_return"]
+    )
+    returns = {
+        r: module.pin(name, r.dtype.bits, "output") for r, name in zip(scalar_results, names, strict=False)
+    }
+    scalars = {p: module.pin(p.name, p.dtype.bits, "input") for p in function.params if isinstance(p, Symbol)}
+    busy = module.declare("busy", 1)
+    go = module.wire("go", both(start, invert(busy)))
+    last_cycle = compiler.body(shop, function, scalars, go, frozenset())
+    module.items.append(Heading("The ap_ctrl_hs protocol"))
+    finished = module.flag("finished", last_cycle)
+    module.update(busy, (RESET, LOW), (go, HIGH), (finished, LOW))
+    module.assign(done, finished)
+    module.assign(ready, finished)
+    module.assign(idle, both(invert(busy), invert(start)))
+    for result, pin in returns.items():
+        module.assign(pin, shop.storage.answer(Bank(result, ()), "i"))
+    return compiler.finish(shop, scalars, is_top=True), returns
+
+
+def _argument(
+    source: Parameter, lowered: Parameter, is_result: bool, built: Built, returns: dict[Buffer, Signal]
+) -> Argument:
+    argument = Argument(
+        source.name, "result" if is_result else "parameter", str(source.dtype), source.dtype.bits, ()
+    )
+    if isinstance(lowered, Symbol):
+        return replace(argument, pin=built.scalars[lowered].name)
+    if lowered in returns:
+        return replace(argument, pin=returns[lowered].name)
+    described = []
+    for number, ranges in banks(lowered):
+        pins = {role: pin.name for role, pin in built.pins.get(Bank(lowered, number), {}).items()}
+        ports = tuple(
+            RamPort(
+                pins[f"address{n}"], pins[f"ce{n}"], pins.get(f"we{n}"), pins.get(f"d{n}"), pins.get(f"q{n}")
+            )
+            for n in "01"
+            if f"ce{n}" in pins
+        )
+        slices = tuple((held.start, held.stop, held.step) for held in ranges)
+        described.append(manifest.Bank(slices, ports, pins.get("i"), pins.get("o"), pins.get("o_ap_vld")))
+    return replace(argument, shape=lowered.shape, banks=tuple(described))
+
+
+def _files(compiler: Compiler) -> dict[str, str]:
+    """The modules that the top one uses. Planning may have built others."""
+    files: dict[str, str] = {}
+    pending = [compiler.top_name]
+    while pending:
+        name = pending.pop()
+        if f"{name}.v" not in files:
+            module = compiler.modules.get(name)
+            files[f"{name}.v"] = module_text(module) if module else compiler.cores.files[f"{name}.v"]
+            pending += [item.module for item in module.items if isinstance(item, Instance)] if module else []
+    return files
+
+
+def _memories(function: Function, inside: list[Bank]) -> Iterator[MemoryReport]:
+    for param in function.signature:
+        if isinstance(param, Buffer) and param.shape:
+            words = Bank(param, (0,) * len(param.shape)).words
+            yield MemoryReport(param.name, "port", bank_count(param), words, param.dtype.bits)
+
+    def kind(bank: Bank) -> str:
+        return (
+            "register" if bank.words == 1 else "rom" if bank.buffer.lifetime is Lifetime.CONSTANT else "ram"
+        )
+
+    tally = Counter(
+        (bank.buffer.name, kind(bank), bank.words, bank.width) for bank in inside if bank.buffer.shape
+    )
+    for (name, its_kind, words, width), count in tally.items():
+        yield MemoryReport(name, its_kind, count, words, width)

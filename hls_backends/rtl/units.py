@@ -1,0 +1,74 @@
+"""An arithmetic unit as a module of fixed latency, pipelined for the clock like any other code."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+from allo_like.analysis.effects import Effects
+from allo_like.ir.expr import Apply
+from allo_like.ir.stmt import Design, Function
+from allo_like.ir.symbols import Symbol
+from allo_like.lowering.fills import lower_fills
+from hls_backends.rtl import netlist
+from hls_backends.rtl.convert import Converter
+from hls_backends.rtl.graph import Kind
+from hls_backends.rtl.lower import with_registers
+from hls_backends.rtl.netlist import Module
+from hls_backends.rtl.pipeline import Datapath
+from hls_backends.rtl.regions import scheduled
+from hls_backends.rtl.timing import Context, Timing
+from hls_backends.rtl.unrolling import unroll
+from hls_backends.rtl.workshop import Facts, Workshop
+
+if TYPE_CHECKING:
+    from hls_backends.rtl.compiler import Compiler
+
+
+@dataclass(frozen=True)
+class Unit:
+    module: Module
+    #: The clock, an enable for the registers after each stage, then the operands.
+    inputs: list[str]
+    output: str
+    timing: Timing
+    facts: Facts
+
+
+def build_unit(compiler: Compiler, function: Function) -> Unit:
+    design = lower_fills(Design({function.name: function}, function.name))
+    body = with_registers(unroll(design.top.body, Effects(design), everything=True))
+    converter = Converter(body)
+    converter.block(body)
+    graph = converter.finish(lambda buffer: buffer in function.results)
+    # Leave room in the first cycle for the multiplexers that share the unit or restart a sum.
+    lead_in = 2 * compiler.clock.fabric.mux(32)
+    table = scheduled(graph, Context(compiler.clock, compiler.unit_timing, input_arrival=lead_in), 1)
+    (write,) = graph.of_kind(Kind.WRITE)
+    latency, arrival = table.ready(write.inputs[1])
+    head = max((time for node, time in table.arrival.items() if not table.start[node]), default=lead_in)
+    timing = Timing(min(head, compiler.clock.budget) - lead_in / 2, latency, arrival)
+
+    comment = f"{function.name}, with a latency of {latency} and a new operation in every cycle."
+    shop = Workshop(compiler, compiler.module_name(function.name), comment, ())
+    module = shop.module
+    del module.pins[netlist.RESET]
+    enables = [module.pin(f"enable{stage}", 1, "input") for stage in range(latency)]
+    for param in function.params:
+        assert isinstance(param, Symbol)
+        shop.symbols[param] = module.pin(param.name, param.dtype.bits, "input")
+    inputs = [pin.name for pin in module.pins]
+    datapath = Datapath(shop, replace(table, ii=1), enables.__getitem__)
+    datapath.inputs_hold = False
+    for node in table.problem.nodes:
+        if isinstance(node.result, Apply):
+            datapath.own_unit(node, node.result, enables.__getitem__)
+        elif node.kind is Kind.LOOKUP:
+            datapath.lookup(node, enables.__getitem__)
+        elif node.kind is Kind.COMPUTE:
+            datapath.compute(node)
+    output = module.output("result", datapath.at(write.inputs[1], latency, function.results[0].dtype.bits))
+    shop.account_for(table)
+    shop.facts.banks += shop.storage.owned
+    module.finish()
+    return Unit(module, inputs, output.name, timing, shop.facts)

@@ -1,0 +1,106 @@
+"""Replicates loop bodies as the directives ask, and leaves every other loop in one plain form."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from allo_like.analysis.effects import Effects, early_exit, is_total
+from allo_like.analysis.trips import MOST_COPIES, constant_trips, most_trips, trips
+from allo_like.errors import KernelError
+from allo_like.ir.build import as_expr, cast, counter, exact, guarded
+from allo_like.ir.expr import Const, Expr, Load, Var
+from allo_like.ir.linear import Linear, is_affine, linear
+from allo_like.ir.ops import Op
+from allo_like.ir.scalars import holding
+from allo_like.ir.stmt import Block, Call, Declare, For, Stmt, Store, While
+from allo_like.ir.substitute import substituted
+from allo_like.ir.symbols import Buffer
+from allo_like.ir.visit import blocks, loaded_by, walk, with_blocks
+
+#: Of statements in one unrolled loop, nested ones included.
+MOST_STATEMENTS = 1 << 17
+
+
+def unrolled_size(block: Block) -> int | None:
+    """Statements once every loop is unrolled; None if that cannot be done."""
+    size = 0
+    for stmt in block:
+        inner = [unrolled_size(part) for part in blocks(stmt)]
+        copies = most_trips(stmt) if isinstance(stmt, For) else 1
+        if None in inner or isinstance(stmt, While | Call) or copies > MOST_COPIES:
+            return None
+        size += copies * sum(count or 0 for count in inner) or 1
+    return size if size <= MOST_STATEMENTS else None
+
+
+def unroll(block: Block, effects: Effects, everything: bool = False) -> Block:
+    result: list[Stmt] = []
+    for stmt in block:
+        if isinstance(stmt, For):
+            result += _loop(stmt, effects, everything)
+        else:
+            result.append(with_blocks(stmt, lambda inner: unroll(inner, effects, everything)))
+    return tuple(result)
+
+
+def _loop(loop: For, effects: Effects, everything: bool) -> Block:
+    setup, start, count = _steady_bounds(loop, effects)
+    most = min(most_trips(loop), max(count.hi, 0))
+    whole = everything or loop.unroll == 0 or loop.unroll >= most
+    factor = most if whole else loop.unroll
+    pipelined = bool(loop.pipeline and loop.pipeline.ii) and unrolled_size(loop.body) is not None
+    if factor > MOST_COPIES or factor * sum(1 for _ in walk(loop.body)) > MOST_STATEMENTS:
+        raise KernelError(
+            f"unrolling {loop.var.name} would make too much hardware: the limits are {MOST_COPIES} copies "
+            f"and {MOST_STATEMENTS} statements",
+            loop.span,
+            remedy="unroll by a smaller factor",
+        )
+
+    def copy(offset: Linear, surely_runs: bool) -> Block:
+        body = substituted(loop.body, {loop.var: (start + offset).expr(loop.span)})
+        if not surely_runs:
+            body = guarded(exact(Op.LT, offset.expr(), count.expr(), span=loop.span), body, loop.span)
+        return unroll(body, effects, everything or pipelined)
+
+    if whole:
+        return (*setup, *(stmt for n in range(factor) for stmt in copy(Linear({}, n), n < count.lo)))
+    if factor == 1 and not setup and isinstance(loop.start, Const):
+        return (replace(loop, body=unroll(loop.body, effects, pipelined)),)
+    zero, stop = as_expr(0), ((count + (factor - 1)) // factor).expr()
+    var = counter(loop.var.name, zero, stop, loop.var.span)
+    even = (count % factor).hi == 0
+    body = tuple(stmt for n in range(factor) for stmt in copy(linear(Var(var)) * factor + n, even or n == 0))
+    if factor > 1 and (going := early_exit(loop, effects)):
+        body = guarded(going, body, loop.span)
+    return (*setup, replace(loop, var=var, start=zero, stop=stop, body=body, unroll=1))
+
+
+def _steady_bounds(loop: For, effects: Effects) -> tuple[Block, Linear, Linear]:
+    """Statements to run first, and the loop's start and trip count in terms that hold still while it runs."""
+    setup: list[Stmt] = []
+
+    def steady(bound: Expr, role: str) -> Linear:
+        reads = loaded_by(bound)
+        registers = all(not buffer.shape for buffer in reads) and effects.writes(loop.body).isdisjoint(reads)
+        if is_affine(bound) or (registers and is_total(bound) and _is_cheap(bound)):
+            return linear(bound)
+        dtype = holding(bound.lo, bound.hi)
+        held = Buffer(f"{loop.var.name}_{role}", dtype, (), loop.span)
+        setup.extend([Declare(held, span=loop.span), Store(held, (), cast(bound, dtype), span=loop.span)])
+        return linear(Load(held))
+
+    start = steady(loop.start, "start")
+    count = trips(loop) if constant_trips(loop) is not None else steady(loop.stop, "stop") - start
+    return tuple(setup), start, count
+
+
+def _is_cheap(bound: Expr) -> bool:
+    """Whether a counter can compare against the bound in every cycle."""
+    atoms = linear(bound).terms
+    return all(
+        is_affine(atom)
+        or isinstance(atom, Load)
+        or (getattr(atom, "op", None) in (Op.MIN, Op.MAX) and all(map(is_affine, atom.operands)))
+        for atom in atoms
+    )
