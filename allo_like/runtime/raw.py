@@ -149,7 +149,7 @@ def _pack_at_once(array: Array, dtype: AlloType) -> Array | None:
         if dtype.rounding not in _ROUNDINGS or dtype.bits > _EXACT_BITS or dtype.fracs < 0:
             return None
         array = np.asarray(_ROUNDINGS[dtype.rounding](np.ldexp(array.astype(np.float64), dtype.fracs)))
-    lo = -dtype.hi if isinstance(dtype, FixedType) and dtype.signed else dtype.lo
+    lo = dtype.lo + (isinstance(dtype, FixedType) and dtype.signed and dtype.overflow == "symmetric")
     return array.astype(storage, copy=False) if _whole_within(array, lo, dtype.hi) else None
 
 

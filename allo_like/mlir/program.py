@@ -1,0 +1,83 @@
+"""A whole design as one MLIR module."""
+
+from dataclasses import dataclass, replace
+
+from allo_like.analysis.effects import Effects
+from allo_like.ir.stmt import Call, Design, Function, View
+from allo_like.ir.symbols import Buffer, Lifetime
+from allo_like.ir.visit import pruned, reachable, walk
+from allo_like.lowering.checks import insert_checks
+from allo_like.lowering.fills import lower_fills
+from allo_like.lowering.fixed import lower_fixed
+from allo_like.lowering.units import apply_math
+from allo_like.mlir.functions import FunctionWriter
+from allo_like.mlir.legalize import legalized
+from allo_like.mlir.streams import with_rings
+from allo_like.mlir.types import Layout, MemRef, storage_attributes, table_literal, view_layout
+from allo_like.mlir.writer import Event, Shared
+
+#: What a program with events needs from its host. `operand` passes one word of the next event.
+_HOST = (
+    "func.func private @allo.operand(i64)",
+    "func.func private @allo.print(i32)",
+    "func.func private @allo.fault(i32)",
+)
+
+
+@dataclass(frozen=True)
+class Program:
+    #: The lines of the module's globals and functions.
+    definitions: tuple[str, ...]
+    #: The top function's symbol.
+    top: str
+    #: The events, by the numbers that the program passes to its host.
+    events: tuple[Event, ...]
+    #: The local arrays that lie on the heap.
+    allocated: tuple[Buffer, ...]
+
+    def __str__(self) -> str:
+        lines = (*(_HOST if self.events else ()), *self.definitions)
+        return "\n".join(["module {", *(f"  {line}" for line in lines), "}\n"])
+
+
+def mlir_text(design: Design) -> str:
+    """The module that the CPU target compiles."""
+    return str(translate(design))
+
+
+def translate(design: Design) -> Program:
+    design = insert_checks(apply_math(lower_fixed(lower_fills(pruned(design)))))
+    design = design.with_functions(*(legalized(with_rings(f)) for f in design.functions.values()))
+    functions = reachable(design)
+    shared = Shared(design, Effects(design), layouts=_layouts(design, functions))
+    top = shared.symbol(design.top)
+    lines: list[str] = []
+    for function in functions:
+        lines += FunctionWriter(shared).text(function, shared.symbol(function), is_top=function is design.top)
+    # The list grows as the loop runs, because helpers apply helpers.
+    for helper in shared.applied:
+        lines += FunctionWriter(shared).text(_prepared(helper), shared.symbol(helper), returns=True)
+    tables = [_global(buffer, shared) for buffer in shared.tables]
+    return Program((*tables, *lines), top.removeprefix("@"), tuple(shared.events), tuple(shared.allocated))
+
+
+def _prepared(helper: Function) -> Function:
+    return replace(legalized(lower_fixed(Design({helper.name: helper}, helper.name)).top), inline=False)
+
+
+def _layouts(design: Design, callees_first: list[Function]) -> dict[Buffer, Layout]:
+    """For each array parameter, the layout that covers all of its arguments."""
+    layouts: dict[Buffer, Layout] = {}
+    for function in reversed(callees_first):
+        for call in (stmt for stmt in walk(function.body) if isinstance(stmt, Call)):
+            for param, arg in zip(design.functions[call.callee].signature, call.args, strict=True):
+                if isinstance(param, Buffer) and isinstance(arg, View):
+                    layout = view_layout(arg, layouts.get(arg.buffer, Layout.WHOLE))
+                    layouts[param] = max(layout, layouts.get(param, Layout.WHOLE))
+    return layouts
+
+
+def _global(buffer: Buffer, shared: Shared) -> str:
+    kind = "constant " * (buffer.lifetime is Lifetime.CONSTANT)
+    head = f'memref.global "private" {kind}{shared.symbol(buffer)} : {MemRef.of(buffer)}'
+    return f"{head} = {table_literal(buffer)}{storage_attributes(buffer)}"

@@ -1,0 +1,63 @@
+"""From MLIR text to machine code."""
+
+from typing import Any
+
+from mlir import ir
+from mlir.execution_engine import ExecutionEngine
+from mlir.passmanager import PassManager
+
+from allo_like.errors import InternalError
+
+_PASSES = (
+    "expand-strided-metadata",
+    "lower-affine",
+    "convert-scf-to-cf",
+    "finalize-memref-to-llvm{use-generic-functions}",
+    "convert-math-to-llvm",
+    "convert-arith-to-llvm",
+    "convert-func-to-llvm",
+    "convert-cf-to-llvm",
+    "reconcile-unrealized-casts",
+)
+
+
+def compiled(text: str) -> Any:
+    """An `ExecutionEngine` for the host's processor. It makes the machine code at its first look-up."""
+    with ir.Context(load_on_create_dialects=["llvm"]) as context:
+        context.enable_multithreading(False)
+        try:
+            module = ir.Module.parse(text)
+            tuning = [_tuning(op) for op in module.body.operations if _is_definition(op)]
+            passes = PassManager.parse(f"builtin.module({','.join(_PASSES)})")
+            passes.enable_verifier(False)
+            passes.run(module.operation)
+        except ir.MLIRError as error:
+            raise InternalError(f"invalid MLIR: {error}") from None
+        functions = ir.SymbolTable(module.operation)
+        for name, attributes in tuning:
+            for key, value in attributes.items():
+                functions[name].attributes[key] = value
+        return ExecutionEngine(module, opt_level=3)
+
+
+def _is_definition(op: Any) -> bool:
+    return bool(op.operation.name == "func.func" and op.regions[0].blocks)
+
+
+def _tuning(function: Any) -> tuple[str, dict[str, Any]]:
+    """Attributes for a function's lowered form. MLIR would drop those of its array parameters."""
+    plain, apart = ir.DictAttr.get({}), ir.DictAttr.get({"llvm.noalias": ir.UnitAttr.get()})
+    params = []
+    for argument in function.regions[0].blocks[0].arguments:
+        if isinstance(argument.type, ir.MemRefType):
+            # An allocation, the data, an offset, and a size and a stride for each dimension.
+            params += [plain, apart, *[plain] * (1 + 2 * argument.type.rank)]
+        else:
+            params.append(plain)
+    attributes = {"arg_attrs": ir.ArrayAttr.get(params)}
+    if "sym_visibility" in function.attributes:
+        attributes["linkage"] = ir.Attribute.parse("#llvm.linkage<internal>")
+    else:
+        # The engine wraps each public function, and would compile it again inside its wrapper.
+        attributes["no_inline"] = ir.UnitAttr.get()
+    return function.attributes["sym_name"].value, attributes

@@ -1,0 +1,68 @@
+"""What `build` returns for the CPU."""
+
+from __future__ import annotations
+
+import ctypes
+import threading
+
+from allo_like.analysis.effects import Effects
+from allo_like.ir.stmt import Design
+from allo_like.mlir import translate
+from allo_like.runtime.module import Module
+from allo_like.runtime.raw import Array
+from allo_like.targets import BuildOptions
+from hls_backends.cpu.arguments import PackedArguments
+from hls_backends.cpu.host import OUT_OF_MEMORY, Host
+from hls_backends.cpu.jit import compiled
+from hls_backends.rendering import render
+
+# Calls through ctypes release the GIL.
+_PackedFunction = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
+
+
+def build(design: Design, options: BuildOptions) -> LLVMModule:
+    return LLVMModule(design)
+
+
+class LLVMModule(Module):
+    """A kernel as machine code. Its stateful variables last as long as it does, and its calls take turns."""
+
+    def __init__(self, design: Design) -> None:
+        super().__init__(design.top, Effects(design).of_function(design.top_name)[1])
+        self.top_func_name = design.top_name
+        self._program = program = translate(design)
+        self._arguments = PackedArguments(design.top, self.written)
+        self._host = Host(program)
+        self._busy = threading.Lock()
+        guarded = bool(program.events or program.allocated)
+        definitions = "\n".join(program.definitions)
+        self._engine = compiled(
+            render(
+                "cpu/module.mlir.j2", definitions=definitions, guarded=guarded, out_of_memory=OUT_OF_MEMORY
+            )
+        )
+        for symbol, callback in self._host.callbacks.items():
+            self._engine.raw_register_runtime(symbol, ctypes.cast(callback, ctypes.c_void_p))
+        top = self._engine.raw_lookup(program.top)
+        self._status = ctypes.c_int32()
+        self._entry = _PackedFunction(self._engine.raw_lookup("allo.guard") if guarded else top)
+        self._packed = self._arguments.addresses
+        if guarded:
+            self._guarded = ctypes.c_uint64(top), ctypes.c_uint64(ctypes.addressof(self._packed))
+            self._packed = (ctypes.c_uint64 * 3)(*map(ctypes.addressof, (*self._guarded, self._status)))
+
+    @property
+    def module(self) -> str:
+        """The MLIR that was compiled."""
+        return str(self._program)
+
+    def __str__(self) -> str:
+        return self.module
+
+    def run(self, values: list[Array]) -> None:
+        with self._busy:
+            arrays = self._arguments.load(values)
+            self._entry(self._packed)
+            if self._status.value:
+                raise self._host.error(self._status.value)
+            self._arguments.unload(arrays, values)
