@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
+from typing import Any
 
 import islpy as isl
 
@@ -16,7 +17,10 @@ from allo_like.ir.ops import Op
 from allo_like.ir.stmt import Block, For
 from allo_like.ir.substitute import tidy
 
-_KIND = isl.ast_expr_op_type
+# islpy's stubs give these enumerations other names and types than they have.
+_KIND: Any = isl.ast_expr_op_type
+_EXPR: Any = isl.ast_expr_type
+_NODE: Any = isl.ast_node_type
 _OPERATORS = {
     _KIND.add: Op.ADD,
     _KIND.sub: Op.SUB,
@@ -37,9 +41,9 @@ _OPERATORS = {
 
 
 def _expr(node: isl.AstExpr, names: Mapping[str, Expr]) -> Expr:
-    if node.get_type() == isl.ast_expr_type.int:
+    if node.get_type() == _EXPR.int:
         return as_expr(node.get_val().to_python())
-    if node.get_type() == isl.ast_expr_type.id:
+    if node.get_type() == _EXPR.id:
         return names[node.get_id().get_name()]
     kind = node.get_op_type()
     args = [_expr(node.get_op_arg(position), names) for position in range(node.get_op_n_arg())]
@@ -127,16 +131,16 @@ class _Scanner:
 
     def block(self, node: isl.AstNode) -> Block:
         kind = node.get_type()
-        if kind == isl.ast_node_type.block:
+        if kind == _NODE.block:
             children = node.block_get_children()
             return tuple(
                 stmt for n in range(children.n_ast_node()) for stmt in self.block(children.get_at(n))
             )
-        if kind == isl.ast_node_type.if_:
+        if kind == _NODE.if_:
             test = _truth(_expr(node.if_get_cond(), self.meanings))
             otherwise = self.block(node.if_get_else_node()) if node.if_has_else_node() else ()
             return guarded(test, self.block(node.if_get_then_node()), self.span, otherwise)
-        if kind == isl.ast_node_type.for_:
+        if kind == _NODE.for_:
             return self.loop(node)
         call = node.user_get_expr()
         return self.body(tuple(self.expr(call.get_op_arg(n)) for n in range(1, call.get_op_n_arg())))

@@ -23,7 +23,8 @@ class InterpretedModule(Module):
     def run(self, values: list[np.ndarray[Any, Any]]) -> None:
         args: list[int | Array] = []
         for param, value in zip(self.function.signature, values, strict=True):
-            items = [None] * value.size if param in self.function.results else raw.to_ints(value, param.dtype)
+            is_result = param in self.function.results
+            items: list[Any] = [None] * value.size if is_result else raw.to_ints(value, param.dtype)
             args.append(items[0] if isinstance(param, Symbol) else Array.of(items, value.shape))
         self._interpreter.run(args)
         for param, value, arg in zip(self.function.signature, values, args, strict=True):

@@ -114,7 +114,7 @@ class _Conversion:
         ):
             self.initial, self.fill = first.value, (first,)
         scope = inline_users(design, tuple(stmt for stmt in scope if stmt not in self.fill), self.buffer)
-        self.scope = transform(scope, lambda s: fill_loops(s) if self.fills_it(s) else s)
+        self.scope = transform(scope, self.expanded)
         self.model = Model(design, self.scope, facts)
         self.writes = [access for access in self.model.of_buffer(self.buffer) if access.writes]
         #: What to put before a statement or at the top of a loop's body, and what each read becomes.
@@ -124,8 +124,8 @@ class _Conversion:
         self.puts: dict[Stmt, list[tuple[Expr, Stream]]] = defaultdict(list)
         self.declarations: list[Declare] = []
 
-    def fills_it(self, stmt: Stmt) -> bool:
-        return isinstance(stmt, Fill) and stmt.target.buffer is self.buffer
+    def expanded(self, stmt: Stmt) -> Stmt | Block:
+        return fill_loops(stmt) if isinstance(stmt, Fill) and stmt.target.buffer is self.buffer else stmt
 
     def refusal(self, reason: str, *accesses: Access, witness: str = "", remedy: str = "") -> ScheduleError:
         spans = [access.span for access in accesses] or [self.buffer.span]

@@ -189,12 +189,12 @@ class Planner:
     def _innermost(self, loop: For | While, ii: int) -> tuple[Steps, list[Stmt], list[Level]]:
         maker = self._maker([loop])
         region = maker.pipeline([Level(loop)], ii)
-        if isinstance(loop, For) and not early_exit(loop, self._effects) and _is_wasteful(region):
-            if sliding := with_windows(loop, self._effects):
-                other = maker.pipeline([Level(sliding)], ii)
-                # At one II the window still saves the crossbar between the banks, for a few cycles.
-                if other.cycles < region.cycles * (1 if region.table.ii > ii else 1.05):
-                    return (other,), [], [Level(sliding)]
+        counted = isinstance(loop, For) and not early_exit(loop, self._effects) and _is_wasteful(region)
+        if counted and isinstance(loop, For) and (sliding := with_windows(loop, self._effects)):
+            other = maker.pipeline([Level(sliding)], ii)
+            # At one II the window still saves the crossbar between the banks, for a few cycles.
+            if other.cycles < region.cycles * (1 if region.table.ii > ii else 1.05):
+                return (other,), [], [Level(sliding)]
         return (region,), [], [Level(loop)]
 
     def _repeat(self, loop: For | While, going: Expr | None, body: Steps | None) -> tuple[Steps, list[Stmt]]:

@@ -69,7 +69,7 @@ def with_registers(block: Block) -> Block:
     passed = {buffer for stmt in walk(block) if isinstance(stmt, Call) for buffer in named_buffers(stmt)}
     varying: dict[Buffer, set[int]] = defaultdict(set)
     for stmt in walk(block):
-        accesses = [e for e in subexpressions(expressions(stmt)) if isinstance(e, Load)]
+        accesses: list[Load | Store] = [e for e in subexpressions(expressions(stmt)) if isinstance(e, Load)]
         for access in [*accesses, stmt] if isinstance(stmt, Store) else accesses:
             varying[access.buffer].update(d for d, e in enumerate(access.index) if not isinstance(e, Const))
     split: dict[Buffer, Buffer] = {}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 
@@ -13,8 +13,8 @@ from hls_backends.rtl.timing import Problem
 
 #: The II of a region that runs once.
 ONCE = 1 << 20
-#: How often a recurrence may push nodes later before the II is given up.
-_PATIENCE = 12
+#: How often one edge may push its sink later before it counts as part of a recurrence that is too long.
+_PATIENCE = 8
 
 
 @dataclass
@@ -100,7 +100,7 @@ def _recurrence(edges: list[Edge]) -> str:
 def _attempt(problem: Problem, ii: int) -> tuple[Timetable | None, list[Edge]]:
     """A timetable at this II, or the edges that stand in its way."""
     earliest: dict[Node, int] = {}
-    least_lateness, patience = None, _PATIENCE
+    pushes = Counter[Edge]()
     while True:
         table = _place(problem, ii, earliest)
         start = table.start
@@ -113,10 +113,8 @@ def _attempt(problem: Problem, ii: int) -> tuple[Timetable | None, list[Edge]]:
         )
         if not late:
             return table, []
-        lateness = sum(needed[edge] - start[edge.sink] for edge in late)
-        if least_lateness is None or lateness < least_lateness:
-            least_lateness = lateness
-        elif not (patience := patience - 1):
+        pushes.update(late)
+        if any(pushes[edge] > _PATIENCE for edge in late):
             return None, late
         for edge in late:
             earliest[edge.sink] = max(earliest.get(edge.sink, 0), needed[edge])

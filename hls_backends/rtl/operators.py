@@ -69,7 +69,7 @@ class _Decomposer:
         self.widths = find_widths(graph)
         self.uses = Tally(operand for value in self.widths for operand in value.operands)
         self.uses.update(value for node in graph.effects for value in node.inputs)
-        self.counters = {Var(counter.symbol): counter for counter in graph.counters}
+        self.counters: dict[Expr, Counter] = {Var(counter.symbol): counter for counter in graph.counters}
         addressed = graph.of_kind(Kind.LOAD, Kind.STORE, Kind.LOOKUP)
         self.addressing = set(subexpressions(node.inputs[1] for node in addressed))
         written = graph.by_target(Kind.WRITE)
@@ -247,7 +247,7 @@ class _Decomposer:
         """`divmod(factor * variable + offset, divisor)`, from registers that step with the counter."""
         key = (variable, factor, offset, divisor)
         if key not in self.stepped:
-            counter: Counter = self.counters[variable]
+            counter = self.counters[variable]
             ends = sorted((factor * end + offset) // divisor for end in (variable.lo, variable.hi))
             name, span = counter.symbol.name, counter.symbol.span
             quotient = Symbol(

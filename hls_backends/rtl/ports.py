@@ -153,7 +153,8 @@ def _forward(graph: Graph, store: Node, waiting: list[Edge], depth: int) -> None
         load = edge.sink
         assert isinstance(load.result, Var)
         stale, load.result = load.result, Var(replace(load.result.symbol))
-        address, value = build.bare(build.cast(load.inputs[1], types[1])), load.result
+        address = build.bare(build.cast(load.inputs[1], types[1]))
+        value: Expr = load.result
         for stored, at, was in reversed(history[edge.distance - 1 :]):
             value = choice(every([Var(stored), calc(Op.EQ, address, Var(at))]), Var(was), value)
         substitute(graph, {stale: value})

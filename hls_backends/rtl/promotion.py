@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections import defaultdict
+from functools import partial
 
 from allo_like.analysis.accesses import Access, within
 from allo_like.analysis.bounds import doubtful_dims
@@ -46,9 +47,9 @@ def _promote(design: Design, block: Block, facts: tuple[Expr, ...]) -> Block:
         inside = (*facts, *within(stmt)) if isinstance(stmt, For) else facts
         result += [
             *before,
-            with_blocks(stmt, lambda inner, known=inside: _promote(design, inner, known)),
+            with_blocks(stmt, partial(_promote, design, facts=inside)),
             *after,
-        ]  # type: ignore[misc]
+        ]
     return tuple(result)
 
 

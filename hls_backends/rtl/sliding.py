@@ -5,6 +5,7 @@ The loop starts early enough to fill the windows, so that it stays one pipeline.
 
 from __future__ import annotations
 
+import itertools
 from collections import defaultdict
 from dataclasses import replace
 
@@ -39,9 +40,7 @@ def with_windows(loop: For, effects: Effects) -> For | None:
         values.update(
             {load: Load(window[offset - lowest]) for offset, same in loads.items() for load in same}
         )
-        shifts += [
-            Store(older, (), Load(newer), span=span) for older, newer in zip(window, window[1:], strict=False)
-        ]
+        shifts += [Store(older, (), Load(newer), span=span) for older, newer in itertools.pairwise(window)]
         index = tuple((form + highest * (d == dim)).expr() for d, form in enumerate(base))
         shifts.append(Store(window[-1], (), Load(buffer, index, span=loads[highest][0].span), span=span))
         # Nothing needs loading from before the array's start.

@@ -21,7 +21,7 @@ class Stages:
         self.valid = [module.declare(f"{name}_valid{stage}", 1) for stage in range(depth)]
         self._holds = [module.declare(f"{name}_hold{stage}", 1) for stage in range(last_wait + 1)]
         #: High in a cycle at whose end the stage passes its iteration on.
-        self.advance: list[Net] = [
+        self.advance = [
             *(module.declare(f"{name}_advance{stage}", 1) for stage in range(last_wait + 1)),
             *self.valid[last_wait + 1 :],
         ]
@@ -55,8 +55,7 @@ class Stages:
             refused = either(refused, both(valid, either(*port_waits.get(stage, ()))))
             wants.insert(0, both(valid, invert(stuck)))
             module.assign(self._holds[stage], either(stuck, refused))
-            assert isinstance(advance := self.advance[stage], netlist.Signal)
-            module.assign(advance, both(valid, invert(self._holds[stage])))
+            module.assign(self.advance[stage], both(valid, invert(self._holds[stage])))
         entering = either(go, both(self.advance[self._ii - 1], again)) if self._ii else go
         for stage, valid in enumerate(self.valid):
             module.update(valid, (netlist.RESET, LOW), (self.flows(stage), entering))
