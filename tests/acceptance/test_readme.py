@@ -1,0 +1,32 @@
+"""What the README says is so."""
+
+import re
+import runpy
+from pathlib import Path
+
+import pytest
+
+CHECKOUT = Path(__file__).parents[2]
+README = (CHECKOUT / "README.md").read_text()
+PAGES = sorted((CHECKOUT / "docs").glob("*.md"))
+
+
+def test_the_example_prints_what_its_comment_says(tmp_path, monkeypatch, capsys):
+    (example,) = re.findall(r"```python\n(.*?)```", README, re.DOTALL)
+    (tmp_path / "example.py").write_text(example)
+    monkeypatch.chdir(tmp_path)
+    runpy.run_path("example.py")
+    assert capsys.readouterr().out.split() == re.findall(r"^print\(.*\)  # (\d+)$", example, re.MULTILINE)
+    assert (tmp_path / "gemm.prj/run.tcl").is_file()
+    assert (tmp_path / "gemm.rtl/rtl/gemm.v").is_file()
+
+
+def test_every_page_is_in_the_table():
+    assert [page.name for page in PAGES if f"](docs/{page.name})" not in README] == []
+
+
+@pytest.mark.parametrize("page", [CHECKOUT / "README.md", *PAGES], ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    prose = re.sub(r"```.*?```|`[^`]*`", "", page.read_text(), flags=re.DOTALL)
+    targets = re.findall(r"\]\((?!https?:)([^)#]+)[^)]*\)", prose)
+    assert [target for target in targets if not (page.parent / target).exists()] == []

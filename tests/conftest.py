@@ -1,0 +1,43 @@
+"""Keeps the tests out of the checkout and out of the user's cache.
+
+Each run starts with an empty cache, unless ALLO_LIKE_TEST_CACHE names a folder to keep between runs.
+"""
+
+import contextlib
+import os
+import tempfile
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+from hypothesis.configuration import set_hypothesis_home_dir
+
+from hls_backends.simulation.verilator import find_verilator
+
+settings.register_profile(
+    "repeatable", database=None, deadline=None, derandomize=True, suppress_health_check=[HealthCheck.too_slow]
+)
+settings.load_profile("repeatable")
+
+
+def pytest_configure(config):
+    # The workers of pytest-xdist start later and inherit the environment, so they all share one cache.
+    if not hasattr(config, "workerinput"):
+        scratch = tempfile.TemporaryDirectory(prefix="allo-like-tests-")
+        config.add_cleanup(scratch.cleanup)
+        cache = Path(os.environ.get("ALLO_LIKE_TEST_CACHE") or scratch.name).absolute()
+        os.environ["ALLO_LIKE_CACHE"] = str(cache)
+        os.environ["PYTHONPYCACHEPREFIX"] = str(cache / "bytecode")
+        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    set_hypothesis_home_dir(Path(os.environ["ALLO_LIKE_CACHE"]) / "hypothesis")
+
+
+def pytest_report_header():
+    return f"verilator: {find_verilator().program}"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def scratch_folder(tmp_path_factory):
+    """Projects and waveforms with default names go to the current folder."""
+    with contextlib.chdir(tmp_path_factory.mktemp("cwd")):
+        yield
