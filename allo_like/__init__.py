@@ -1,6 +1,7 @@
 """An accelerator design language in Python."""
 
 from allo_like import backend, dsl, frontend, ir, library, template
+from allo_like.cosimulation import cosim
 from allo_like.customize import Partition, Schedule, customize, kernel
 from allo_like.dsl import *  # noqa: F403
 from allo_like.errors import (
@@ -27,6 +28,7 @@ __all__ = [
     "SimulationError",
     "ToolError",
     "backend",
+    "cosim",
     "customize",
     "dsl",
     "frontend",

@@ -77,6 +77,10 @@ class ToolError(AlloError):
     """An outside program is missing, or failed."""
 
 
+class MissingExtraError(ToolError):
+    """An optional part of the installation is missing."""
+
+
 class ConfigError(AlloError, ValueError):
     """An option or a type parameter has a value that means nothing."""
 

@@ -44,10 +44,15 @@ class Site:
     #: The source-order numbers of those loops, then of the place itself.
     numbers: tuple[int, ...] = (0,)
     conditions: tuple[Expr, ...] = ()
-    #: The block's own statement that the place is in.
-    stage: Stmt | None = None
+    #: The statements that the place is in, outermost first.
+    path: tuple[Stmt, ...] = ()
     #: The block's own call, if the place is inside a callee.
     call: Call | None = None
+
+    @property
+    def stage(self) -> Stmt | None:
+        """The block's own statement that the place is in."""
+        return self.path[0] if self.path else None
 
     def at(self, number: int) -> Site:
         return replace(self, numbers=(*self.numbers[:-1], number))
@@ -100,7 +105,7 @@ class Collector:
         self._numbers = itertools.count(1 << 16, 1 << 16)
         self._private: dict[Buffer, int] = {}
         for stmt in block:
-            self._statement(stmt, Site(stage=stmt))
+            self._statement(stmt, Site())
 
     def _add(
         self, site: Site, stmt: Stmt, view: View, writes: bool, span: Span, update: Op | None = None
@@ -109,7 +114,7 @@ class Collector:
         self.accesses.append(Access(site, stmt, view.buffer, view.index, writes, span, private, update))
 
     def _statement(self, stmt: Stmt, site: Site) -> None:
-        site = site.at(next(self._numbers))
+        site = replace(site, numbers=(*site.numbers[:-1], next(self._numbers)), path=(*site.path, stmt))
         if isinstance(stmt, Call) and self._through_calls:
             inside = replace(site, call=site.call or stmt)
             setup, body = inlined(stmt, self._design.functions[stmt.callee])

@@ -49,9 +49,14 @@ class Dependence:
         )
 
 
-def dependences(
-    model: Model, among: isl.Map, wanted: Callable[[Access, Access], bool] = lambda first, second: True
-) -> Iterator[Dependence]:
+Wanted = Callable[[Access, Access], bool]
+
+
+def _any_pair(first: Access, second: Access) -> bool:
+    return True
+
+
+def dependences(model: Model, among: isl.Map, wanted: Wanted = _any_pair) -> Iterator[Dependence]:
     """The dependences between the pairs of times `among`. The first of each pair is the earlier."""
     for accesses in model.by_buffer.values():
         writes = [access for access in accesses if access.writes]
@@ -64,13 +69,15 @@ def dependences(
                         yield Dependence(model, first, second, pairs)
 
 
-def carried(
-    model: Model, loop: For, wanted: Callable[[Access, Access], bool] = lambda first, second: True
-) -> Iterator[Dependence]:
-    """The dependences between different iterations of one run of `loop`."""
+def across(model: Model, loop: For) -> isl.Map:
+    """The pairs of times in different iterations of one run of `loop`."""
     position = 2 * len(model.bodies[loop].loops) - 1
-    among = model.pairs(f"{agree(range(position))} and s{position} < t{position}")
-    return dependences(model, among, lambda a, b: loop in a.site.loops and wanted(a, b))
+    return model.pairs(f"{agree(range(position))} and s{position} < t{position}")
+
+
+def carried(model: Model, loop: For, wanted: Wanted = _any_pair) -> Iterator[Dependence]:
+    """The dependences between different iterations of one run of `loop`."""
+    return dependences(model, across(model, loop), lambda a, b: loop in a.site.loops and wanted(a, b))
 
 
 def is_handover(first: Access, second: Access) -> bool:
@@ -81,13 +88,15 @@ def is_handover(first: Access, second: Access) -> bool:
     return {type(stmt) for stmt in ends} == {Put, Get}
 
 
-def require_commuting(model: Model, reordered: isl.Map, cause: str, remedy: str) -> bool:
+def require_commuting(
+    model: Model, reordered: isl.Map, cause: str, remedy: str, wanted: Wanted = _any_pair
+) -> bool:
     """Refuses unless each reordered pair of times may run in either order.
 
     Returns whether a float sum gets reordered, as `reduction` loops permit.
     """
     reassociates = False
-    for dependence in dependences(model, reordered):
+    for dependence in dependences(model, reordered, wanted):
         first, second = dependence.first, dependence.second
         if first.update is None or first.update is not second.update:
             raise dependence.refusal(cause, remedy)

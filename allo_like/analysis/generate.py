@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import reduce
 from typing import Any
 
@@ -64,12 +65,16 @@ def _truth(value: Expr) -> Expr:
 
 def as_parameters(model: Model, times: isl.Set, site: Site) -> isl.Set:
     """A set of the site's times, as a condition on parameters that stand for its loop variables."""
+    return times.intersect(at_parameters(model, site)).params()
+
+
+def at_parameters(model: Model, site: Site) -> isl.Set:
+    """The times at which the site's loop variables equal the parameters that stand for them."""
     names = {
         2 * d + 1: model.parameters.name(Var(x.var)) for d, x in enumerate(site.loops) if isinstance(x, For)
     }
     equal = " and ".join(["0 = 0", *(f"t{position} = {name}" for position, name in names.items())])
-    bound = isl.Set(f"[{', '.join(names.values())}] -> {{ [{dims('t', model.width)}] : {equal} }}")
-    return times.intersect(bound).params()
+    return isl.Set(f"[{', '.join(names.values())}] -> {{ [{dims('t', model.width)}] : {equal} }}")
 
 
 def condition(model: Model, holds: isl.Set, context: isl.Set) -> Expr:
@@ -99,32 +104,39 @@ def value(model: Model, function: isl.PwAff, context: isl.Set) -> Expr:
 
 
 def scan(
-    model: Model, points: isl.Set, names: Sequence[str], body: Callable[[tuple[Expr, ...]], Block], span: Span
+    model: Model,
+    points: isl.Set,
+    names: Sequence[str],
+    body: Callable[[tuple[Expr, ...]], Block],
+    span: Span,
+    context: isl.Set | None = None,
+    dress: Callable[[int, For], For] = lambda dim, loop: loop,
 ) -> Block:
-    """Loops that run `body` on each point of a set, in lexicographic order. `names` are per dimension."""
+    """Loops that run `body` on each point of a set, in lexicographic order.
+
+    `names` are per dimension, and `dress` may give each dimension's loops their directives.
+    """
     if points.is_empty():
         return ()
     points = points.coalesce()
     order = isl.Map.identity(points.get_space().map_from_set()).intersect_domain(points)
     order = order.set_tuple_name(isl.dim_type.in_, "point")
-    context = model.context.align_params(points.get_space())
+    known = (model.context if context is None else context).align_params(points.get_space())
     for position in range(points.dim(isl.dim_type.param)):
         name = str(points.get_dim_name(isl.dim_type.param, position))
         meaning = model.parameters.meanings[name]
-        context = context.intersect(isl.Set(f"[{name}] -> {{ : {meaning.lo} <= {name} <= {meaning.hi} }}"))
-    tree = isl.AstBuild.from_context(context).node_from_schedule_map(isl.UnionMap.from_map(order))
-    return _Scanner(dict(model.parameters.meanings), names, body, span).block(tree)
+        known = known.intersect(isl.Set(f"[{name}] -> {{ : {meaning.lo} <= {name} <= {meaning.hi} }}"))
+    tree = isl.AstBuild.from_context(known).node_from_schedule_map(isl.UnionMap.from_map(order))
+    return _Scanner(dict(model.parameters.meanings), names, body, span, dress).block(tree)
 
 
+@dataclass
 class _Scanner:
-    def __init__(
-        self,
-        meanings: dict[str, Expr],
-        names: Sequence[str],
-        body: Callable[[tuple[Expr, ...]], Block],
-        span: Span,
-    ) -> None:
-        self.meanings, self.names, self.body, self.span = meanings, names, body, span
+    meanings: dict[str, Expr]
+    names: Sequence[str]
+    body: Callable[[tuple[Expr, ...]], Block]
+    span: Span
+    dress: Callable[[int, For], For]
 
     def expr(self, node: isl.AstExpr) -> Expr:
         return tidy(_expr(node, self.meanings))
@@ -157,4 +169,8 @@ class _Scanner:
         start, stop = as_expr(0), tidy(exact(Op.ADD, exact(Op.FLOORDIV, exact(Op.SUB, last, first), step), 1))
         var = counter(self.names[int(iterator[1:])], start, stop, self.span)
         self.meanings[iterator] = exact(Op.ADD, first, exact(Op.MUL, Var(var), step))
-        return (For(var, start, stop, self.block(node.for_get_body()), span=self.span),)
+        return (
+            self.dress(
+                int(iterator[1:]), For(var, start, stop, self.block(node.for_get_body()), span=self.span)
+            ),
+        )

@@ -78,6 +78,10 @@ class Model:
         writer, time, constraints = self._start(site)
         return isl.Set(writer.text(time, constraints))
 
+    def is_regular(self, site: Site) -> bool:
+        """Whether `times(site)` is exact: no data decides how often the place is reached."""
+        return self._start(site)[0].exact
+
     @cached_property
     def context(self) -> isl.Set:
         """What is known of the parameters."""

@@ -1,7 +1,9 @@
 """How often a loop runs, and the limits on replicating its body."""
 
 from allo_like.ir.linear import Linear, linear
-from allo_like.ir.stmt import For
+from allo_like.ir.stmt import Block, Call, Design, Fill, For, While
+from allo_like.ir.symbols import UNBOUNDED
+from allo_like.ir.visit import blocks
 
 #: Of one loop's body, by unrolling.
 MOST_COPIES = 1 << 14
@@ -21,3 +23,16 @@ def constant_trips(loop: For) -> int | None:
 
 def most_trips(loop: For) -> int:
     return max(min(trips(loop).hi, loop.stop.hi - loop.start.lo), 0)
+
+
+def most_steps(design: Design, block: Block | None = None) -> int:
+    """Roughly how many statements a call runs. A loop whose length depends on data counts a hundred times."""
+    total = 0
+    for stmt in design.top.body if block is None else block:
+        inner = [design.functions[stmt.callee].body] if isinstance(stmt, Call) else blocks(stmt)
+        repeats = most_trips(stmt) if isinstance(stmt, For) else 1
+        if isinstance(stmt, While) or repeats >= UNBOUNDED // 2:
+            repeats = 100
+        own = stmt.target.buffer.size if isinstance(stmt, Fill) and not stmt.target.buffer.dynamic else 1
+        total += own + repeats * sum(most_steps(design, part) for part in inner)
+    return total

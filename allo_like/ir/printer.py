@@ -78,6 +78,8 @@ class _Printer:
                 text += f" @ {banking.kind.name}(dim={banking.dim + 1}{factor})"
             if symbol.memory:
                 text += f" @ {symbol.memory}"
+            if symbol.ahead:
+                text += f" @ Ahead({symbol.ahead})"
             if symbol.lifetime is not Lifetime.LOCAL:
                 items = [shown(raw, symbol.dtype) for raw in symbol.data[:8]] + ["..."] * (symbol.size > 8)
                 text += f" @ {symbol.lifetime.value.title()} = [{', '.join(items)}]"
@@ -129,6 +131,7 @@ class _Printer:
             args.append(f"pipeline={loop.pipeline.ii or False}")
         if loop.unroll != 1:
             args.append(f"unroll={loop.unroll or True}")
+        args += [f"units={loop.units}"] * (loop.units > 1) + ["dataflow=True"] * loop.dataflow
         kind = "spatial" if loop.spatial else "reduction" if loop.reduction else "range"
         yield f"for {self.bind(loop.var)} in {kind}({', '.join(args)}):"
         yield from self.block(loop.body)

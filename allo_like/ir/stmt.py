@@ -114,6 +114,10 @@ class For(Stmt):
     unroll: int = 1
     #: Each iteration is a process of its own.
     spatial: bool = False
+    #: The iterations are independent, and hardware runs this many at a time.
+    units: int = 1
+    #: The body's statements are processes, and successive iterations overlap.
+    dataflow: bool = False
     #: The function that the loop was inlined from, under whose name a schedule still finds it.
     origin: str = ""
 

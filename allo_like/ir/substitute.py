@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
-from allo_like.ir.build import bare, cast, counter, guarded, loop_nest, with_operands
-from allo_like.ir.expr import Expr, Load, Var
+from allo_like.errors import Span
+from allo_like.ir.build import all_of, bare, cast, counter, exact, guarded, loop_nest, select, with_operands
+from allo_like.ir.expr import Const, Expr, Load, Var
 from allo_like.ir.linear import is_affine, simplified
+from allo_like.ir.ops import Op
 from allo_like.ir.stmt import (
     Block,
     Call,
@@ -158,6 +160,13 @@ def fill_loops(fill: Fill) -> Block:
         fill.span,
         label=f"{target.buffer.name}_fill",
     )
+
+
+def load_or_zero(buffer: Buffer, index: tuple[Expr, ...], span: Span) -> Expr:
+    """The element, or zero if the subscripts are outside the array."""
+    tests = [(exact(Op.GE, e, 0), exact(Op.LT, e, extent(buffer, dim))) for dim, e in enumerate(index)]
+    inside = all_of(test for pair in tests for test in pair)
+    return select(inside, Load(buffer, index, span=span), Const(0, buffer.dtype))
 
 
 def captured(name: str, value: Expr, into: list[Stmt], at: Stmt) -> Expr:

@@ -74,6 +74,8 @@ class Buffer:
     dynamic: tuple[tuple[int, Symbol], ...] = ()
     banking: tuple[Banking, ...] = ()
     memory: Memory | None = None
+    #: For a local of a loop's body: hardware fills it this many iterations ahead of its use.
+    ahead: int = 0
 
     @property
     def size(self) -> int:

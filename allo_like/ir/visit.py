@@ -233,3 +233,9 @@ def path_to(block: Block, target: Stmt) -> list[Stmt]:
             if path := path_to(inner, target):
                 return [stmt, *path]
     return []
+
+
+def block_around(block: Block, target: Stmt) -> Block:
+    """The block that `target` is a statement of."""
+    *around, _ = path_to(block, target)
+    return next(inner for inner in blocks(around[-1]) if target in inner) if around else block

@@ -11,22 +11,32 @@ from dataclasses import replace
 from allo_like.analysis.accesses import Access
 from allo_like.ir.expr import Const, Var
 from allo_like.ir.names import unused_name
-from allo_like.ir.stmt import Block, Call, Declare, Design, For, Function, If, Stmt, View, While
-from allo_like.ir.substitute import exchanged
+from allo_like.ir.stmt import Block, Call, Declare, Design, For, Function, If, Stmt, View
+from allo_like.ir.substitute import exchanged, inline_calls
 from allo_like.ir.symbols import Buffer, Lifetime, Stream
-from allo_like.ir.visit import buffers_in, declared_in, loops_in, pruned, reachable, with_blocks
+from allo_like.ir.visit import buffers_in, declared_in, loops_in, map_bodies, pruned, reachable, with_blocks
 from allo_like.lowering.grids import grid_of, processes, wanted_banking
 from allo_like.lowering.layouts import with_banking
+from allo_like.lowering.overlap import stages_of
+from allo_like.lowering.replication import replicate_parallel_loops
 
 
 def outline_processes(design: Design, leading_views: bool = True) -> Design:
     """Without `leading_views`, a process may take any slice of an array, as hardware can and C++ cannot."""
+    design = replicate_parallel_loops(map_bodies(design, lambda function: _dissolved(design, function)))
     grids = [loop for f in design.functions.values() for loop in loops_in(f.body) if loop.spatial]
     design, _ = with_banking(design, [request for loop in grids for request in wanted_banking(design, loop)])
     outliner = _Outliner(design, leading_views)
     for function in reachable(design):
         outliner.add(function)
     return pruned(outliner.design)
+
+
+def _dissolved(design: Design, function: Function) -> Block:
+    """An inline callee's stages are the caller's own."""
+    if not function.dataflow and not any(loop.dataflow for loop in loops_in(function.body)):
+        return function.body
+    return inline_calls(design, function.body, lambda call: design.functions[call.callee].inline)
 
 
 def _uses(stmt: Stmt) -> list[Buffer]:
@@ -49,18 +59,10 @@ def _regions(block: Block) -> list[range]:
     return regions
 
 
-def _stages(block: Block) -> list[Block]:
-    """Each loop, branch and call is a stage, and so is each run of other statements."""
-    stages: list[Block] = []
-    plain = False
-    for stmt in (stmt for stmt in block if not isinstance(stmt, Declare)):
-        joins, plain = plain, not isinstance(stmt, For | While | If | Call)
-        stages.append((*stages.pop(), stmt) if joins and plain else (stmt,))
-    return stages
-
-
 def _stage_name(stage: Block) -> str:
     first = stage[0]
+    if isinstance(first, If) and (inner := stages_of(first.then)):
+        return _stage_name(inner[0])
     if isinstance(first, Call):
         return first.callee
     return (first.label or first.origin or first.var.name) if isinstance(first, For) else "stage"
@@ -85,10 +87,15 @@ class _Outliner:
         self.add(function)
         return function.name
 
-    def block(self, block: Block, owner: Function) -> Block:
-        regions = _regions(block)
+    def statement(self, stmt: Stmt, owner: Function) -> Stmt:
+        if isinstance(stmt, For) and stmt.dataflow and stages_of(stmt.body):
+            return replace(stmt, body=self.block(stmt.body, owner, [range(len(stmt.body))]))
+        return with_blocks(stmt, lambda inner: self.block(inner, owner))
+
+    def block(self, block: Block, owner: Function, regions: Sequence[range] = ()) -> Block:
+        regions = regions or _regions(block)
         if not regions:
-            return tuple(with_blocks(stmt, lambda inner: self.block(inner, owner)) for stmt in block)
+            return tuple(self.statement(stmt, owner) for stmt in block)
         region = regions[0]
         before, inside, after = block[: region.start], block[region.start : region.stop], block[region.stop :]
         elsewhere = {buffer for stmt in (*before, *after) for buffer in _uses(stmt)}
@@ -106,7 +113,7 @@ class _Outliner:
         return self.block((*kept, Call(name, process.instances[()], span=span), *after), owner)
 
     def network(self, function: Function) -> Block:
-        stages = _stages(function.body)
+        stages = stages_of(function.body)
         waits, chained = _ordering(self.design, stages)
         declarations = [stmt for stmt in function.body if isinstance(stmt, Declare)]
         uses = [buffers_in(stage) for stage in stages]

@@ -49,7 +49,7 @@ def buffer_at(at: Cursor, buffer: Buffer) -> tuple[Design, str]:
             "the loop does not use it" if not accesses else "it is a FIFO, or is declared inside the loop"
         )
         raise ScheduleError(f"cannot buffer {buffer.name} at {loop.var.name}: {reason}", loop.span)
-    windows = [_window(model, accesses, dim) for dim in range(len(buffer.shape))]
+    windows = [window_of(model, accesses, dim) for dim in range(len(buffer.shape))]
     # A dimension of one element is dropped, unless the copy has to catch a stray subscript in it.
     checked = {dim for access in accesses for dim, _, _ in strays(model, access)}
     kept = [dim for dim, window in enumerate(windows) if window.size > 1 or dim in checked]
@@ -87,7 +87,7 @@ def _pipelined_if_innermost(stmt: Stmt) -> Stmt:
     return replace(stmt, pipeline=Pipeline()) if isinstance(stmt, For) and not loops_in(stmt.body) else stmt
 
 
-def _window(model: Model, accesses: list[Access], dim: int) -> Window:
+def window_of(model: Model, accesses: list[Access], dim: int) -> Window:
     buffer = accesses[0].buffer
     subscripts = [access.index[dim] for access in accesses]
     moving = [

@@ -10,7 +10,7 @@ from typing import Generic, TypeVar
 from allo_like.errors import ScheduleError
 from allo_like.ir.names import unused_name
 from allo_like.ir.stmt import Block, Design, For, Function, Stmt
-from allo_like.ir.symbols import Buffer
+from allo_like.ir.symbols import Buffer, Symbol
 from allo_like.ir.utils import MockBuffer
 from allo_like.ir.visit import blocks, declared_in, loops_in, pruned, replaced
 
@@ -111,22 +111,17 @@ def function_named(design: Design, name: str) -> Function:
     return design.functions[name]
 
 
-def qualified(design: Design, name: object, kind: str) -> tuple[str, str]:
-    """Splits `"func:name"`; a plain name is the top function's."""
-    if not isinstance(name, str):
-        raise ScheduleError(f"{name!r} does not name a {kind}", remedy='pass a handle, "name" or "func:name"')
-    func, _, plain = name.rpartition(":")
-    return func or design.top_name, plain
+def handle_of(design: Design, func: str, var: Symbol) -> LoopHandle:
+    return next(
+        LoopHandle(func, band, name)
+        for band, loops in bands_of(design, func).items()
+        for name, cursor in loops.items()
+        if cursor.loop.var is var
+    )
 
 
-def find_loops(design: Design, axes: Sequence[Axis]) -> list[Cursor]:
-    """Loops of one band. Plain names need to be unique only among the bands that have them all."""
-    wanted = [
-        (axis.func, axis.band, axis.name)
-        if isinstance(axis, LoopHandle)
-        else (qualified(design, axis, "loop")[0], None, qualified(design, axis, "loop")[1])
-        for axis in axes
-    ]
+def find_loops(design: Design, wanted: Sequence[tuple[str, str | None, str]]) -> list[Cursor]:
+    """Loops of one band, by function, band and name. With no band, only one may have all the names."""
     func = wanted[0][0]
     bands = bands_of(design, func)
     for _, band, name in wanted:
@@ -155,13 +150,8 @@ def find_loops(design: Design, axes: Sequence[Axis]) -> list[Cursor]:
     return [bands[matches[0]][name] for name in names]
 
 
-def find_loop(design: Design, axis: Axis) -> Cursor:
-    return find_loops(design, [axis])[0]
-
-
-def find_band(design: Design, name: str) -> Cursor:
+def find_band(design: Design, func: str, label: str) -> Cursor:
     """The outermost loop of a band, or of a named nest inside one."""
-    func, label = qualified(design, name, "band")
     bands = bands_of(design, func)
     cursors = {c.loop.label: c for loops in bands.values() for c in loops.values() if c.loop.label}
     for key, loops in bands.items():
@@ -175,10 +165,7 @@ def buffers_of(function: Function) -> list[Buffer]:
     return [*(p for p in function.signature if isinstance(p, Buffer)), *declared_in(function.body)]
 
 
-def find_buffer(design: Design, target: Target) -> tuple[Function, Buffer]:
-    func, name = (
-        (target.func, target.name) if isinstance(target, MockBuffer) else qualified(design, target, "buffer")
-    )
+def find_buffer(design: Design, func: str, name: str) -> tuple[Function, Buffer]:
     function = function_named(design, func)
     # An array wins over a scalar of the same name in another scope.
     buffers = sorted(buffers_of(function), key=lambda buffer: not buffer.shape)

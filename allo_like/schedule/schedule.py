@@ -9,35 +9,27 @@ from typing import TYPE_CHECKING, Any
 
 from allo_like.errors import ScheduleError
 from allo_like.ir.printer import python_text
-from allo_like.ir.stmt import Call, Design
-from allo_like.ir.symbols import Partition, Stream
 from allo_like.ir.utils import MockBuffer
-from allo_like.ir.verify import verify
-from allo_like.ir.visit import walk
-from allo_like.schedule import handles, loops
-from allo_like.schedule.handles import Axis, LoopHandle, Table, Target
-from allo_like.schedule.partition import partition
+from allo_like.schedule import handles
+from allo_like.schedule.base import Naming, primitive
+from allo_like.schedule.extension_primitives import ExtensionPrimitives
+from allo_like.schedule.handles import LoopHandle, Table
+from allo_like.schedule.loop_primitives import LoopPrimitives
+from allo_like.schedule.memory_primitives import MemoryPrimitives
+from allo_like.schedule.overlap import streamed_where_possible
+from allo_like.schedule.script import script
+from allo_like.schedule.stage_primitives import StagePrimitives
 from allo_like.targets import BuildOptions, back_end
 
 if TYPE_CHECKING:
     from allo_like.runtime.module import Module
 
 
-class Schedule:
+class Schedule(LoopPrimitives, MemoryPrimitives, StagePrimitives, ExtensionPrimitives):
     """Each primitive applies at once, or raises `ScheduleError` and leaves the schedule as it was.
 
-    `s.X` is a handle to the top function's array `X`. The primitives that need ISL import it when called.
+    `s.X` is a handle to the top function's array `X`.
     """
-
-    def __init__(self, design: Design, inst_list: Sequence[object] = ()) -> None:
-        #: The kernel as written, which every later design agrees with.
-        self.original = design
-        self.design = design
-        self.inst_list = list(inst_list)
-
-    @property
-    def top_func_name(self) -> str:
-        return self.design.top_name
 
     @property
     def module(self) -> str:
@@ -46,18 +38,25 @@ class Schedule:
 
         return mlir_text(self.design)
 
-    def __str__(self) -> str:
+    @property
+    def script(self) -> str:
+        """The Python that recreates the schedule."""
+        return script(self)
+
+    @property
+    def loops_text(self) -> str:
+        """The design as it stands, written like a kernel."""
         return python_text(self.design)
+
+    def __str__(self) -> str:
+        """The script, then the loops that it gives as a comment."""
+        return "\n".join([self.script, *(f"# {line}".rstrip() for line in self.loops_text.splitlines())])
 
     def __getattr__(self, name: str) -> MockBuffer:
         if name.startswith("__") or name == "design":
             raise AttributeError(name)
-        handle = MockBuffer(self.top_func_name, name)
-        handles.find_buffer(self.design, handle)
-        return handle
-
-    def _commit(self, design: Design, primitive: str) -> None:
-        self.design = verify(design, after=primitive)
+        handles.find_buffer(self.design, self.top_func_name, name)
+        return MockBuffer(self.top_func_name, name)
 
     def get_loops(self, func: str | None = None) -> Table[Table[LoopHandle]]:
         """Handles by band and loop: `loops["S_i_j_0"]["j"]` or `loops.S_i_j_0.j`."""
@@ -68,101 +67,27 @@ class Schedule:
         }
         return Table("band", func, bands)
 
-    def split(self, axis: Axis, factor: int) -> None:
-        """Makes `i` into `i.outer` and `i.inner`, which has `factor` iterations."""
-        self._commit(loops.split(handles.find_loop(self.design, axis), factor), "split")
-
-    def reorder(self, *axes: Axis) -> None:
-        """The loops refill the positions that they occupied, in this order."""
-        from allo_like.schedule.reorder import reorder
-
-        if not axes:
-            raise ScheduleError("reorder needs the loops, outermost first")
-        self._commit(reorder(handles.find_loops(self.design, axes)), "reorder")
-
-    def unroll(self, axis: Axis, factor: int = 0) -> None:
-        """Gives the hardware `factor` copies of the body; 0 is one for each iteration."""
-        self._commit(loops.unroll(handles.find_loop(self.design, axis), factor), "unroll")
-
-    def pipeline(self, axis: Axis, initiation_interval: int = 1, rewind: bool = False) -> None:
-        """Overlaps the loop's iterations and unrolls the loops inside it. An interval of 0 forbids that."""
-        at = handles.find_loop(self.design, axis)
-        self._commit(loops.pipeline(at, initiation_interval, rewind), "pipeline")
-
-    def partition(
+    @primitive
+    def compose(
         self,
-        target: Target,
-        partition_type: int = Partition.Complete,
-        dim: int | Sequence[int] = 0,
-        factor: int = 0,
+        schs: Schedule | Sequence[Schedule],
+        id: object = None,
+        instantiate: Sequence[object] | None = None,
     ) -> None:
-        """Spreads dimension `dim` (from 1; 0 is all) over `factor` banks."""
-        _, buffer = handles.find_buffer(self.design, target)
-        self._commit(partition(self.design, buffer, partition_type, dim, factor), "partition")
+        """Replays other schedules on the functions of the same names, which end in `_<id>` if one is given.
 
-    def buffer_at(self, target: Target, axis: Axis) -> MockBuffer:
-        """Gives each iteration of `axis` a local copy of the elements that it touches."""
-        from allo_like.schedule.buffering import buffer_at
-
-        at = handles.find_loop(self.design, axis)
-        function, buffer = handles.find_buffer(self.design, target)
-        if function is not at.function:
-            raise ScheduleError(
-                f"{buffer.name} belongs to {function.name}, but the loop to {at.function.name}",
-                at.loop.span,
-                remedy=f"name the array as {at.function.name} knows it: MockBuffer({at.function.name!r}, ...)",
-            )
-        design, name = buffer_at(at, buffer)
-        self._commit(design, "buffer_at")
-        return MockBuffer(function.name, name)
-
-    def unfold(
-        self,
-        band_name: str,
-        axes: Sequence[int] | int | None = None,
-        *,
-        axis: Sequence[int] | int | None = None,
-    ) -> list[int]:
-        """Makes each iteration of the band's loops at these depths a processing element."""
-        given = axes if axis is None else axis
-        if given is None or (axes is not None and axis is not None):
-            raise ScheduleError("unfold takes either `axes` or `axis`: the depths of the loops to replicate")
-        depths = list(given) if isinstance(given, Sequence) else [given]
-        self._commit(loops.unfold(handles.find_band(self.design, band_name), depths), "unfold")
-        return depths
-
-    def to(self, target: Target, dst: str | Sequence[int], axis: int | None = None, depth: int = -1) -> None:
-        """Makes a local array into FIFOs: to the stage named `dst`, or among the PEs that `unfold` returned."""
-        from allo_like.schedule import relay, streaming
-
-        function, buffer = handles.find_buffer(self.design, target)
-        depth = -1 if depth == -1 else handles.whole_number(depth, "the depth of a FIFO (or -1)", 1)
-        if isinstance(dst, str):
-            calls = [stmt.callee for stmt in walk(function.body) if isinstance(stmt, Call)]
-            bands = handles.bands_of(self.design, function.name).values()
-            stages = [
-                name for at in bands for c in at.values() for name in (c.loop.label, c.loop.origin) if name
-            ]
-            if dst not in (*calls, *stages):
-                raise handles.unknown("stage", dst, function.name, (*calls, *stages))
-        if isinstance(buffer, Stream):
-            return
-        axes = [] if isinstance(dst, str) else [handles.whole_number(d, "an unfolded axis", 0) for d in dst]
-        grid = relay.grid_around(function, buffer)
-        if axes and grid:
-            if axis not in axes or len(axes) != len(grid):
+        Only their steps are taken, so `instantiate` has no effect on a schedule.
+        """
+        for other in schs if isinstance(schs, Sequence) else [schs]:
+            if not isinstance(other, Schedule):
                 raise ScheduleError(
-                    f"cannot relay {buffer.name} along axis {axis}: the unfolded axes are {axes}"
+                    f"compose takes schedules, not {other!r}", remedy="pass allo.customize(...)"
                 )
-            design = relay.relay(self.design, function, buffer, sorted(axes).index(axis), depth)
-        elif len(axes) > len(buffer.shape):
-            raise ScheduleError(f"{buffer.name} needs a dimension for each of the axes {axes}", buffer.span)
-        else:
-            selecting = axes if max(axes, default=0) < len(buffer.shape) else range(len(axes))
-            design = streaming.stream(self.design, function, buffer, selecting, depth)
-        self._commit(design, "to")
-
-    relay = to
+            suffix = "" if id is None else f"_{id}"
+            with self._named(Naming(other.top_func_name, suffix + self._naming.suffix)):
+                handles.bands_of(self.design, self._naming.function(None))
+                for step in other.steps:
+                    getattr(self, step.primitive)(*step.args, **step.kwargs)
 
     def build(
         self,
@@ -176,4 +101,4 @@ class Schedule:
         """A callable module for `target`. `use_memory` changes nothing: `@ Memory` always applies."""
         folder = None if project is None else Path(project)
         options = BuildOptions(target or "llvm", mode, folder, dict(configs or {}), wrap_io, self.original)
-        return back_end(options.target)(self.design, options)
+        return back_end(options.target)(streamed_where_possible(self.design), options)

@@ -38,10 +38,9 @@ from allo_like.ir.stmt import (
 from allo_like.ir.substitute import fill_loops
 from allo_like.ir.symbols import Buffer, Lifetime, Stream, Symbol
 from allo_like.ir.visit import (
-    blocks,
+    block_around,
     buffers_in,
     loops_in,
-    path_to,
     replaced,
     symbols_in,
     transform,
@@ -71,8 +70,7 @@ def stream(
 ) -> Design:
     """The dimensions `selecting` choose a FIFO; the others are time."""
     declaration = declaration_of(function, buffer)
-    *around, _ = path_to(function.body, declaration)
-    block = next(b for b in blocks(around[-1]) if declaration in b) if around else function.body
+    block = block_around(function.body, declaration)
     scope = block[block.index(declaration) + 1 :]
     facts = facts_at(function.body, declaration)
     new = _Conversion(design, declaration, scope, facts, selecting, depth).run()
@@ -170,7 +168,7 @@ class _Conversion:
             groups[read.site.stage, needed[-1] if needed else None, index].append(read)
         found = []
         ordered = sorted(groups.items(), key=lambda item: [linear(e).constant for e in item[0][2]])
-        for number, ((stage, anchor, index), group) in enumerate(ordered, start=-len(groups)):
+        for number, ((_, anchor, index), group) in enumerate(ordered, start=-len(groups)):
             # Negative numbers put the gets, in this order, ahead of every statement of the body.
             site = model.bodies[anchor].at(number) if anchor else self.site_before(group[0], number)
             touched, exact = model.relation(site, View(self.buffer, index))
@@ -178,7 +176,7 @@ class _Conversion:
                 raise self.refusal("how often this read happens depends on data", group[0])
             follows = model.pairs(agree(range(2 * len(site.loops))))
             wanted = touched.intersect_domain(model.union(group, self.buffer).domain().apply(follows))
-            found.append(_Receiver(anchor, index, group, replace(site, stage=stage), wanted))
+            found.append(_Receiver(anchor, index, group, replace(site, path=group[0].site.path[:1]), wanted))
         return found
 
     def site_before(self, read: Access, number: int) -> Site:

@@ -27,6 +27,7 @@ from allo_like.lowering.fills import lower_fills
 from allo_like.lowering.fixed import lower_fixed
 from allo_like.lowering.layouts import bank_count
 from allo_like.lowering.network import outline_processes
+from allo_like.lowering.overlap import overlap_iterations
 from allo_like.lowering.units import apply_units
 from hls_backends.rtl.promotion import promote
 from hls_backends.rtl.unrolling import unroll
@@ -93,6 +94,7 @@ PASSES: tuple[Callable[[Design], Design], ...] = (
     lower_fills,
     lower_fixed,
     insert_checks,
+    overlap_iterations,
     outline_hardware,
     unroll_loops,
     apply_units,

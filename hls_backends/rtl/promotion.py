@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-import itertools
 from collections import defaultdict
 from functools import partial
 
 from allo_like.analysis.accesses import Access, within
-from allo_like.analysis.bounds import doubtful_dims
 from allo_like.analysis.model import Model
 from allo_like.analysis.trips import trips
-from allo_like.ir.build import FALSE, TRUE, all_of, constant, exact, guarded, select
+from allo_like.ir.build import FALSE, TRUE, guarded
 from allo_like.ir.expr import Const, Expr, Load
 from allo_like.ir.linear import differ
-from allo_like.ir.ops import Op
 from allo_like.ir.scalars import BOOL
 from allo_like.ir.stmt import Block, Call, Declare, Design, For, Function, Stmt, Store, View, While
+from allo_like.ir.substitute import load_or_zero
 from allo_like.ir.symbols import Buffer, Lifetime, Stream
 from allo_like.ir.visit import (
     declared_in,
@@ -119,15 +117,9 @@ class _Promotion:
     def keep(self, buffer: Buffer, index: Index, group: list[Access]) -> None:
         span = group[0].span
         element, held = Load(buffer, index, span=span), Buffer(f"{buffer.name}_held", buffer.dtype, (), span)
-        inside = all_of(
-            itertools.chain.from_iterable(
-                (exact(Op.GE, index[dim], 0), exact(Op.LT, index[dim], buffer.shape[dim]))
-                for dim in doubtful_dims(group[0])
-            )
-        )
         self.before.append(Declare(held, span=span))
         if not all(access.writes for access in group):
-            self.before.append(Store(held, (), select(inside, element, constant(0, buffer.dtype)), span=span))
+            self.before.append(Store(held, (), load_or_zero(buffer, index, span), span=span))
         writes = [access for access in group if access.writes]
         changed = None
         # Writing back an unchanged value could undo what another process has written since.

@@ -10,12 +10,12 @@ from collections import defaultdict
 from dataclasses import replace
 
 from allo_like.analysis.effects import Effects
-from allo_like.ir.build import all_of, as_expr, constant, counter, exact, guarded, select
+from allo_like.ir.build import as_expr, counter, exact, guarded
 from allo_like.ir.expr import Const, Expr, Load, Var
 from allo_like.ir.linear import Linear, is_affine, linear
 from allo_like.ir.ops import Op
 from allo_like.ir.stmt import For, Stmt, Store
-from allo_like.ir.substitute import substituted
+from allo_like.ir.substitute import load_or_zero, substituted
 from allo_like.ir.symbols import Buffer, Lifetime
 from allo_like.ir.visit import all_expressions, symbols_in, transform_exprs
 
@@ -55,11 +55,7 @@ def with_windows(loop: For, effects: Effects) -> For | None:
 
 
 def _inside_or_zero(expr: Expr) -> Expr:
-    if not isinstance(expr, Load) or not expr.index:
-        return expr
-    bounds = zip(expr.index, expr.buffer.shape, strict=True)
-    inside = all_of(test for e, n in bounds for test in (exact(Op.GE, e, 0), exact(Op.LT, e, n)))
-    return select(inside, expr, constant(0, expr.dtype))
+    return load_or_zero(expr.buffer, expr.index, expr.span) if isinstance(expr, Load) else expr
 
 
 def _tracks(loop: For, effects: Effects) -> dict[_Track, dict[int, list[Load]]]:

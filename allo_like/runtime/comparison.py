@@ -1,0 +1,97 @@
+"""Runs several modules on one set of arguments, and compares what they leave behind."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from allo_like.errors import InternalError, SimulationError
+from allo_like.ir import events, floats
+from allo_like.ir.scalars import AlloType, Float
+from allo_like.ir.stmt import Function
+from allo_like.ir.symbols import Buffer
+from allo_like.runtime import raw
+from allo_like.runtime.module import Binding, Module
+from allo_like.runtime.raw import Array
+
+
+class _Signature(Module):
+    """Only converts arguments."""
+
+    def run(self, values: list[Array]) -> None:
+        raise InternalError("a signature has no code")
+
+
+class Trial:
+    """The caller's arguments are never changed."""
+
+    def __init__(self, function: Function, args: Sequence[Any]) -> None:
+        self._function = function
+        self._convention = _Signature(function, set())
+        self._inputs = self._convention.bind(*args).values
+
+    def outcome(self, module: Module) -> list[Array]:
+        """The raw value of each parameter and result after one call."""
+        values = [
+            value.reshape(param.shape).copy()
+            if isinstance(param, Buffer) and not param.dynamic
+            else value.copy()
+            for param, value in zip(module.function.signature, self._inputs, strict=True)
+        ]
+        module.run(values)
+        return [value.reshape(given.shape) for value, given in zip(values, self._inputs, strict=True)]
+
+    def results(self, outcome: list[Array]) -> Any:
+        return self._convention.finish(Binding(outcome, [None] * len(outcome)))
+
+    def difference(
+        self, got: list[Array], expected: list[Array], roughly: bool = False
+    ) -> tuple[Buffer, str] | None:
+        """The first element that differs, in words. Any NaN equals any other.
+
+        With `roughly`, floats need agree only in the upper half of their digits, counted from the largest
+        float among the inputs and in the same array.
+        """
+        signature = self._function.signature
+        for param, ours, theirs in zip(signature, got, expected, strict=True):
+            if not isinstance(param, Buffer) or ours.tobytes() == theirs.tobytes():
+                continue
+            slack = 0.0
+            if roughly and isinstance(param.dtype, Float):
+                seen = [(theirs, param.dtype), *zip(self._inputs, (p.dtype for p in signature), strict=True)]
+                slack = max(_largest(*pair) for pair in seen) * 2.0 ** -(param.dtype.fracs / 2)
+            pairs = zip(raw.to_ints(ours, param.dtype), raw.to_ints(theirs, param.dtype), strict=True)
+            wrong = [
+                (at, a, b)
+                for at, (a, b) in enumerate(pairs)
+                if a != b and not _alike(a, b, param.dtype, slack)
+            ]
+            if wrong:
+                at, a, b = wrong[0]
+                index = f"[{', '.join(map(str, np.unravel_index(at, ours.shape)))}]" if ours.shape else ""
+                values = f"{events.shown(a, param.dtype)}, not {events.shown(b, param.dtype)}"
+                return param, f"{param.name}{index} is {values} ({len(wrong)} of {ours.size} elements differ)"
+        return None
+
+    def require_same(self, who: str, got: list[Array], expected: list[Array], roughly: bool) -> None:
+        if found := self.difference(got, expected, roughly):
+            raise SimulationError(
+                f"{who} differs from the unscheduled kernel", found[0].span, witness=found[1]
+            )
+
+
+def _largest(values: Array, dtype: AlloType) -> float:
+    if not isinstance(dtype, Float):
+        return 0.0
+    magnitudes = values & (dtype.sign_bit - 1)
+    return floats.decode(int(magnitudes.max(where=magnitudes < dtype.infinity, initial=0)), dtype)
+
+
+def _alike(a: int, b: int, dtype: AlloType, slack: float) -> bool:
+    if not isinstance(dtype, Float):
+        return False
+    x, y = floats.decode(a, dtype), floats.decode(b, dtype)
+    return (math.isnan(x) and math.isnan(y)) or (slack > 0 and abs(x - y) <= slack)

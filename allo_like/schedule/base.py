@@ -1,0 +1,155 @@
+"""What all primitives share: the current design, the record of steps, and how names are looked up."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+from allo_like.errors import ScheduleError
+from allo_like.ir.stmt import Design, Function
+from allo_like.ir.symbols import Buffer, Symbol
+from allo_like.ir.utils import MockBuffer
+from allo_like.ir.verify import verify
+from allo_like.schedule import handles
+from allo_like.schedule.handles import Axis, Cursor, LoopHandle, Target
+
+Params = ParamSpec("Params")
+Result = TypeVar("Result")
+Self = TypeVar("Self", bound="ScheduleBase")
+
+
+@dataclass(frozen=True)
+class Step:
+    """One call that the user made."""
+
+    primitive: str
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Naming:
+    """What the names in a step mean. `compose` replays steps under another naming."""
+
+    #: The function of a name that has none.
+    home: str
+    suffix: str = ""
+
+    def function(self, name: str | None) -> str:
+        return f"{name or self.home}{self.suffix}"
+
+
+def primitive(
+    method: Callable[Concatenate[Self, Params], Result],
+) -> Callable[Concatenate[Self, Params], Result]:
+    """Records the call, and undoes all of it if any part is refused. Primitives may call each other."""
+
+    @functools.wraps(method)
+    def recorded(self: Self, /, *args: Params.args, **kwargs: Params.kwargs) -> Result:
+        design, steps = self.design, self.steps
+        try:
+            result = method(self, *args, **kwargs)
+        except BaseException:
+            self.design, self.steps = design, steps
+            raise
+        kept = tuple(map(_snapshot, args)), {name: _snapshot(value) for name, value in kwargs.items()}
+        self.steps = (*steps, Step(method.__name__, *kept))
+        return result
+
+    return recorded
+
+
+def _snapshot(value: Any) -> Any:
+    """A copy that the caller's later changes do not reach."""
+    if isinstance(value, list | tuple):
+        return type(value)(map(_snapshot, value))
+    return value.copy() if isinstance(value, ScheduleBase) else value
+
+
+class ScheduleBase:
+    def __init__(self, design: Design, inst_list: Sequence[object] = ()) -> None:
+        #: The kernel as written, which every later design agrees with.
+        self.original = design
+        self.design = design
+        self.inst_list = list(inst_list)
+        self.steps: tuple[Step, ...] = ()
+        self._naming = Naming(design.top_name)
+
+    def copy(self: Self) -> Self:
+        """A schedule that goes on from here on its own. Designs never change, so nothing is shared."""
+        twin = type(self)(self.original, self.inst_list)
+        twin.design, twin.steps = self.design, self.steps
+        return twin
+
+    @property
+    def top_func_name(self) -> str:
+        return self.design.top_name
+
+    def _commit(self, design: Design, step: str) -> None:
+        self.design = verify(design, after=step)
+
+    @contextmanager
+    def _named(self, naming: Naming) -> Iterator[None]:
+        outer, self._naming = self._naming, naming
+        try:
+            yield
+        finally:
+            self._naming = outer
+
+    def _resolved(self, name: object, kind: str) -> tuple[str, str]:
+        """The function and the plain name in `"name"` or `"func:name"`."""
+        if not isinstance(name, str):
+            raise ScheduleError(
+                f"{name!r} does not name a {kind}", remedy='pass a handle, "name" or "func:name"'
+            )
+        func, _, plain = name.rpartition(":")
+        return self._naming.function(func), plain
+
+    def _loops(self, axes: Sequence[Axis]) -> list[Cursor]:
+        """Loops of one band."""
+        if not axes:
+            raise ScheduleError("no loop was given")
+        wanted: list[tuple[str, str | None, str]] = []
+        for axis in axes:
+            if isinstance(axis, LoopHandle):
+                wanted.append((self._naming.function(axis.func), axis.band, axis.name))
+            else:
+                func, name = self._resolved(axis, "loop")
+                wanted.append((func, None, name))
+        return handles.find_loops(self.design, wanted)
+
+    def _loop(self, axis: Axis) -> Cursor:
+        return self._loops([axis])[0]
+
+    def _band(self, name: str) -> Cursor:
+        return handles.find_band(self.design, *self._resolved(name, "band"))
+
+    def _function(self, name: str | None) -> Function:
+        return handles.function_named(self.design, self._naming.function(name))
+
+    def _buffer(self, target: Target) -> tuple[Function, Buffer]:
+        if isinstance(target, MockBuffer):
+            return handles.find_buffer(self.design, self._naming.function(target.func), target.name)
+        return handles.find_buffer(self.design, *self._resolved(target, "buffer"))
+
+    def _buffer_in(self, target: Target, at: Cursor) -> Buffer:
+        """A buffer of the function that the loop is in."""
+        function, buffer = self._buffer(target)
+        if function is not at.function:
+            raise ScheduleError(
+                f"{buffer.name} belongs to {function.name}, but the loop to {at.function.name}",
+                at.loop.span,
+                remedy=f"name the array as {at.function.name} knows it: MockBuffer({at.function.name!r}, ...)",
+            )
+        return buffer
+
+    def _buffer_handle(self, function: Function, name: str) -> MockBuffer:
+        return MockBuffer(function.name.removesuffix(self._naming.suffix), name)
+
+    def _loop_handle(self, function: Function, var: Symbol) -> LoopHandle:
+        """Of the loop that counts `var` in the current design."""
+        handle = handles.handle_of(self.design, function.name, var)
+        return replace(handle, func=handle.func.removesuffix(self._naming.suffix))

@@ -1,0 +1,92 @@
+"""The primitives that join stages: by FIFOs, by overlapping them, or by moving one into another."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from allo_like.errors import ScheduleError
+from allo_like.ir.stmt import Call, Function
+from allo_like.ir.symbols import Stream
+from allo_like.ir.utils import MockBuffer
+from allo_like.ir.visit import loops_in, walk
+from allo_like.schedule import handles
+from allo_like.schedule.base import ScheduleBase, primitive
+from allo_like.schedule.handles import Axis, LoopHandle, Target, whole_number
+
+
+class StagePrimitives(ScheduleBase):
+    @primitive
+    def to(self, target: Target, dst: str | Sequence[int], axis: int | None = None, depth: int = -1) -> None:
+        """Makes a local array into FIFOs: to the stage named `dst`, or among the PEs that `unfold` returned."""
+        from allo_like.schedule import relay, streaming
+
+        function, buffer = self._buffer(target)
+        depth = -1 if depth == -1 else whole_number(depth, "the depth of a FIFO (or -1)", 1)
+        if isinstance(dst, str):
+            self._require_stage(function, dst)
+        elif not isinstance(dst, Sequence) or not dst:
+            raise ScheduleError(f"dst is a stage's name or what unfold returned, not {dst!r}", buffer.span)
+        if isinstance(buffer, Stream):
+            return
+        axes = [] if isinstance(dst, str) else [whole_number(d, "an unfolded axis", 0) for d in dst]
+        grid = relay.grid_around(function, buffer)
+        if axes and grid:
+            if axis not in axes or len(axes) != len(grid):
+                raise ScheduleError(
+                    f"cannot relay {buffer.name} along axis {axis}: the unfolded axes are {axes}"
+                )
+            design = relay.relay(self.design, function, buffer, sorted(axes).index(axis), depth)
+        elif len(axes) > len(buffer.shape):
+            raise ScheduleError(f"{buffer.name} needs a dimension for each of the axes {axes}", buffer.span)
+        else:
+            selecting = axes if max(axes, default=0) < len(buffer.shape) else range(len(axes))
+            design = streaming.stream(self.design, function, buffer, selecting, depth)
+        self._commit(design, "to")
+
+    relay = to
+
+    def _require_stage(self, function: Function, name: str) -> None:
+        calls = [stmt.callee for stmt in walk(function.body) if isinstance(stmt, Call)]
+        loops = [named for loop in loops_in(function.body) for named in (loop.label, loop.origin) if named]
+        if {name, self._naming.function(name)}.isdisjoint([*calls, *loops]):
+            raise handles.unknown("stage", name, function.name, (*calls, *loops))
+
+    @primitive
+    def compute_at(self, from_loop: Axis, target_loop: Axis) -> None:
+        """Moves the band of `from_loop` into `target_loop`, each iteration to where it is first needed."""
+        from allo_like.schedule.fusion import compute_at
+
+        self._commit(compute_at(self._loop(from_loop), self._loop(target_loop)), "compute_at")
+
+    @primitive
+    def reuse_at(self, target: Target, axis: Axis) -> MockBuffer:
+        """Reads each element once, into a window that slides along `axis`. Returns the window."""
+        from allo_like.schedule.reuse import reuse_at
+
+        at = self._loop(axis)
+        design, name = reuse_at(at, self._buffer_in(target, at))
+        self._commit(design, "reuse_at")
+        return self._buffer_handle(at.function, name)
+
+    @primitive
+    def dataflow(self, axis: LoopHandle | str | None = None) -> None:
+        """Overlaps the stages of a function (by name), or of a loop's body and of its successive iterations."""
+        if isinstance(axis, LoopHandle):
+            at = self._loop(axis)
+            self._commit(at.replaced_by(replace(at.loop, dataflow=True)), "dataflow")
+        else:
+            self._commit(self.design.with_functions(replace(self._function(axis), dataflow=True)), "dataflow")
+
+    @primitive
+    def double_buffer(self, target: Target, preload: int = 1) -> None:
+        """Fills the next tile of a buffer while the last is in use. `preload` tiles are filled ahead."""
+        from allo_like.schedule.doubling import double_buffer
+
+        ahead = max(1, whole_number(preload, "preload", 0))
+        self._commit(double_buffer(self.design, *self._buffer(target), ahead), "double_buffer")
+
+    @primitive
+    def inline(self, axis: str | None = None) -> None:
+        """Dissolves a function in its callers' hardware, so that its stages become theirs."""
+        self._commit(self.design.with_functions(replace(self._function(axis), inline=True)), "inline")
