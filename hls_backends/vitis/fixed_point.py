@@ -1,13 +1,12 @@
 """Leaves fixed point to `ap_fixed` where its headers compute what we mean, and makes integers of the rest."""
 
-from allo_like.lowering.fixed import on_raw
-
-from allo_like.ir.build import operation
+from allo_like.ir.build import cast, constant, operation
 from allo_like.ir.expr import Cast, Expr, Operation
 from allo_like.ir.ops import COMPARISONS, Op
 from allo_like.ir.scalars import AlloType, FixedType, Float, raw_type
 from allo_like.ir.stmt import Design
 from allo_like.ir.visit import all_expressions, map_bodies, transform_exprs
+from allo_like.lowering.fixed import on_raw
 
 _EXACT = frozenset({Op.ADD, Op.SUB, Op.MUL, Op.NEG, Op.ABS, Op.MIN, Op.MAX, Op.SELECT})
 
@@ -27,7 +26,23 @@ def _lowered(node: Expr) -> Expr:
         _as(operand, raw_type(operand.dtype)) if isinstance(operand.dtype, FixedType) else operand
         for operand in node.operands
     ]
-    return _as(on_raw(node, raws), node.dtype)
+    scaled = _by_scaling(node, raws[0]) if isinstance(node, Cast) else None
+    return _as(scaled or on_raw(node, raws), node.dtype)
+
+
+def _by_scaling(node: Cast, raw: Expr) -> Expr | None:
+    """The usual conversions to and from floats as a product with a power of two, which is exact and short."""
+    source, target = node.value.dtype, node.dtype
+    real, other = (source, target) if isinstance(source, Float) else (target, source)
+    # Within these limits no product is subnormal, and one that overflows would saturate anyway.
+    if not (isinstance(real, Float) and real.bits >= 32 and 0 <= other.fracs <= 100 and other.bits <= 100):
+        return None
+    if real is target:
+        return operation(Op.MUL, [cast(raw, real), constant(2.0**-other.fracs, real)], real, node.span)
+    if (node.rounding, node.overflow) != ("zero", "saturate"):
+        return None
+    product = operation(Op.MUL, [raw, constant(2.0**other.fracs, real)], real, node.span)
+    return cast(product, raw_type(target), "zero", "saturate")
 
 
 def _as(value: Expr, dtype: AlloType) -> Expr:

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from allo_like.lowering.network import outline_processes
-
 from allo_like.ir.stmt import Design
 from allo_like.ir.verify import verify
 from allo_like.lowering.checks import insert_checks
 from allo_like.lowering.fills import lower_fills
+from allo_like.lowering.network import outline_processes
 from hls_backends.vitis.fixed_point import lower_doubtful
 from hls_backends.vitis.functions import Definition, FunctionWriter, initialised
 from hls_backends.vitis.layout import Layout

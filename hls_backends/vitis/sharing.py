@@ -3,9 +3,9 @@
 from collections import Counter
 from collections.abc import Container, Sequence
 
-from allo_like.analysis.effects import is_total
-from allo_like.ir.build import is_op
-from allo_like.ir.expr import Cast, Expr
+from allo_like.analysis.effects import surely_inside
+from allo_like.ir.build import can_fault, is_op
+from allo_like.ir.expr import Cast, Expr, Load, Operation
 from allo_like.ir.ops import Op
 
 #: An operand of up to this many nodes reads better repeated than named.
@@ -21,17 +21,28 @@ def worth_naming(roots: Sequence[Expr], named: Container[Expr]) -> list[Expr]:
     always = _always_evaluated(roots, named)
     sizes: dict[Expr, int] = {}
     depths: dict[Expr, int] = {}
+    risky: set[Expr] = set()
     chosen = []
     for node in order:
         own = not (isinstance(node, Cast) and node.keeps_value)
         size = own + sum(sizes.get(operand, 1) for operand in node.operands)
         depth = 1 + max((depths.get(operand, 0) for operand in node.operands), default=0)
         wanted = (uses[node] > 1 and size > _REPEATABLE) or depth > _DEEPEST
-        if wanted and (node in always or is_total(node)):
+        may_fault = _is_unsafe(node) or not risky.isdisjoint(node.operands)
+        if wanted and (node in always or not may_fault):
             chosen.append(node)
-        else:
-            sizes[node], depths[node] = size, depth
+            continue
+        sizes[node], depths[node] = size, depth
+        if may_fault:
+            risky.add(node)
     return chosen
+
+
+def _is_unsafe(node: Expr) -> bool:
+    """Whether the node itself, its operands aside, may be evaluated only under its guards."""
+    if isinstance(node, Load):
+        return not surely_inside(node.buffer, node.index)
+    return isinstance(node, Operation) and can_fault(node)
 
 
 def _nodes(roots: Sequence[Expr], named: Container[Expr]) -> tuple[list[Expr], Counter[Expr]]:

@@ -3,7 +3,6 @@
 import ml_dtypes
 import numpy as np
 import pytest
-from allo_like.runtime.interpreted import InterpretedModule
 
 import allo_like as allo
 from allo_like.errors import KernelError, SimulationError
@@ -21,6 +20,7 @@ from allo_like.ir.types import (
     int32,
     uint8,
 )
+from allo_like.runtime.interpreted import InterpretedModule
 
 
 def csim(kernel, target="vitis_hls"):
@@ -85,7 +85,7 @@ def test_wide_fixed_and_narrow_float_arguments():
         total: Sample = 0
         for i in range(4):
             total += F[i] * gains[i]
-            F[i] = F[i] / (U[i] + 1) + H[i]
+            F[i] = F[i] / (U[i] + 1) + H[i] * float(total)
             W[i] = (W[i] * W[i] << 40) // -(U[i] + (1 << 40))
             U[i][1:3] = U[i].reverse()
             H[i] = H[i] * H[i] - total

@@ -43,6 +43,7 @@ FAMILIES = {
     "native": NATIVE,
     "odd": [*NATIVE[::2], *ODD],
     "floats": [*FLOATS, *NATIVE[1::3], *ODD[2::3]],
+    "conversions": [*FIXED[1::2], *FLOATS],
     "fixed": [*FIXED, Int(8), Int(32), UInt(32), UInt(64), Int(12), *FLOATS[1:3]],
 }
 RING = [Op.ADD, Op.SUB, Op.MUL]
@@ -72,7 +73,7 @@ class Generator:
                 return Const(sample(rng, dtype), dtype)
             return Load(rng.choice(self.inputs[dtype]), (self.row,))
         value = self.any(depth)
-        if isinstance(value.dtype, Float) and not isinstance(dtype, Float | FixedType):
+        if isinstance(value.dtype, Float) and rng.random() < (0.5 if isinstance(dtype, FixedType) else 0.9):
             return build.cast(value, dtype, "zero")
         if isinstance(dtype, FixedType) and rng.random() < 0.5:
             return build.cast(value, dtype, dtype.rounding or "floor", dtype.overflow)
