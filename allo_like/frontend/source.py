@@ -15,6 +15,16 @@ TEXT_GLOBAL = "__source__"
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 
 
+def span_in(file: str, line: int, text: str, start: int, end: int | None) -> Span:
+    """A stretch of the line `text`, from Python's own columns. With no `end` it takes the rest."""
+    if end is None:
+        end = len(text.rstrip().encode())
+    if not text.isascii():
+        # Python counts the bytes of UTF-8.
+        start, end = (len(text.encode()[:column].decode(errors="ignore")) for column in (start, end))
+    return Span(file, line, start, end, text)
+
+
 @dataclass(frozen=True, eq=False)
 class Source:
     file: str
@@ -26,14 +36,8 @@ class Source:
 
     def span(self, node: ast.expr | ast.stmt | ast.arg | ast.keyword) -> Span:
         """The node's first line. A compound statement gives its heading."""
-        text = self.lines[node.lineno - 1]
-        start, end = node.col_offset, node.end_col_offset or 0
-        if not text.isascii():
-            # Python counts the bytes of UTF-8.
-            start, end = (len(text.encode()[:column].decode(errors="ignore")) for column in (start, end))
-        if node.end_lineno != node.lineno:
-            end = len(text.rstrip())
-        return Span(self.file, node.lineno, start, end, text)
+        end = (node.end_col_offset or 0) if node.end_lineno == node.lineno else None
+        return span_in(self.file, node.lineno, self.lines[node.lineno - 1], node.col_offset, end)
 
     def _index(self, node: ast.AST, around: tuple[ast.stmt, ...]) -> None:
         if isinstance(node, ast.FunctionDef):

@@ -1,0 +1,141 @@
+"""Operations to the loop IR: one band for each, named after it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from allo_like.analysis.bounds import check_bounds
+from allo_like.errors import KernelError
+from allo_like.frontend.conversions import convert
+from allo_like.frontend.values import checked_shape
+from allo_like.ir import build
+from allo_like.ir import expr as ir
+from allo_like.ir.names import unused_name
+from allo_like.ir.printer import expr_text
+from allo_like.ir.stmt import Block, Declare, Design, For, Function, Stmt, Store, View
+from allo_like.ir.substitute import Substitution, tidy
+from allo_like.ir.symbols import Buffer, Parameter, Symbol
+from allo_like.ir.verify import verify
+from allo_like.te.expr import IterVar, Var
+from allo_like.te.reduction import Reduction
+from allo_like.te.signature import Signature, Sizes
+from allo_like.te.tensor import ComputeOp, Operation, Tensor
+
+#: The range of a size that has no value, which only printing allows. Small sums of sizes then never wrap.
+_ANY_SIZE = (1, 1 << 24)
+
+
+class Lowering:
+    """The design of `ops`, which come in the order that they run, and the names that things have in it."""
+
+    def __init__(self, signature: Signature, sizes: Sizes, ops: Sequence[Operation]) -> None:
+        self.buffers: dict[Tensor, Buffer] = {}
+        self.bands: dict[Operation, str] = {}
+        self.loops: dict[Operation, dict[IterVar, str]] = {}
+        self._names = list(signature.args.values())
+        self._sizes = sizes
+        self._copy = Substitution()
+        params = self._parameters(signature)
+        body = tuple(stmt for op in ops if isinstance(op, ComputeOp) for stmt in self._stage(op))
+        function = Function(signature.name, params, (), body, signature.span)
+        self.design = verify(Design({function.name: function}, function.name), after="tensor expressions")
+        check_bounds(self.design)
+
+    def _parameters(self, signature: Signature) -> tuple[Parameter, ...]:
+        symbols: dict[Var, Symbol] = {}
+        for variable in (*signature.sizes, *(arg for arg in signature.args if isinstance(arg, Var))):
+            value, dtype, span = self._sizes.get(variable), variable.symbol.dtype, variable.span
+            bounds = (value, value) if value is not None else None
+            if value is None and variable in set(signature.sizes):
+                bounds = _ANY_SIZE
+            symbols[variable] = symbol = Symbol(
+                signature.args.get(variable, variable.name), dtype, span, bounds
+            )
+            meaning = ir.Var(symbol, span=span) if value is None else convert(value, dtype, span)
+            self._copy.values[variable.symbol] = meaning
+        params = [
+            symbols[arg] if isinstance(arg, Var) else self._buffer(arg, name)
+            for arg, name in signature.args.items()
+        ]
+        in_scope = {*params, *(size for p in params if isinstance(p, Buffer) for _, size in p.dynamic)}
+        return (*params, *(symbols[v] for v in signature.open(self._sizes) if symbols[v] not in in_scope))
+
+    def _buffer(self, tensor: Tensor, name: str) -> Buffer:
+        span = tensor.op.span
+        extents = [self._index(extent) for extent in tensor.op.extents]
+        try:
+            checked_shape([extent for extent in extents if isinstance(extent, ir.Const)], span)
+        except KernelError as error:
+            error.witness = ", ".join(f"{size.name} = {value}" for size, value in self._sizes.items())
+            raise
+        dynamic = tuple(
+            (dim, e.symbol if isinstance(e, ir.Var) else Symbol(expr_text(e), e.dtype, span, (e.lo, e.hi)))
+            for dim, e in enumerate(extents)
+            if not isinstance(e, ir.Const)
+        )
+        buffer = Buffer(name, tensor.buffer.dtype, tuple(e.hi for e in extents), span, dynamic=dynamic)
+        self.buffers[tensor], self._copy.views[tensor.buffer] = buffer, View.of(buffer)
+        return buffer
+
+    def _fresh(self, hint: str) -> str:
+        self._names.append(unused_name(hint, self._names))
+        return self._names[-1]
+
+    def _index(self, node: ir.Expr) -> ir.Expr:
+        return tidy(self._copy.expr(node))
+
+    def _stage(self, op: ComputeOp) -> Block:
+        local = [self._buffer(t, self._fresh(t.name)) for t in op.outputs if t not in self.buffers]
+        targets = [self.buffers[tensor] for tensor in op.outputs]
+        self.bands[op] = band = unused_name(op.name if targets[1:] else targets[0].name, self.bands.values())
+        outer = self._open(op, op.axis)
+        index = tuple(ir.Var(loop.var, span=op.span) for loop in outer)
+        elements = [ir.Load(target, index, span=op.span) for target in targets]
+        if isinstance(op.body, Reduction):
+            body = self._reduction(op, op.body, elements)
+        else:
+            body = _stores(elements, [self._copy.expr(value) for value in op.body])
+        nest = [replace(s, label=band) if isinstance(s, For) else s for s in nested(outer, body)]
+        return (*(Declare(buffer, span=op.span) for buffer in local), *nest)
+
+    def _open(self, op: ComputeOp, axes: Sequence[IterVar]) -> list[For]:
+        """Loops with no bodies yet. From here on, the axes mean their counters."""
+        names, loops = self.loops.setdefault(op, {}), []
+        for axis in axes:
+            names[axis] = unused_name(axis.name, names.values())
+            start, stop = self._index(axis.start), self._index(axis.stop)
+            counter = build.counter(names[axis], start, stop, axis.span)
+            self._copy.values[axis.symbol] = ir.Var(counter, span=axis.span)
+            loops.append(For(counter, start, stop, (), reduction=axis.reduces, span=op.span))
+        return loops
+
+    def _reduction(self, op: ComputeOp, reduction: Reduction, elements: Sequence[ir.Load]) -> Block:
+        span = reduction.span
+        first = _stores(elements, [self._copy.expr(value) for value in reduction.first])
+        inner = self._open(op, reduction.axes)
+        self._copy.values.update({t.symbol: e for t, e in zip(reduction.totals, elements, strict=True)})
+        updates = [self._copy.expr(update) for update in reduction.updates]
+        # Every update reads the old totals, so all but the last wait in scalars.
+        waiting = [
+            ir.Load(Buffer(self._fresh(f"{element.buffer.name}_next"), element.dtype, (), span), span=span)
+            for element in elements[:-1]
+        ]
+        step = (
+            *(Declare(scalar.buffer, span=span) for scalar in waiting),
+            *_stores([*waiting, elements[-1]], updates),
+            *_stores(elements[:-1], waiting),
+        )
+        return (*first, *nested(inner, build.guarded(self._copy.expr(reduction.where), step, span)))
+
+
+def _stores(elements: Sequence[ir.Load], values: Sequence[ir.Expr]) -> tuple[Stmt, ...]:
+    return tuple(
+        Store(e.buffer, e.index, value, span=e.span) for e, value in zip(elements, values, strict=True)
+    )
+
+
+def nested(loops: Sequence[For], body: Block) -> Block:
+    for loop in reversed(loops):
+        body = (replace(loop, body=body),)
+    return body
