@@ -94,7 +94,7 @@ def example(BLOCKS: int) -> Example:
             encrypt(blocks[n], round_keys)
 
     def primitives(s: allo.Schedule) -> None:
-        # One round a cycle needs the whole state and a whole round key at once.
+        # Pipelining the rounds unrolls each, so it needs the whole state and a whole round key at once.
         s.partition(s.round_keys, dim=2)
         s.partition("encrypt:state")
         s.partition("encrypt:shifted")

@@ -1,6 +1,6 @@
 """Deriche's recursive filter with PolyBench's coefficients: both ways along the rows, then the columns."""
 
-from typing import no_type_check
+from typing import Any, no_type_check
 
 import numpy as np
 
@@ -13,36 +13,40 @@ from ..example import Array, Example, Inputs, Rng, uniform
 SIZES = {"small": (11, 7), "medium": (720, 480)}
 
 
+def _line_filter(N: int) -> Any:
+    @no_type_check
+    def smooth(x: float32[N], y: float32[N], a: float32[4], b1: float32, b2: float32):
+        # The last two inputs and outputs, in the direction of travel.
+        x1, y1, y2 = 0.0, 0.0, 0.0
+        for n in range(N):
+            causal = a[0] * x[n] + a[1] * x1 + b2 * y2 + b1 * y1
+            x1, y1, y2 = x[n], causal, y1
+            y[n] = causal
+        x1, x2, y1, y2 = 0.0, 0.0, 0.0, 0.0
+        for n in range(N - 1, -1, -1):
+            anticausal = a[2] * x1 + a[3] * x2 + b2 * y2 + b1 * y1
+            x1, x2, y1, y2 = x[n], x1, anticausal, y1
+            y[n] += anticausal
+
+    return smooth
+
+
 def example(W: int, H: int) -> Example:
+    smooth_row, smooth_column = _line_filter(H), _line_filter(W)
+
     @no_type_check
     def deriche(alpha: float32, image: float32[W, H]) -> float32[W, H]:
         decay = allo.exp(-alpha)
         gain = (1.0 - decay) * (1.0 - decay) / (1.0 + 2.0 * alpha * decay - allo.exp(2.0 * alpha))
-        b1 = allo.power(2.0, -alpha)
-        b2 = -decay * decay
-        a1, a2, a3, a4 = gain, gain * decay * (alpha - 1.0), gain * decay * (alpha + 1.0), gain * b2
-
+        b1, b2 = allo.power(2.0, -alpha), -decay * decay
+        a: float32[4] = 0.0
+        a[0], a[1], a[2], a[3] = gain, gain * decay * (alpha - 1.0), gain * decay * (alpha + 1.0), gain * b2
         rows: float32[W, H] = 0.0
         for i in range(W):
-            x1, y1, y2 = 0.0, 0.0, 0.0
-            for j in range(H):
-                x1, y1, y2 = image[i, j], a1 * image[i, j] + a2 * x1 + b2 * y2 + b1 * y1, y1
-                rows[i, j] = y1
-            x1, x2, y1, y2 = 0.0, 0.0, 0.0, 0.0
-            for j in range(H - 1, -1, -1):
-                x1, x2, y1, y2 = image[i, j], x1, a3 * x1 + a4 * x2 + b2 * y2 + b1 * y1, y1
-                rows[i, j] += y1
-
+            smooth_row(image[i], rows[i], a, b1, b2)
         out: float32[W, H] = 0.0
         for j in range(H):
-            x1, y1, y2 = 0.0, 0.0, 0.0
-            for i in range(W):
-                x1, y1, y2 = rows[i, j], a1 * rows[i, j] + a2 * x1 + b2 * y2 + b1 * y1, y1
-                out[i, j] = y1
-            x1, x2, y1, y2 = 0.0, 0.0, 0.0, 0.0
-            for i in range(W - 1, -1, -1):
-                x1, x2, y1, y2 = rows[i, j], x1, a3 * x1 + a4 * x2 + b2 * y2 + b1 * y1, y1
-                out[i, j] += y1
+            smooth_column(rows[:, j], out[:, j], a, b1, b2)
         return out
 
     def draw(rng: Rng) -> Inputs:
