@@ -8,6 +8,7 @@ from typing import Any
 
 from allo_like.errors import KernelError, Span
 from allo_like.frontend.values import describe
+from allo_like.ir.printer import python_text
 from allo_like.schedule.schedule import Schedule as LoopSchedule
 from allo_like.targets import back_end
 from allo_like.te.expr import Var
@@ -51,7 +52,7 @@ class Schedule:
     def lower(self, args: Sequence[Argument], name: str = _DEFAULT_NAME, sizes: GivenSizes = None) -> str:
         """The loops, as text. A size with no value keeps its name."""
         signature = self._signature(args, name)
-        return str(self._lowered(signature, signature.bound(sizes)))
+        return python_text(self._lowered(signature, signature.bound(sizes)).design).rstrip()
 
     def build(
         self,

@@ -28,8 +28,7 @@ def window(A: int32[n], B: int32[n - 2]):
     for i in range(n - 2, name='B'):
         B[i] = 0
         for k in reduction(3):
-            B[i] = int32(B[i] + doubled[i + k])
-"""
+            B[i] = int32(B[i] + doubled[i + k])"""
     assert te.lower(s, args, name="window", simple_mode=True) == symbolic
     assert "def default_function(A: int32[8], B: int32[6]):" in te.lower(s, args, sizes={n: 8})
     assert te.lower(s, args, sizes={"n": 8}) == te.lower(s, args, sizes={n: 8})
