@@ -7,17 +7,19 @@ function, and an instance is a call that picks its own FIFOs and banks with cons
 from __future__ import annotations
 
 import itertools
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from allo_like.analysis.accesses import OUTPUT, Collector
 from allo_like.analysis.effects import is_total
+from allo_like.analysis.trips import most_trips
 from allo_like.errors import Span
 from allo_like.ir.build import as_expr
 from allo_like.ir.expr import Const, Expr, Var
 from allo_like.ir.interpreter import Interpreter
-from allo_like.ir.linear import differ
+from allo_like.ir.linear import differ, linear
 from allo_like.ir.scalars import BOOL
 from allo_like.ir.stmt import Block, Declare, Design, For, Function, View
 from allo_like.ir.substitute import Substitution
@@ -32,6 +34,9 @@ from allo_like.ir.visit import (
     transform_exprs,
 )
 from allo_like.lowering.layouts import bank_ranges
+
+#: Of one PE's hardware, made only to tell banks apart. Past this, PEs choose at run time.
+_MOST_VARIANTS = 256
 
 Point = tuple[int, ...]
 Pattern = tuple[Expr | None, ...]
@@ -58,24 +63,52 @@ def _is_decided(expr: Expr, ids: Sequence[Symbol]) -> bool:
     return set(symbols_in(expr)) <= set(ids) and not loaded_by(expr) and is_total(expr)
 
 
-def wanted_banking(design: Design, loop: For) -> Iterator[tuple[Buffer, Banking]]:
-    """Splits each dimension that PEs pick by their ids alone, so that they do not compete for ports."""
-    grid, body = grid_of((loop,))
-    ids, own = [x.var for x in grid], declared_in(body)
-    subscripts: dict[tuple[Buffer, int], list[Expr | None]] = defaultdict(list)
+def _subscripts(design: Design, body: Block) -> dict[tuple[Buffer, int], list[Expr | None]]:
+    """By dimension, for the arrays that all PEs see."""
+    own = declared_in(body)
+    found: dict[tuple[Buffer, int], list[Expr | None]] = defaultdict(list)
     for access in Collector(design, body, through_calls=False).accesses:
-        for dim, subscript in enumerate(access.index):
-            subscripts[access.buffer, dim].append(subscript)
-    for (buffer, dim), seen in subscripts.items():
-        free = not (isinstance(buffer, Stream) or buffer in own or buffer.banking_of(dim) or buffer.dynamic)
-        decided = [e for e in seen if e and _is_decided(e, ids)]
-        if (
-            free
-            and len(decided) == len(seen)
-            and symbols_in(*decided)
-            and buffer.lifetime is not Lifetime.CONSTANT
+        buffer = access.buffer
+        if not (
+            isinstance(buffer, Stream)
+            or buffer in own
+            or buffer.dynamic
+            or buffer.lifetime is Lifetime.CONSTANT
         ):
+            for dim, subscript in enumerate(access.index):
+                found[buffer, dim].append(subscript)
+    return found
+
+
+def wanted_banking(design: Design, loop: For) -> Iterator[tuple[Buffer, Banking]]:
+    """Splits each dimension along which PEs keep to their own elements, so that they share no port."""
+    grid, body = grid_of((loop,))
+    ids = [x.var for x in grid]
+    for (buffer, dim), seen in _subscripts(design, body).items():
+        if buffer.banking_of(dim) or None in seen or set(ids).isdisjoint(symbols_in(*filter(None, seen))):
+            continue
+        if all(e and _is_decided(e, ids) for e in seen):
             yield buffer, Banking(dim, Partition.Complete, buffer.shape[dim])
+            continue
+        # With subscripts such as `4 * turn + id`, each PE keeps to one remainder.
+        terms = [term for e in seen if e for term in linear(e).terms.items()]
+        period = math.gcd(*(c for atom, c in terms if not _is_decided(atom, ids)))
+        if 1 < period <= min(buffer.shape[dim], math.prod(map(most_trips, grid))):
+            yield buffer, Banking(dim, Partition.Cyclic, period)
+
+
+def _bank_choosers(design: Design, grid: Sequence[For], body: Block) -> list[Expr]:
+    """The ids that choose among banks of several words. As constants, they spare each PE the other banks."""
+    used = {
+        symbol
+        for (buffer, dim), seen in _subscripts(design, body).items()
+        if len(bank_ranges(buffer, dim)) > 1 < len(bank_ranges(buffer, dim)[0])
+        for symbol in symbols_in(*filter(None, seen))
+    }
+    choosing = [loop for loop in grid if loop.var in used]
+    return (
+        [Var(loop.var) for loop in choosing] if math.prod(map(most_trips, choosing)) <= _MOST_VARIANTS else []
+    )
 
 
 def processes(
@@ -88,13 +121,15 @@ def processes(
             e for e in all_expressions(body) if e.dtype == BOOL and e.operands and _is_decided(e, ids)
         )
     )
+    if not leading_views:
+        decisions += _bank_choosers(design, grid, body)
     outcome = Interpreter(design).evaluator(decisions, ids)
     groups: dict[Point, list[Point]] = defaultdict(list)
     for point in itertools.product(*(range(loop.start.lo, loop.stop.lo) for loop in grid)):
         groups[outcome(point)].append(point)
     found = []
     for outcomes, points in groups.items():
-        known: dict[Expr, Expr] = {e: Const(raw, BOOL) for e, raw in zip(decisions, outcomes, strict=True)}
+        known: dict[Expr, Expr] = {e: Const(raw, e.dtype) for e, raw in zip(decisions, outcomes, strict=True)}
         special = _decided(body, known)
         if any(not isinstance(stmt, Declare) for stmt in special):
             found.append(_Outline(design, special, ids, points, leading_views).process(span))

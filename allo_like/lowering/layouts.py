@@ -67,17 +67,25 @@ def linked_dims(design: Design) -> dict[tuple[Buffer, int], list[tuple[Buffer, i
 
 
 def with_banking(
-    design: Design, requests: Iterable[tuple[Buffer, Banking]]
+    design: Design, requests: Iterable[tuple[Buffer, Banking]], insist: bool = True
 ) -> tuple[Design, dict[Buffer, Buffer]]:
-    """Banks the buffers and all that calls bind them to. Also returns what each buffer became."""
+    """Banks the buffers and all that calls bind them to. Also returns what each buffer became.
+
+    A request for a dimension that is banked another way is refused, or without `insist` dropped.
+    """
     links = linked_dims(design)
     changed: dict[Buffer, Buffer] = {}
-    pending = list(requests)
+    pending = list(requests)[::-1]
     while pending:
         buffer, banking = pending.pop()
         current = changed.get(buffer, buffer)
         present = current.banking_of(banking.dim)
-        if present and present != banking and not present.banks == banking.banks == buffer.shape[banking.dim]:
+        if (
+            insist
+            and present
+            and present != banking
+            and not present.banks == banking.banks == buffer.shape[banking.dim]
+        ):
             raise ScheduleError(
                 f"dimension {banking.dim + 1} of {buffer.name} is already partitioned "
                 f"({present.kind.name.lower()}, {present.banks} banks)",

@@ -1,6 +1,7 @@
 """Finds the process networks of a design, and gives each the canonical form of a dataflow region.
 
-Afterwards a function with `dataflow=True` holds only declarations and one call for each process.
+Afterwards a function with `dataflow=True` holds only declarations and one call for each process. A loop
+with `dataflow=True` holds one call of such a function, and its iterations may overlap in any way.
 """
 
 from __future__ import annotations
@@ -18,14 +19,15 @@ from allo_like.ir.visit import buffers_in, declared_in, loops_in, map_bodies, pr
 from allo_like.lowering.grids import grid_of, processes, wanted_banking
 from allo_like.lowering.layouts import with_banking
 from allo_like.lowering.overlap import stages_of
-from allo_like.lowering.replication import replicate_parallel_loops
+from allo_like.lowering.replication import is_independent, replicate_parallel_loops
 
 
 def outline_processes(design: Design, leading_views: bool = True) -> Design:
     """Without `leading_views`, a process may take any slice of an array, as hardware can and C++ cannot."""
     design = replicate_parallel_loops(map_bodies(design, lambda function: _dissolved(design, function)))
     grids = [loop for f in design.functions.values() for loop in loops_in(f.body) if loop.spatial]
-    design, _ = with_banking(design, [request for loop in grids for request in wanted_banking(design, loop)])
+    wanted = [request for loop in grids for request in wanted_banking(design, loop)]
+    design, _ = with_banking(design, wanted, insist=False)
     outliner = _Outliner(design, leading_views)
     for function in reachable(design):
         outliner.add(function)
@@ -37,6 +39,11 @@ def _dissolved(design: Design, function: Function) -> Block:
     if not function.dataflow and not any(loop.dataflow for loop in loops_in(function.body)):
         return function.body
     return inline_calls(design, function.body, lambda call: design.functions[call.callee].inline)
+
+
+def _has_stages(loop: For) -> bool:
+    doubled = any(stmt.buffer.ahead for stmt in loop.body if isinstance(stmt, Declare))
+    return (loop.dataflow or doubled) and bool(stages_of(loop.body))
 
 
 def _uses(stmt: Stmt) -> list[Buffer]:
@@ -88,8 +95,9 @@ class _Outliner:
         return function.name
 
     def statement(self, stmt: Stmt, owner: Function) -> Stmt:
-        if isinstance(stmt, For) and stmt.dataflow and stages_of(stmt.body):
-            return replace(stmt, body=self.block(stmt.body, owner, [range(len(stmt.body))]))
+        if isinstance(stmt, For) and _has_stages(stmt):
+            body = self.block(stmt.body, owner, [range(len(stmt.body))])
+            return replace(stmt, body=body, dataflow=is_independent(self.design, stmt))
         return with_blocks(stmt, lambda inner: self.block(inner, owner))
 
     def block(self, block: Block, owner: Function, regions: Sequence[range] = ()) -> Block:

@@ -11,6 +11,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from allo_like.analysis.effects import Effects
+from allo_like.analysis.trips import most_trips
 from allo_like.errors import ScheduleError
 from allo_like.ir.build import all_of, as_expr, counter, exact, guarded
 from allo_like.ir.expr import Var
@@ -47,7 +48,7 @@ def _lags(design: Design, loop: For) -> list[int]:
     """By how many iterations each stage runs behind the first."""
     own = [stmt.buffer for stmt in loop.body if isinstance(stmt, Declare)]
     ahead = {b: b.ahead or int(loop.dataflow and bool(b.shape)) for b in own if not isinstance(b, Stream)}
-    if not any(ahead.values()):
+    if not any(ahead.values()) or most_trips(loop) < 2:
         return []
     effects, stages = Effects(design), stages_of(loop.body)
     lags: list[int] = []
@@ -62,6 +63,8 @@ def _lags(design: Design, loop: For) -> list[int]:
 
 def require_overlap(design: Design, loop: For, buffer: Buffer) -> None:
     """Refuses unless the loop can run as its buffers' `ahead` asks."""
+    if most_trips(loop) < 2:
+        return
     lags = _lags(design, loop)
     users = {
         lag for lag, stage in zip(lags, stages_of(loop.body), strict=True) if buffer in buffers_in(stage)

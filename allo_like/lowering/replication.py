@@ -46,7 +46,7 @@ def replicate_parallel_loops(design: Design) -> Design:
             nested = any(isinstance(inner, For | While | Call) for inner in walk(stmt.body))
             if not nested or (stmt.pipeline and stmt.pipeline.ii):
                 result.append(replace(stmt, unroll=stmt.unroll and max(stmt.unroll, units), units=1))
-            elif _is_independent(design, stmt):
+            elif is_independent(design, stmt):
                 result += dealt_out(replace(stmt, body=replicate(stmt.body)), units)
             else:
                 result.append(with_blocks(stmt, replicate))
@@ -55,8 +55,8 @@ def replicate_parallel_loops(design: Design) -> Design:
     return map_bodies(design, lambda function: replicate(function.body))
 
 
-def _is_independent(design: Design, loop: For) -> bool:
-    """A reduction, or a FIFO that was added later, needs the iterations in their order."""
+def is_independent(design: Design, loop: For) -> bool:
+    """Asked again here, because a reduction, or a FIFO that was added later, needs the iterations in order."""
     from allo_like.analysis.dependences import carried
     from allo_like.analysis.model import Model
 

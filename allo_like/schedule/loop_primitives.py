@@ -73,7 +73,8 @@ class LoopPrimitives(ScheduleBase):
     @primitive
     def skew(self, outer: Axis, inner: Axis, factor: int = 1) -> None:
         """Shifts `inner` by `factor` times `outer`, after which a wavefront can be reordered."""
-        self._commit(loops.skew(*self._loops([outer, inner]), factor=factor), "skew")
+        around, at = self._loops([outer, inner])
+        self._commit(loops.skew(around, at, factor), "skew")
 
     @primitive
     def unroll(self, axis: Axis, factor: int = 0) -> None:

@@ -49,7 +49,9 @@ def vectorize(at: Cursor, factor: int) -> Design:
             if stride and banks > 1 and not buffer.banking_of(dim):
                 requests.setdefault((buffer, dim), Banking(dim, Partition.Cyclic, banks))
                 break
-    return with_banking(design, [(buffer, banking) for (buffer, _), banking in requests.items()])[0]
+    return with_banking(
+        design, [(buffer, banking) for (buffer, _), banking in requests.items()], insist=False
+    )[0]
 
 
 def bind(at: Cursor, units: int | None) -> Design:

@@ -2,42 +2,35 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
 
 from allo_like.analysis.effects import Effects
 from allo_like.errors import KernelError
-from allo_like.ir.expr import Const, Load
-from allo_like.ir.stmt import Block, Call, Design, Store
-from allo_like.ir.substitute import exchanged, inline_calls
-from allo_like.ir.symbols import Banking, Buffer, Lifetime, Partition, Stream
+from allo_like.ir.build import loop_nest
+from allo_like.ir.stmt import Block, Call, Design, For, Stmt
+from allo_like.ir.substitute import inlined
+from allo_like.ir.symbols import Buffer
 from allo_like.ir.verify import verify
 from allo_like.ir.visit import (
-    declared_in,
-    expressions,
+    loops_in,
     map_bodies,
-    named_buffers,
     pruned,
-    subexpressions,
-    walk,
+    transform,
 )
 from allo_like.lowering.checks import insert_checks
 from allo_like.lowering.fills import lower_fills
 from allo_like.lowering.fixed import lower_fixed
-from allo_like.lowering.layouts import bank_count
 from allo_like.lowering.network import outline_processes
 from allo_like.lowering.overlap import overlap_iterations
 from allo_like.lowering.units import apply_units
 from hls_backends.rtl.promotion import promote
+from hls_backends.rtl.registers import with_registers
 from hls_backends.rtl.unrolling import unroll
-
-#: A local array is split along a dimension of constant subscripts if that gives at most this many banks.
-_MOST_AUTOMATIC_BANKS = 1024
 
 
 def inline_everything(design: Design) -> Design:
-    """Hardware has no call stack. A dataflow function's body stays together as one region."""
+    """Hardware has no call stack. A loop of one iteration keeps a callee together as one stage."""
     for param in design.top.params:
         if isinstance(param, Buffer) and param.dynamic:
             raise KernelError(
@@ -46,10 +39,19 @@ def inline_everything(design: Design) -> Design:
                 remedy="give the array a constant length, and pass the used length as a scalar",
             )
 
-    def is_plain(call: Call) -> bool:
-        return not design.functions[call.callee].dataflow
+    def expand(call: Stmt) -> Stmt | Block:
+        if not isinstance(call, Call):
+            return call
+        callee = design.functions[call.callee]
+        setup, body = inlined(call, callee)
+        body = transform(body, expand)
+        if callee.inline or not (callee.dataflow or loops_in(body)):
+            return (*setup, *body)
+        (once,) = loop_nest([callee.name], [1], lambda _: body, call.span, callee.name)
+        assert isinstance(once, For)
+        return (*setup, replace(once, dataflow=callee.dataflow))
 
-    return pruned(map_bodies(design, lambda function: inline_calls(design, function.body, is_plain)))
+    return pruned(design.with_functions(replace(design.top, body=transform(design.top.body, expand))))
 
 
 def outline_hardware(design: Design) -> Design:
@@ -58,35 +60,11 @@ def outline_hardware(design: Design) -> Design:
 
 def unroll_loops(design: Design) -> Design:
     effects = Effects(design)
-    return map_bodies(design, lambda function: with_registers(unroll(function.body, effects)))
+    return map_bodies(design, lambda function: with_registers(unroll(function.body, effects), effects))
 
 
 def promote_elements(design: Design) -> Design:
     return map_bodies(design, lambda function: promote(design, function))
-
-
-def with_registers(block: Block) -> Block:
-    """Splits each local array along the dimensions where all its subscripts are constants."""
-    passed = {buffer for stmt in walk(block) if isinstance(stmt, Call) for buffer in named_buffers(stmt)}
-    varying: dict[Buffer, set[int]] = defaultdict(set)
-    for stmt in walk(block):
-        accesses: list[Load | Store] = [e for e in subexpressions(expressions(stmt)) if isinstance(e, Load)]
-        for access in [*accesses, stmt] if isinstance(stmt, Store) else accesses:
-            varying[access.buffer].update(d for d, e in enumerate(access.index) if not isinstance(e, Const))
-    split: dict[Buffer, Buffer] = {}
-    for buffer in declared_in(block):
-        if (
-            isinstance(buffer, Stream)
-            or buffer in passed
-            or buffer.memory
-            or buffer.lifetime is Lifetime.CONSTANT
-        ):
-            continue
-        dims = [d for d in range(len(buffer.shape)) if d not in varying[buffer] and not buffer.banking_of(d)]
-        banking = (*buffer.banking, *(Banking(dim, Partition.Complete, buffer.shape[dim]) for dim in dims))
-        if dims and bank_count(banked := replace(buffer, banking=banking)) <= _MOST_AUTOMATIC_BANKS:
-            split[buffer] = banked
-    return exchanged(block, split) if split else block
 
 
 PASSES: tuple[Callable[[Design], Design], ...] = (

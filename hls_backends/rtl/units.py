@@ -13,10 +13,10 @@ from allo_like.lowering.fills import lower_fills
 from hls_backends.rtl import netlist
 from hls_backends.rtl.convert import Converter
 from hls_backends.rtl.graph import Kind
-from hls_backends.rtl.lower import with_registers
 from hls_backends.rtl.netlist import Module
 from hls_backends.rtl.pipeline import Datapath
 from hls_backends.rtl.regions import scheduled
+from hls_backends.rtl.registers import with_registers
 from hls_backends.rtl.timing import Context, Timing
 from hls_backends.rtl.unrolling import unroll
 from hls_backends.rtl.workshop import Facts, Workshop
@@ -37,7 +37,8 @@ class Unit:
 
 def build_unit(compiler: Compiler, function: Function) -> Unit:
     design = lower_fills(Design({function.name: function}, function.name))
-    body = with_registers(unroll(design.top.body, Effects(design), everything=True))
+    effects = Effects(design)
+    body = with_registers(unroll(design.top.body, effects, everything=True), effects)
     converter = Converter(body)
     converter.block(body)
     graph = converter.finish(lambda buffer: buffer in function.results)

@@ -7,7 +7,7 @@ import os
 import shutil
 from pathlib import Path
 
-from allo_like.errors import ToolError
+from allo_like.errors import MissingExtraError
 from hls_backends import tools
 from hls_backends.cache import cached
 from hls_backends.project import write_files
@@ -48,7 +48,7 @@ def executable(sources: Sources, files: dict[str, str]) -> Path:
     if sources.vendor_headers:
         folder = find_headers()
         if folder is None:
-            raise ToolError(
+            raise MissingExtraError(
                 f"C simulation of this kernel needs {sources.vendor_headers[0]}, and there is no Vitis here",
                 remedy='run `pip install "allo-like[csim]"` for the open headers',
             )
