@@ -8,7 +8,6 @@ import re
 from dataclasses import dataclass
 
 from allo_like.runtime.raw import storage_dtype
-
 from hls_backends.manifest import Argument, Bank, Rtl
 from hls_backends.rendering import render
 from hls_backends.simulation.outcome import Stop

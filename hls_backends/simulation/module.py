@@ -10,11 +10,11 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from allo_like.runtime.module import Module
 from numpy.typing import NDArray
 
 from allo_like.errors import ConfigError, InternalError
 from allo_like.ir.symbols import Buffer
+from allo_like.runtime.module import Module
 from hls_backends.manifest import Rtl
 from hls_backends.project import write_project
 from hls_backends.simulation import diagnosis, verilator

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from hls_backends.manifest import LoopReport, MemoryReport, Rtl
 from hls_backends.simulation.outcome import Outcome
-
-_MOST_ROWS = 40
 
 
 @dataclass(frozen=True)
@@ -71,13 +70,9 @@ class Report:
                 for x in self.loops
             ],
         )
-        # The rows that fit are those most likely to cost cycles.
         lines += _table(
-            ("FIFO", "width", "depth", "peak", "writer stalls", "reader stalls"),
-            [
-                (x.name, x.width, x.depth, x.peak, x.writer_stalls, x.reader_stalls)
-                for x in sorted(self.fifos, key=lambda fifo: -(fifo.writer_stalls or 0))
-            ],
+            ("FIFO", "count", "width", "depth", "peak", "writer stalls", "reader stalls"),
+            _fifo_rows(self.fifos),
         )
         lines += _table(
             ("memory", "kind", "banks", "words", "width"),
@@ -108,14 +103,27 @@ def report_of(rtl: Rtl, outcome: Outcome | None, cycles: int | None) -> Report:
     )
 
 
+def _fifo_rows(fifos: Sequence[FifoReport]) -> list[tuple[object, ...]]:
+    """One row for each array of FIFOs, with the worst figures of its members."""
+    arrays: dict[tuple[str, int, int], list[FifoReport]] = {}
+    for fifo in fifos:
+        arrays.setdefault((re.sub(r"(_\d+)+$", "_*", fifo.name), fifo.width, fifo.depth), []).append(fifo)
+    rows: list[tuple[object, ...]] = []
+    for (name, width, depth), members in arrays.items():
+        columns = zip(*((x.peak, x.writer_stalls, x.reader_stalls) for x in members), strict=True)
+        worst = [None if None in column else max(column) for column in columns]
+        rows.append((name if members[1:] else members[0].name, len(members), width, depth, *worst))
+    return rows
+
+
 def _table(headings: Sequence[str], rows: Sequence[Sequence[object]]) -> list[str]:
     """Text goes left and numbers right."""
     if not rows:
         return []
-    cells = [headings, *(["-" if cell is None else str(cell) for cell in row] for row in rows[:_MOST_ROWS])]
+    cells = [headings, *(["-" if cell is None else str(cell) for cell in row] for row in rows)]
     formats = [
         f"{'<' if isinstance(first, str) else '>'}{max(map(len, column))}"
         for first, column in zip(rows[0], zip(*cells, strict=True), strict=True)
     ]
     lines = ["  ".join(map(format, row, formats)).rstrip() for row in cells]
-    return ["", *lines, *[f"and {len(rows) - _MOST_ROWS} more"] * (len(rows) > _MOST_ROWS)]
+    return ["", *lines]
