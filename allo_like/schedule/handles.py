@@ -37,7 +37,8 @@ def unknown(kind: str, name: object, where: str, known: Iterable[str]) -> Unknow
     close = difflib.get_close_matches(str(name), names, n=1)
     listing = f"it has: {', '.join(names)}" if names else f"it has no {kind}"
     return UnknownNameError(
-        f"{where} has no {kind} {name!r}", remedy=f"did you mean {close[0]!r}? " * bool(close) + listing
+        f"{where} has no {kind} {name!r}",
+        remedy=f"did you mean {close[0]!r}? {listing}" if close else listing,
     )
 
 
