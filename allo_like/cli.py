@@ -7,6 +7,8 @@ import importlib.util
 import runpy
 import sys
 import traceback
+from collections.abc import Iterable
+from itertools import dropwhile, takewhile
 from pathlib import Path
 from types import ModuleType
 from typing import Annotated
@@ -54,9 +56,17 @@ def run(
     sys.path.insert(0, str(script.resolve().parent))
     try:
         runpy.run_path(str(script), run_name="__main__")
-    except AlloError as error:
-        frames = [
-            frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(script)
-        ]
-        sys.stderr.writelines([*traceback.format_list(frames), f"{type(error).__name__}: {error}\n"])
+    except Exception as error:
+        sys.stderr.writelines(_report(error, script))
         raise typer.Exit(1) from None
+
+
+def _report(error: Exception, script: Path) -> Iterable[str]:
+    """The traceback from the script on. An `AlloError` explains itself, so our frames are left out."""
+    report = traceback.TracebackException.from_exception(error)
+    report.stack[:] = list(dropwhile(lambda frame: frame.filename != str(script), report.stack))
+    if not isinstance(error, AlloError):
+        return report.format()
+    package = Path(__file__).parent
+    frames = takewhile(lambda frame: not Path(frame.filename).is_relative_to(package), report.stack)
+    return [*traceback.format_list(list(frames)), f"{type(error).__name__}: {error}\n"]
