@@ -36,10 +36,15 @@ class Writer:
         self.exact = True
         self._parameters, self._is_fixed = parameters, is_fixed
         self._used: dict[str, Expr] = {}
+        #: ISL takes no `? :` inside a constraint, so each choice is a variable with a defining constraint.
+        self._choices: dict[str, str] = {}
 
     def text(self, tuples: str, constraints: Iterable[str]) -> str:
         listed = [*constraints, *(f"{e.lo} <= {name} <= {e.hi}" for name, e in self._used.items())]
-        return f"[{', '.join(self._used)}] -> {{ {tuples} : {' and '.join(listed) or 'true'} }}"
+        formula = " and ".join([*listed, *self._choices.values()]) or "true"
+        if self._choices:
+            formula = f"exists ({', '.join(self._choices)} : {formula})"
+        return f"[{', '.join(self._used)}] -> {{ {tuples} : {formula} }}"
 
     def value(self, expr: Expr) -> str | None:
         return self.sum(linear(expr)) if expr.is_integer else None
@@ -64,16 +69,24 @@ class Writer:
             left, right = map(self.value, atom.args)
             if left and right:
                 return f"({atom.op.value}({left}, {right}))"
-        if is_op(atom, Op.SELECT):
-            trial = Writer(self._parameters, self.dims, self._is_fixed)
-            test, yes, no = trial.condition(atom.operands[0]), *map(trial.value, atom.operands[1:])
-            if trial.exact and yes and no:
-                self._used.update(trial._used)
-                return f"({test} ? {yes} : {no})"
+        if is_op(atom, Op.SELECT) and (choice := self._choice(*atom.operands)):
+            return choice
         if not self._is_fixed(atom):
             return None
         name = self._parameters.name(atom)
         self._used[name] = atom
+        return name
+
+    def _choice(self, test: Expr, yes: Expr, no: Expr) -> str | None:
+        trial = Writer(self._parameters, self.dims, self._is_fixed)
+        trial._choices = dict(self._choices)
+        arms = [(trial.condition(test, holds), trial.value(arm)) for holds, arm in ((True, yes), (False, no))]
+        if not trial.exact or not all(value for _, value in arms):
+            return None
+        name = f"choice{len(trial._choices)}"
+        cases = " or ".join(f"({taken} and {name} = {value})" for taken, value in arms)
+        self._used.update(trial._used)
+        self._choices = {**trial._choices, name: f"({cases})"}
         return name
 
     def equals(self, dim: str, expr: Expr) -> str:
