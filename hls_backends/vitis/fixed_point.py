@@ -49,6 +49,12 @@ def _as(value: Expr, dtype: AlloType) -> Expr:
     return operation(Op.BITCAST, [value], dtype, value.span)
 
 
+def _holds(outer: AlloType, inner: AlloType) -> bool:
+    return outer.fracs >= inner.fracs and all(
+        outer.lo <= raw << outer.fracs - inner.fracs <= outer.hi for raw in (inner.lo, inner.hi)
+    )
+
+
 def _is_doubtful(node: Expr) -> bool:
     dtypes = [node.dtype, *(operand.dtype for operand in node.operands)]
     has_fixed = any(isinstance(dtype, FixedType) for dtype in dtypes)
@@ -57,6 +63,8 @@ def _is_doubtful(node: Expr) -> bool:
             return False
         if node.op in COMPARISONS:
             return False
+        if node.op in (Op.MIN, Op.MAX) and not all(_holds(node.dtype, dtype) for dtype in dtypes):
+            return True  # `std::min` would convert the operand that loses, too.
         return node.op not in _EXACT or not isinstance(node.dtype, FixedType)
     if not isinstance(node, Cast):
         return False
