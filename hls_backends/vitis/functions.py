@@ -279,7 +279,10 @@ class FunctionWriter:
         if value.parts and ctype != BOOL:
             left, symbol, right = value.parts
             # The ap classes leave `native += ap` to C's own arithmetic, which may overflow.
-            if left.text == target and not (ctype.kind is Kind.NATIVE and right.ctype.kind is Kind.AP):
+            overflows = ctype.kind is Kind.NATIVE and right.ctype.kind is Kind.AP
+            # Their `&=`, `|=` and `^=` print a warning at each use, unless both sides have one width.
+            warns = ctype.kind is Kind.AP and symbol in "&|^" and right.ctype != ctype
+            if left.text == target and not (overflows or warns):
                 return f"{target} {symbol}= {right};"
         return f"{target} = {value};"
 
