@@ -1,0 +1,188 @@
+"""Runs cases on the targets against the oracle, many to one build, and finds the cases that fail."""
+
+import math
+import re
+import traceback
+from dataclasses import dataclass, field
+from functools import cached_property
+from random import Random
+
+import allo_like as allo
+from allo_like.ir.utils import MockBuffer
+from allo_like.runtime import raw
+from allo_like.runtime.interpreted import InterpretedModule
+from tests.fuzz.oracle import Oracle
+from tests.fuzz.values import Format, Number
+
+TARGETS = ("interpreter", "cpu", "csim", "verilog")
+#: Each gives other pipelines.
+HARDWARE = tuple({"device": d, "frequency": mhz} for mhz in (100, 200, 50) for d in ("ecp5-85f", "u280"))
+CALLS = 3
+
+
+def raw_input(random, type):
+    """Edge values, small values and random bits, in like shares."""
+    draw, bits = random.random(), random.getrandbits(type.bits)
+    if isinstance(type, Format):
+        sign, unit = 1 << type.bits - 1, 1 << type.fracs
+        edges = (0, 1, unit - 1, unit, sign - unit - 1, sign - unit, sign - unit // 2)
+        if draw < 0.15:
+            return random.choice(edges) | bits & sign
+        value = random.randint(-40, 40) / 4 if draw < 0.4 else random.gauss(0, 30)
+        return type.from_raw(bits).raw if draw > 0.85 else type.convert(Number(value, type)).raw
+    lo, hi = type.limits
+    if draw < 0.25:
+        bits = random.choice(
+            (0, 1, -1, lo, hi, lo + 1, hi - 1, hi // 2 + 1, 1 << random.randrange(type.bits))
+        )
+    elif draw < 0.55:
+        bits = random.randint(-3, 8)
+    return type.from_raw(bits).raw
+
+
+@dataclass(frozen=True)
+class Case:
+    #: Functions, of which the last is `kernel`.
+    source: str
+    #: Python statements that schedule `s`.
+    steps: tuple = ()
+    #: Of the inputs.
+    seed: int = 0
+
+    def __str__(self):
+        return "\n".join([self.source, *self.steps, f"# inputs from seed {self.seed}"])
+
+    @cached_property
+    def oracle(self):
+        return Oracle(self.source)
+
+    @cached_property
+    def calls(self):
+        """The raw inputs of each call, and what the parameters and results must hold after it."""
+        calls = []
+        for call in range(CALLS):
+            inputs = []
+            for name, param in self.oracle.params.items():
+                random = Random(f"{self.seed} {call} {name}")
+                inputs.append([raw_input(random, param.type) for _ in range(math.prod(param.shape))])
+            calls.append((inputs, self.oracle(inputs)))
+        return calls
+
+    def renamed(self, suffix):
+        """The source and the steps, with a suffix on each function's name."""
+        names = "|".join(re.findall(r"^def (\w+)", self.source, re.MULTILINE))
+        functions = re.compile(rf"\b({names})\b")
+        source, *steps = (functions.sub(rf"\1{suffix}", text) for text in (self.source, *self.steps))
+        return source, steps
+
+
+@dataclass(frozen=True)
+class Failure:
+    case: Case
+    target: str
+    #: What stays the same while the case shrinks.
+    symptom: str
+    detail: str
+    hardware: dict = field(default_factory=dict)
+
+    def __str__(self):
+        where = f"{self.target} {self.hardware}" if self.target == "verilog" else self.target
+        return f"{where}: {self.symptom}\n{self.case}\n{self.detail}"
+
+
+class LintError(Exception):
+    pass
+
+
+def apply(schedule, step):
+    exec(step, {"s": schedule, "allo": allo, "MockBuffer": MockBuffer})
+
+
+def scheduled(cases):
+    """One design whose signature has the parameters of each case, and then the results of each."""
+    source, steps = (cases[0].source, cases[0].steps) if len(cases) == 1 else _joined(cases)
+    schedule = allo.customize(source)
+    for step in steps:
+        apply(schedule, step)
+    return schedule
+
+
+def _joined(cases):
+    sources, steps, params, results, calls = [], [], {}, {}, []
+    for number, case in enumerate(cases):
+        source, own_steps = case.renamed(f"_c{number}")
+        args = {f"{name}_c{number}": param for name, param in case.oracle.params.items()}
+        given = {f"r{n}_c{number}": result for n, result in enumerate(case.oracle.results)}
+        calls.append(f"    {', '.join(given)}{' = ' * bool(given)}kernel_c{number}({', '.join(args)})")
+        sources.append(source)
+        steps += own_steps
+        params |= args
+        results |= given
+    signature = ", ".join(f"{name}: {param}" for name, param in params.items())
+    returns = f" -> ({', '.join(map(str, results.values()))})" * bool(results)
+    top = [f"def batch({signature}){returns}:", *calls, f"    return {', '.join(results)}"]
+    return "\n".join([*sources, *top]), tuple(steps)
+
+
+def built(schedule, target, hardware=HARDWARE[0]):
+    if target == "interpreter":
+        return InterpretedModule(schedule.design)
+    if target == "cpu":
+        return schedule.build()
+    if target == "csim":
+        return schedule.build(target="vitis_hls", mode="csim")
+    module = schedule.build(target="verilog", configs={**hardware, "max_cycles": 10**6})
+    if warnings := module.lint():
+        raise LintError("\n".join(warnings))
+    return module
+
+
+def _differences(module, cases):
+    """For each case that gives a wrong value, the first."""
+    slots = [(case, n) for case in cases for n in range(len(case.oracle.params))]
+    slots += [(case, len(case.oracle.params) + n) for case in cases for n in range(len(case.oracle.results))]
+    wrong = {}
+    for call in range(CALLS):
+        values, checks = [], []
+        for (case, n), param in zip(slots, module.function.signature, strict=True):
+            inputs, outputs = case.calls[call]
+            annotation = [*case.oracle.params.values(), *case.oracle.results][n]
+            raws = inputs[n] if n < len(inputs) else [0] * len(outputs[n])
+            values.append(raw.from_ints(raws, param.dtype, annotation.shape).copy())
+            checks.append((case, param, annotation.type, inputs, outputs[n]))
+        module.run(values)
+        for value, (case, param, type, inputs, wanted) in zip(values, checks, strict=True):
+            got = raw.to_ints(value, param.dtype)
+            if isinstance(type, Format):
+                got = [type.from_raw(item).raw for item in got]
+            if got != wanted:
+                detail = f"call {call} on the raw values {inputs}:\n{param.name} is {got}, not {wanted}"
+                wrong.setdefault(case, detail)
+    return wrong
+
+
+def _symptom(error):
+    if isinstance(error, LintError):
+        return f"lint {re.search('[A-Z]{4,}|$', str(error))[0]}"
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    return f"{type(error).__name__} in {frame.name}"
+
+
+def failures(cases, targets=TARGETS, hardware=HARDWARE[0]):
+    """The cases that crash the compiler or differ from the oracle. A batch that crashes is halved."""
+    found, schedule = [], None
+    for position, target in enumerate(targets):
+        try:
+            schedule = schedule or scheduled(cases)
+            wrong = _differences(built(schedule, target, hardware), cases)
+            found += [Failure(case, target, "wrong value", text, hardware) for case, text in wrong.items()]
+        except Exception as error:
+            affected = [target] if schedule else targets[position:]
+            halves = [cases[: len(cases) // 2], cases[len(cases) // 2 :]] if len(cases) > 1 else []
+            inside = [failure for half in halves for failure in failures(half, affected, hardware)]
+            detail = "".join(traceback.format_exception(error, limit=-3))[-2500:]
+            whole = cases[0] if len(cases) == 1 else Case(*_joined(cases))
+            found += inside or [Failure(whole, target, _symptom(error), detail, hardware)]
+            if schedule is None:
+                break
+    return found

@@ -1,0 +1,173 @@
+"""Random sequences of primitives, as Python text. To draw another primitive, add a row to `PRIMITIVES`."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+import allo_like as allo
+from allo_like.errors import ScheduleError
+from allo_like.ir.visit import buffers_in, loops_in
+from allo_like.schedule.handles import bands_of, buffers_of
+from tests.fuzz.harness import Case, apply
+from tests.fuzz.nests import FAMILIES
+
+
+class Arguments:
+    """Draws arguments that fit one loop of the current design. Each attribute is their text."""
+
+    def __init__(self, random, design, function, bands):
+        self.random, self.function, self.bands = random, function, bands
+        self.band_name = random.choice(list(bands))
+        self.members = {cursor.loop: name for name, cursor in bands[self.band_name].items()}
+        self.chosen = random.choice(list(self.members))
+        self.buffers = [buffer for buffer in buffers_of(design.functions[function]) if buffer.shape]
+        used = [buffer for buffer in self.buffers if buffer in buffers_in([self.chosen])]
+        self.buffer = random.choice(used or self.buffers)
+
+    def __getitem__(self, name):
+        return getattr(self, name)()
+
+    def _named(self, band, name):
+        if sum(name in loops for loops in self.bands.values()) == 1:
+            return f'"{self.function}:{name}"'
+        return f's.get_loops("{self.function}")["{band}"]["{name}"]'
+
+    def _listed(self, loops):
+        return ", ".join(self._named(self.band_name, self.members[loop]) for loop in loops)
+
+    def _chain(self):
+        """Loops that lie one in the other, with the chosen one among them."""
+        chain = [loop for loop in self.members if self.chosen in loops_in([loop])]
+        while inner := [loop for loop in loops_in(chain[-1].body) if loop in self.members]:
+            chain.append(inner[0])
+        return chain
+
+    def loop(self):
+        return self._listed([self.chosen])
+
+    def adjacent(self):
+        chain = self._chain()
+        first = self.random.randrange(len(chain) - 1) if chain[1:] else 0
+        return self._listed((chain * 2)[first : first + 2])
+
+    def shuffled(self):
+        chain = self._chain()
+        return self._listed(self.random.sample(chain, self.random.randint(min(2, len(chain)), len(chain))))
+
+    def later_loop(self):
+        names = list(self.bands)
+        band = self.random.choice(names[names.index(self.band_name) + 1 :] or names)
+        return self._named(band, self.random.choice(list(self.bands[band])))
+
+    def band(self):
+        return f'"{self.function}:{self.band_name}"'
+
+    def stage(self):
+        return f'"{self.random.choice(list(self.bands))}"'
+
+    def name(self):
+        return f'"{self.function}"'
+
+    def array(self):
+        return f'"{self.function}:{self.buffer.name}"'
+
+    def local(self):
+        names = [b.name for b in self.buffers if b.name.endswith("_buf") or b.name[0] in "TL"]
+        return f'"{self.function}:{self.random.choice(names or [self.buffer.name])}"'
+
+    def dim(self):
+        return self.random.randint(0, len(self.buffer.shape))
+
+    def factor(self):
+        return self.random.choice((2, 3, 2, 4, 1, 5))
+
+    def small(self):
+        return self.random.choice((0, 1, 2))
+
+    def depths(self):
+        return self.random.choice(([0], [0], [1], [0, 1]))
+
+
+#: Each primitive's weight, and its forms. A name in braces is a method of `Arguments`.
+PRIMITIVES = {
+    "split": (5, "{loop}, {factor}", "{loop}, {factor}", "{loop}, nparts={factor}"),
+    "reorder": (6, "{shuffled}"),
+    "tile": (1.5, "{adjacent}, {factor}, {factor}"),
+    "fuse": (2, "{adjacent}"),
+    "fission": (1.5, "{loop}"),
+    "skew": (1, "{adjacent}", "{adjacent}, {factor}"),
+    "unroll": (2, "{loop}", "{loop}, {factor}"),
+    "pipeline": (3, "{loop}", "{loop}, {small}"),
+    "parallel": (1.5, "{loop}", "{loop}, {factor}"),
+    "vectorize": (1.5, "{loop}", "{loop}, {factor}"),
+    "bind": (1.5, "{loop}", "{loop}, {factor}"),
+    "unfold": (2, "{band}, {depths}"),
+    "rfactor": (1.5, "{loop}, {factor}"),
+    "partition": (4, "{array}, {small}, dim={dim}, factor={factor}"),
+    "buffer_at": (4, "{array}, {loop}"),
+    "reuse_at": (2, "{array}, {loop}"),
+    "compute_at": (1, "{loop}, {later_loop}"),
+    "to": (0.5, "{local}, {stage}, depth={factor}"),
+    "dataflow": (0.7, "{name}"),
+    "double_buffer": (0.7, "{local}"),
+    "inline": (0.3, "{name}"),
+}
+
+
+def random_step(random, design):
+    functions = {
+        name: bands_of(design, name)
+        for name, f in design.functions.items()
+        if any(b.shape for b in buffers_of(f))
+    }
+    names = [name for name, bands in functions.items() if bands]
+    if not names:
+        return None
+    function = random.choice(names)
+    (primitive,) = random.choices(list(PRIMITIVES), [weight for weight, *_ in PRIMITIVES.values()])
+    form = random.choice(PRIMITIVES[primitive][1:])
+    return f"s.{primitive}({form.format_map(Arguments(random, design, function, functions[function]))})"
+
+
+@dataclass(frozen=True)
+class Trial:
+    #: With the steps that were not refused.
+    case: Case
+    refused: tuple
+
+
+def trial(random):
+    """A kernel, and random steps among those that suit it. It has at least one step, if any is accepted."""
+    (family,) = random.choices(list(FAMILIES), list(FAMILIES.values()))
+    source, suited = family(random)
+    plan = [step for step in suited if random.random() < 0.93]
+    for _ in range(random.randint(0, 2) if plan else random.randint(2, 5)):
+        plan.insert(random.randint(0, len(plan)), None)
+    schedule, steps, refused = allo.customize(source), [], []
+    while plan or (not steps and len(refused) < 8):
+        design = schedule.design
+        step = (plan and plan.pop(0)) or random_step(random, design)
+        if step is None:
+            break
+        try:
+            apply(schedule, step)
+        except ScheduleError:
+            assert schedule.design is design, f"{step} was refused, but changed the design of\n{source}"
+            refused.append(step)
+            continue
+        except Exception:
+            # The case keeps the step, so the crash comes again where it can be reported and shrunk.
+            steps.append(step)
+            break
+        steps.append(step)
+    return Trial(Case(source, tuple(steps), random.getrandbits(32)), tuple(refused))
+
+
+def acceptance(trials):
+    """For each primitive, how often it was accepted and how often it was tried."""
+
+    def counted(steps):
+        return Counter(step.removeprefix("s.").partition("(")[0] for step in steps)
+
+    accepted = counted(step for trial in trials for step in trial.case.steps)
+    tried = accepted + counted(step for trial in trials for step in trial.refused)
+    return {name: (accepted[name], count) for name, count in sorted(tried.items())}

@@ -1,0 +1,57 @@
+"""Draws cases with Hypothesis, and runs any number of them in batches of the size that suits each target."""
+
+import itertools
+import os
+
+import hypothesis
+from hypothesis import HealthCheck, Phase, given, settings
+from hypothesis import strategies as st
+
+from tests.fuzz.harness import HARDWARE, TARGETS, Case, failures
+from tests.fuzz.kernels import kernel_source
+from tests.fuzz.shrinking import shrunk
+
+#: g++ and Verilator cost least for each case in large builds. A batch of one is the top function itself.
+_BATCH = {"interpreter": 1, "cpu": 10, "csim": 150, "verilator": 30, "icarus": 4}
+
+
+def option(name, default):
+    """`FUZZ_COUNT`, `FUZZ_SEED` or `FUZZ_SIMULATOR` from the environment."""
+    return type(default)(os.environ.get(f"FUZZ_{name}", default))
+
+
+def kernel_cases(random):
+    return Case(kernel_source(random), seed=random.getrandbits(32))
+
+
+def drawn(generator, count, seed):
+    """`count` results of `generator(random)`, the same for the same seed."""
+    results = []
+
+    @hypothesis.seed(seed)
+    @settings(
+        max_examples=count,
+        phases=[Phase.generate],
+        database=None,
+        deadline=None,
+        suppress_health_check=list(HealthCheck),
+    )
+    @given(st.randoms(use_true_random=True))
+    def draw(random):
+        results.append(generator(random))
+
+    draw()
+    return results
+
+
+def sweep(cases, targets=TARGETS, simulator="verilator"):
+    """Yields each failure."""
+    for target in targets:
+        size = _BATCH[simulator if target == "verilog" else target]
+        for first, hardware in zip(range(0, len(cases), size), itertools.cycle(HARDWARE)):
+            yield from failures(cases[first : first + size], [target], {**hardware, "simulator": simulator})
+
+
+def assert_agree(cases, targets=TARGETS, simulator="verilator"):
+    found = list(sweep(cases, targets, simulator))
+    assert not found, f"{len(found)} failures in {len(cases)} cases; the first, shrunk:\n{shrunk(found[0])}"
