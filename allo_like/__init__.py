@@ -1,5 +1,8 @@
 """An accelerator design language in Python."""
 
+from importlib import import_module
+from types import ModuleType
+
 from allo_like import backend, dsl, frontend, ir, library, template
 from allo_like.cosimulation import cosim
 from allo_like.customize import Partition, Schedule, customize, kernel
@@ -39,3 +42,10 @@ __all__ = [
 ]
 __all__ += dsl.__all__
 __all__ += template.__all__
+
+
+def __getattr__(name: str) -> ModuleType:
+    # Most programs use no tensor expressions, and so should not wait for them.
+    if name == "te":
+        return import_module("allo_like.te")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from allo_like.analysis.bounds import check_bounds
-from allo_like.errors import KernelError
+from allo_like.errors import KernelError, Span
 from allo_like.frontend.conversions import convert
 from allo_like.frontend.values import checked_shape
 from allo_like.ir import build
@@ -26,13 +26,23 @@ from allo_like.te.tensor import ComputeOp, Operation, Tensor
 _ANY_SIZE = (1, 1 << 24)
 
 
+@dataclass(frozen=True)
+class Band:
+    name: str
+    #: The declarations of its local tensors, and its loops.
+    block: Block
+    targets: tuple[Buffer, ...]
+    loops: dict[IterVar, str]
+
+
 class Lowering:
     """The design of `ops`, which come in the order that they run, and the names that things have in it."""
 
     def __init__(self, signature: Signature, sizes: Sizes, ops: Sequence[Operation]) -> None:
         self.buffers: dict[Tensor, Buffer] = {}
-        self.bands: dict[Operation, str] = {}
-        self.loops: dict[Operation, dict[IterVar, str]] = {}
+        self.bands: dict[Operation, Band] = {}
+        #: What each size and scalar argument has become.
+        self.symbols: dict[Var, Symbol] = {}
         self._names = list(signature.args.values())
         self._sizes = sizes
         self._copy = Substitution()
@@ -43,7 +53,7 @@ class Lowering:
         check_bounds(self.design)
 
     def _parameters(self, signature: Signature) -> tuple[Parameter, ...]:
-        symbols: dict[Var, Symbol] = {}
+        symbols = self.symbols
         for variable in (*signature.sizes, *(arg for arg in signature.args if isinstance(arg, Var))):
             value, dtype, span = self._sizes.get(variable), variable.symbol.dtype, variable.span
             bounds = (value, value) if value is not None else None
@@ -87,33 +97,36 @@ class Lowering:
 
     def _stage(self, op: ComputeOp) -> Block:
         local = [self._buffer(t, self._fresh(t.name)) for t in op.outputs if t not in self.buffers]
-        targets = [self.buffers[tensor] for tensor in op.outputs]
-        self.bands[op] = band = unused_name(op.name if targets[1:] else targets[0].name, self.bands.values())
-        outer = self._open(op, op.axis)
+        targets = tuple(self.buffers[tensor] for tensor in op.outputs)
+        label = unused_name(
+            op.name if targets[1:] else targets[0].name, (b.name for b in self.bands.values())
+        )
+        names: dict[IterVar, str] = {}
+        for axis in (*op.axis, *op.reduce_axis):
+            names[axis] = unused_name(axis.name, names.values())
+        outer = [self._open(axis, names[axis], axis.start, axis.stop, op.span) for axis in op.axis]
         index = tuple(ir.Var(loop.var, span=op.span) for loop in outer)
         elements = [ir.Load(target, index, span=op.span) for target in targets]
         if isinstance(op.body, Reduction):
-            body = self._reduction(op, op.body, elements)
+            ranges = zip(op.body.axes, op.body.ranges, strict=True)
+            inner = [self._open(axis, names[axis], *ends, op.span) for axis, ends in ranges]
+            body = self._reduction(op.body, inner, elements)
         else:
             body = _stores(elements, [self._copy.expr(value) for value in op.body])
-        nest = [replace(s, label=band) if isinstance(s, For) else s for s in nested(outer, body)]
-        return (*(Declare(buffer, span=op.span) for buffer in local), *nest)
+        nest = [replace(s, label=label) if isinstance(s, For) else s for s in nested(outer, body)]
+        self.bands[op] = Band(label, (*(Declare(b, span=op.span) for b in local), *nest), targets, names)
+        return self.bands[op].block
 
-    def _open(self, op: ComputeOp, axes: Sequence[IterVar]) -> list[For]:
-        """Loops with no bodies yet. From here on, the axes mean their counters."""
-        names, loops = self.loops.setdefault(op, {}), []
-        for axis in axes:
-            names[axis] = unused_name(axis.name, names.values())
-            start, stop = self._index(axis.start), self._index(axis.stop)
-            counter = build.counter(names[axis], start, stop, axis.span)
-            self._copy.values[axis.symbol] = ir.Var(counter, span=axis.span)
-            loops.append(For(counter, start, stop, (), reduction=axis.reduces, span=op.span))
-        return loops
+    def _open(self, axis: IterVar, name: str, start: ir.Expr, stop: ir.Expr, span: Span) -> For:
+        """A loop with no body yet. From here on, the axis means its counter."""
+        start, stop = self._index(start), self._index(stop)
+        counter = build.counter(name, start, stop, axis.span)
+        self._copy.values[axis.symbol] = ir.Var(counter, span=axis.span)
+        return For(counter, start, stop, (), reduction=axis.reduces, span=span)
 
-    def _reduction(self, op: ComputeOp, reduction: Reduction, elements: Sequence[ir.Load]) -> Block:
+    def _reduction(self, reduction: Reduction, inner: Sequence[For], elements: Sequence[ir.Load]) -> Block:
         span = reduction.span
         first = _stores(elements, [self._copy.expr(value) for value in reduction.first])
-        inner = self._open(op, reduction.axes)
         self._copy.values.update({t.symbol: e for t, e in zip(reduction.totals, elements, strict=True)})
         updates = [self._copy.expr(update) for update in reduction.updates]
         # Every update reads the old totals, so all but the last wait in scalars.

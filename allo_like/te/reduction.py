@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from allo_like.errors import KernelError, Span
@@ -33,13 +33,23 @@ def reduce_axis(dom: Sequence[object], name: str = "rv") -> IterVar:
 class Reduction:
     """The `totals` start as `first`. At each point of `axes` `where` it holds, they become the `updates`."""
 
-    reducer: Reducer
     axes: tuple[IterVar, ...]
+    #: The start and stop of each axis, kept here so that a schedule can rewrite what they read.
+    ranges: tuple[tuple[ir.Expr, ir.Expr], ...]
     where: ir.Expr
     totals: tuple[Var, ...]
     first: tuple[ir.Expr, ...]
     updates: tuple[ir.Expr, ...]
     span: Span
+
+    def mapped(self, change: Callable[[ir.Expr], ir.Expr]) -> Reduction:
+        return replace(
+            self,
+            ranges=tuple((change(start), change(stop)) for start, stop in self.ranges),
+            where=change(self.where),
+            first=tuple(map(change, self.first)),
+            updates=tuple(map(change, self.updates)),
+        )
 
 
 class Reduced(Value):
@@ -97,8 +107,8 @@ class Reducer:
         )
         first = self.fidentity(*map(dtypes.spelt, types)) if init is None else init
         return Reduction(
-            self,
             axes,
+            tuple((axis.start, axis.stop) for axis in axes),
             build.TRUE if where is None else condition(where, span),
             totals,
             self._one_each(first, types, "its identity" if init is None else "`init`", span),
@@ -136,15 +146,17 @@ def comm_reducer(
     return Reducer(fcombine, fidentity, checked_name(name, span))
 
 
-def _built_in(op: Op, identity: Callable[[object], object], name: str) -> Reducer:
+def operator_reducer(op: Op) -> Reducer:
     def combine(x: object, y: object) -> object:
         if isinstance(x, tuple) and isinstance(y, tuple):
             return tuple(map(combine, x, y))
         return operate(op, (x, y), caller())
 
-    return Reducer(combine, lambda *types: tuple(map(identity, types)), name)
+    def identity(dtype: object) -> object:
+        return {Op.MUL: 1, Op.AND: -1, Op.MIN: max_value(dtype), Op.MAX: min_value(dtype)}.get(op, 0)
+
+    name = "sum" if op is Op.ADD else op.value
+    return Reducer(combine, lambda *types: tuple(map(identity, types)), f"te.{name}")
 
 
-sum = _built_in(Op.ADD, lambda _: 0, "te.sum")
-min = _built_in(Op.MIN, max_value, "te.min")
-max = _built_in(Op.MAX, min_value, "te.max")
+sum, min, max = map(operator_reducer, (Op.ADD, Op.MIN, Op.MAX))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import inspect
 import itertools
 from collections.abc import Callable, Iterable, Sequence
@@ -130,9 +131,24 @@ class ComputeOp(Operation):
         self, name: str, axis: Sequence[IterVar], body: tuple[ir.Expr, ...] | Reduction, span: Span
     ) -> None:
         self.axis, self.body = tuple(axis), body
-        self.reduce_axis = body.axes if isinstance(body, Reduction) else ()
         values = body.first if isinstance(body, Reduction) else body
         super().__init__(name, [a.stop for a in axis], [value.dtype for value in values], span)
+
+    @property
+    def reduce_axis(self) -> tuple[IterVar, ...]:
+        return self.body.axes if isinstance(self.body, Reduction) else ()
+
+    def with_body(self, body: tuple[ir.Expr, ...] | Reduction) -> ComputeOp:
+        """Another way to compute the very same tensors, so that their readers need not change."""
+        twin = copy.copy(self)
+        twin.body = body
+        return twin
+
+    def mapped(self, change: Callable[[ir.Expr], ir.Expr]) -> ComputeOp:
+        body = self.body
+        return self.with_body(
+            body.mapped(change) if isinstance(body, Reduction) else tuple(map(change, body))
+        )
 
     @property
     def nodes(self) -> tuple[ir.Expr, ...]:
@@ -143,14 +159,14 @@ class ComputeOp(Operation):
         body = self.body
         if not isinstance(body, Reduction):
             return [(body, self.axis)]
-        ranges = [((a.start, a.stop), self.axis + body.axes[:depth]) for depth, a in enumerate(body.axes)]
+        ranges = [(ends, self.axis + body.axes[:depth]) for depth, ends in enumerate(body.ranges)]
         return [(body.first, self.axis), *ranges, ((body.where, *body.updates), self.axis + body.axes)]
 
 
 def placeholder(shape: object, dtype: object = None, name: str = "placeholder") -> Tensor:
     span = caller()
     element = dtypes.parse("float32" if dtype is None else dtype, span)
-    return PlaceholderOp(checked_name(name, span), _extents(shape, span), [element], span).output(0)
+    return PlaceholderOp(checked_name(name, span), checked_extents(shape, span), [element], span).output(0)
 
 
 def compute(
@@ -158,7 +174,7 @@ def compute(
 ) -> Any:
     """The tensor whose elements `fcompute` gives, or a tuple of them. `tag` and `attrs` change nothing."""
     span = caller()
-    extents = _extents(shape, span)
+    extents = checked_extents(shape, span)
     names = _loop_names(fcompute, len(extents), span)
     axis = [IterVar(loop, typed(0, span), stop, span) for loop, stop in zip(names, extents, strict=True)]
     returned = fcompute(*axis)
@@ -169,7 +185,7 @@ def compute(
     return tensors if len(tensors) > 1 else tensors[0]
 
 
-def _extents(shape: object, span: Span) -> list[ir.Expr]:
+def checked_extents(shape: object, span: Span) -> list[ir.Expr]:
     extents = [whole(extent, "an extent", span) for extent in listed(shape)]
     checked_shape([extent for extent in extents if isinstance(extent, ir.Const)], span)
     if tensors_in(extents) or any(isinstance(v, IterVar) for v in variables_in(extents)):
