@@ -133,6 +133,10 @@ class MemoryReport:
     banks: int
     words: int
     width: int
+    #: The kind of RAM that was asked for: "lutram", "bram", "uram", "srl" or "auto".
+    resource: str = "auto"
+    #: The other arrays that live in it.
+    sharers: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

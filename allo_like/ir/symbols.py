@@ -49,6 +49,15 @@ class Banking:
     banks: int
 
 
+@dataclass(frozen=True, slots=True)
+class Packing:
+    """`factor` neighbours along one dimension share a word, the first in the low bits."""
+
+    #: Negative: it counts from the last dimension, so it survives when leading ones come or go.
+    dim: int
+    factor: int
+
+
 class Lifetime(Enum):
     #: Undefined at its `Declare`. The front end writes a `Fill` or a `Store` before any read.
     LOCAL = "local"
@@ -76,6 +85,11 @@ class Buffer:
     memory: Memory | None = None
     #: For a local of a loop's body: hardware fills it this many iterations ahead of its use.
     ahead: int = 0
+    packing: Packing | None = None
+    #: The names of the other arrays that live in this storage.
+    sharers: tuple[str, ...] = ()
+    #: No other array may live in this storage.
+    unique: bool = False
 
     @property
     def size(self) -> int:
@@ -83,6 +97,10 @@ class Buffer:
 
     def banking_of(self, dim: int) -> Banking | None:
         return next((banking for banking in self.banking if banking.dim == dim), None)
+
+    def lanes_of(self, dim: int) -> int:
+        """How many neighbours along the dimension share a word."""
+        return self.packing.factor if self.packing and self.packing.dim + len(self.shape) == dim else 1
 
 
 @dataclass(frozen=True, eq=False, slots=True)

@@ -3,9 +3,10 @@
 import itertools
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import lru_cache
+from typing import TypeVar
 
 from allo_like.errors import ScheduleError
 from allo_like.ir.linear import Linear
@@ -16,6 +17,7 @@ from allo_like.ir.visit import buffers_in, walk
 
 #: A bank's number along each dimension.
 BankId = tuple[int, ...]
+Node = TypeVar("Node", bound=Hashable)
 
 
 @lru_cache(maxsize=4096)
@@ -53,16 +55,45 @@ def locate(ranges: list[range], subscript: Linear) -> tuple[Linear, Linear]:
     return subscript // len(ranges[0]), subscript % len(ranges[0])
 
 
-def linked_dims(design: Design) -> dict[tuple[Buffer, int], list[tuple[Buffer, int]]]:
-    """For each dimension of a buffer, the dimensions that calls pass it to or take it from."""
-    links = defaultdict(list)
+def bindings(design: Design) -> Iterator[tuple[Buffer, View]]:
+    """Each array parameter, with what each call passes for it."""
     for function in design.functions.values():
         for call in (stmt for stmt in walk(function.body) if isinstance(stmt, Call)):
             for param, arg in zip(design.functions[call.callee].signature, call.args, strict=True):
-                if isinstance(param, Buffer) and isinstance(arg, View) and not param.dynamic:
-                    for inner, outer in enumerate(arg.kept):
-                        links[param, inner].append((arg.buffer, outer))
-                        links[arg.buffer, outer].append((param, inner))
+                if isinstance(param, Buffer) and isinstance(arg, View):
+                    yield param, arg
+
+
+def connected(start: Node, links: Iterable[tuple[Node, Node]]) -> list[Node]:
+    """`start`, and all that the links lead to from it."""
+    following = defaultdict(list)
+    for source, target in links:
+        following[source].append(target)
+    found = [start]
+    for node in found:
+        found += [other for other in dict.fromkeys(following[node]) if other not in found]
+    return found
+
+
+def aliases(design: Design, buffer: Buffer) -> list[Buffer]:
+    """The buffer, and all that calls bind it to, in either direction."""
+    upward = [(param, arg.buffer) for param, arg in bindings(design)]
+    return connected(buffer, [*upward, *((arg, param) for param, arg in upward)])
+
+
+def owners(design: Design, buffer: Buffer) -> list[Buffer]:
+    """Where the elements are stored: in the buffer, or for a callee's parameter in its callers' arrays."""
+    upward = [(param, arg.buffer) for param, arg in bindings(design)]
+    return [found for found in connected(buffer, upward) if found not in dict(upward)]
+
+
+def linked_dims(design: Design) -> dict[tuple[Buffer, int], list[tuple[Buffer, int]]]:
+    """For each dimension of a buffer, the dimensions that calls pass it to or take it from."""
+    links = defaultdict(list)
+    for param, arg in bindings(design):
+        for inner, outer in enumerate(() if param.dynamic else arg.kept):
+            links[param, inner].append((arg.buffer, outer))
+            links[arg.buffer, outer].append((param, inner))
     return links
 
 
@@ -96,9 +127,14 @@ def with_banking(
             ordered = sorted((*current.banking, banking), key=lambda entry: entry.dim)
             changed[buffer] = replace(current, banking=tuple(ordered))
             pending += [(other, replace(banking, dim=dim)) for other, dim in links[buffer, banking.dim]]
+    return with_exchanged(design, changed), changed
+
+
+def with_exchanged(design: Design, changed: Mapping[Buffer, Buffer]) -> Design:
+    """Exchanges buffers for others of the same shape and type, in every function that has them."""
     touched = (
         function
         for function in design.functions.values()
         if not changed.keys().isdisjoint([*function.signature, *buffers_in(function.body)])
     )
-    return design.with_functions(*(with_buffers(function, changed) for function in touched)), changed
+    return design.with_functions(*(with_buffers(function, changed) for function in touched))

@@ -46,6 +46,8 @@ def compile_design(design: Design, device: Device, mhz: float) -> Rtl:
             b.lifetime is Lifetime.STATEFUL for f in design.functions.values() for b in declared_in(f.body)
         ),
     )
+    estimated_mhz = 1000 / (facts.longest_path + device.fabric.register)
+    slow = f"an operator or a loop counter may be too slow for {mhz:g} MHz; synthesize(place=True) can tell"
     return Rtl(
         function=design.top,
         files=_files(compiler),
@@ -53,10 +55,10 @@ def compile_design(design: Design, device: Device, mhz: float) -> Rtl:
         events=tuple(compiler.events),
         loops=tuple(facts.loops),
         memories=tuple(_memories(function, facts.banks)),
-        notes=tuple(facts.notes),
+        notes=(*facts.notes, *[slow] * (estimated_mhz < mhz - 0.01)),
         estimated_cycles=round(facts.cycles) + 1 if facts.predictable else None,
         estimated_dsp=facts.dsp,
-        estimated_mhz=1000 / (facts.longest_path + device.fabric.register),
+        estimated_mhz=estimated_mhz,
     )
 
 
@@ -131,7 +133,9 @@ def _memories(function: Function, inside: list[Bank]) -> Iterator[MemoryReport]:
     for param in function.signature:
         if isinstance(param, Buffer) and param.shape:
             words = Bank(param, (0,) * len(param.shape)).words
-            yield MemoryReport(param.name, "port", bank_count(param), words, param.dtype.bits)
+            yield MemoryReport(
+                param.name, "port", bank_count(param), words, param.dtype.bits, _resource(param)
+            )
 
     def kind(bank: Bank) -> str:
         return (
@@ -139,7 +143,12 @@ def _memories(function: Function, inside: list[Bank]) -> Iterator[MemoryReport]:
         )
 
     tally = Counter(
-        (bank.buffer.name, kind(bank), bank.words, bank.width) for bank in inside if bank.buffer.shape
+        MemoryReport(buffer.name, kind(bank), 1, bank.words, bank.width, _resource(buffer), buffer.sharers)
+        for bank in inside
+        if (buffer := bank.buffer).shape
     )
-    for (name, its_kind, words, width), count in tally.items():
-        yield MemoryReport(name, its_kind, count, words, width)
+    yield from (replace(memory, banks=count) for memory, count in tally.items())
+
+
+def _resource(buffer: Buffer) -> str:
+    return buffer.memory.resource.lower() if buffer.memory and bank_count(buffer) < buffer.size else "auto"

@@ -76,7 +76,16 @@ class Report:
         )
         lines += _table(
             ("memory", "kind", "banks", "words", "width"),
-            [(x.name, x.kind, x.banks, x.words, x.width) for x in self.memories],
+            [
+                (
+                    " + ".join([x.name, *x.sharers]),
+                    x.kind if x.resource == "auto" else f"{x.kind} ({x.resource})",
+                    x.banks,
+                    x.words,
+                    x.width,
+                )
+                for x in self.memories
+            ],
         )
         lines += [""] * bool(self.notes) + [f"note: {note}" for note in self.notes]
         return "\n".join(lines)
