@@ -55,7 +55,7 @@ class Nest:
         return points
 
     def conflicts(self):
-        """The pairs of (iteration, statement's number, role), in the order of the source, that share an element."""
+        """The pairs of (iteration, number of the statement, role) that share an element, earlier first."""
         events = defaultdict(list)
         for point, (number, statement) in itertools.product(self.points(), enumerate(self.statements)):
             for element, role in statement.accesses(point):

@@ -1,4 +1,4 @@
-"""The oracle's types, numbers and arrays, written from docs/language.md. Nothing here imports the compiler."""
+"""The oracle's types, numbers and arrays, written from docs/language.md with no part of the compiler."""
 
 import math
 import operator
