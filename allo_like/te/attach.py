@@ -19,10 +19,10 @@ from allo_like.ir.ops import Op
 from allo_like.ir.stmt import Block, Declare, Design, For, Stmt, View
 from allo_like.ir.substitute import Mapped, Substitution, redirected
 from allo_like.ir.symbols import Buffer
-from allo_like.ir.visit import all_expressions, loops_in, replaced, transform
+from allo_like.ir.visit import all_expressions, loops_in, replaced
 from allo_like.schedule.buffering import Window, window_of
 from allo_like.schedule.handles import Cursor, with_body
-from allo_like.te.lowering import Band, nested
+from allo_like.te.lowering import Band, nested, renamed
 
 
 def attach(band: Band, at: Cursor) -> tuple[Design, dict[str, str]]:
@@ -42,7 +42,7 @@ def attach(band: Band, at: Cursor) -> tuple[Design, dict[str, str]]:
     work = _over_box(tuple(stmt for stmt in band.block if not isinstance(stmt, Declare)), band, windows)
     body = (
         *(Declare(box, span=box.span) for box in boxes),
-        *redirected((*_renamed(work, names), *at.loop.body), views),
+        *redirected((*renamed(work, names), *at.loop.body), views),
     )
     changes: dict[Stmt, Block] = {**dict.fromkeys(band.block, ()), at.loop: (replace(at.loop, body=body),)}
     return with_body(at.design, at.function, replaced(at.function.body, changes)), names
@@ -88,13 +88,3 @@ def _over_box(body: Block, band: Band, windows: list[Window]) -> Block:
         loops.append(replace(loop, var=counter, stop=stop))
         body = loop.body
     return nested(loops, build.guarded(build.all_of(inside), copy.block(body), band.targets[0].span))
-
-
-def _renamed(block: Block, names: dict[str, str]) -> Block:
-    def rename(stmt: Stmt) -> Stmt:
-        if not isinstance(stmt, For):
-            return stmt
-        var = replace(stmt.var, name=names[stmt.var.name])
-        return replace(stmt, var=var, body=Substitution({stmt.var: Var(var)}).block(stmt.body))
-
-    return transform(block, rename)

@@ -17,6 +17,7 @@ from allo_like.ir.stmt import Block, Declare, Design, For, Function, Stmt, Store
 from allo_like.ir.substitute import Substitution, tidy
 from allo_like.ir.symbols import Buffer, Parameter, Symbol
 from allo_like.ir.verify import verify
+from allo_like.ir.visit import transform
 from allo_like.te.expr import IterVar, Var
 from allo_like.te.reduction import Reduction
 from allo_like.te.signature import Signature, Sizes
@@ -33,6 +34,7 @@ class Band:
     block: Block
     targets: tuple[Buffer, ...]
     loops: dict[IterVar, str]
+    span: Span
 
 
 class Lowering:
@@ -110,11 +112,13 @@ class Lowering:
         if isinstance(op.body, Reduction):
             ranges = zip(op.body.axes, op.body.ranges, strict=True)
             inner = [self._open(axis, names[axis], *ends, op.span) for axis, ends in ranges]
-            body = self._reduction(op.body, inner, elements)
+            body = self._reduction(op, op.body, inner, elements)
         else:
-            body = _stores(elements, [self._copy.expr(value) for value in op.body])
+            body = _stores(elements, [self._copy.expr(value) for value in op.body], op.span)
         nest = [replace(s, label=label) if isinstance(s, For) else s for s in nested(outer, body)]
-        self.bands[op] = Band(label, (*(Declare(b, span=op.span) for b in local), *nest), targets, names)
+        self.bands[op] = Band(
+            label, (*(Declare(b, span=op.span) for b in local), *nest), targets, names, op.span
+        )
         return self.bands[op].block
 
     def _open(self, axis: IterVar, name: str, start: ir.Expr, stop: ir.Expr, span: Span) -> For:
@@ -124,9 +128,11 @@ class Lowering:
         self._copy.values[axis.symbol] = ir.Var(counter, span=axis.span)
         return For(counter, start, stop, (), reduction=axis.reduces, span=span)
 
-    def _reduction(self, reduction: Reduction, inner: Sequence[For], elements: Sequence[ir.Load]) -> Block:
+    def _reduction(
+        self, op: ComputeOp, reduction: Reduction, inner: Sequence[For], elements: Sequence[ir.Load]
+    ) -> Block:
         span = reduction.span
-        first = _stores(elements, [self._copy.expr(value) for value in reduction.first])
+        first = _stores(elements, [self._copy.expr(value) for value in reduction.first], op.span)
         self._copy.values.update({t.symbol: e for t, e in zip(reduction.totals, elements, strict=True)})
         updates = [self._copy.expr(update) for update in reduction.updates]
         # Every update reads the old totals, so all but the last wait in scalars.
@@ -136,15 +142,15 @@ class Lowering:
         ]
         step = (
             *(Declare(scalar.buffer, span=span) for scalar in waiting),
-            *_stores([*waiting, elements[-1]], updates),
-            *_stores(elements[:-1], waiting),
+            *_stores([*waiting, elements[-1]], updates, span),
+            *_stores(elements[:-1], waiting, span),
         )
         return (*first, *nested(inner, build.guarded(self._copy.expr(reduction.where), step, span)))
 
 
-def _stores(elements: Sequence[ir.Load], values: Sequence[ir.Expr]) -> tuple[Stmt, ...]:
+def _stores(elements: Sequence[ir.Load], values: Sequence[ir.Expr], span: Span) -> tuple[Stmt, ...]:
     return tuple(
-        Store(e.buffer, e.index, value, span=e.span) for e, value in zip(elements, values, strict=True)
+        Store(e.buffer, e.index, value, span=span) for e, value in zip(elements, values, strict=True)
     )
 
 
@@ -152,3 +158,13 @@ def nested(loops: Sequence[For], body: Block) -> Block:
     for loop in reversed(loops):
         body = (replace(loop, body=body),)
     return body
+
+
+def renamed(block: Block, names: dict[str, str]) -> Block:
+    def rename(stmt: Stmt) -> Stmt:
+        if not isinstance(stmt, For):
+            return stmt
+        var = replace(stmt.var, name=names[stmt.var.name])
+        return replace(stmt, var=var, body=Substitution({stmt.var: ir.Var(var)}).block(stmt.body))
+
+    return transform(block, rename)

@@ -14,8 +14,9 @@ from allo_like.ir import build
 from allo_like.ir import expr as ir
 from allo_like.ir.ops import Op
 from allo_like.ir.scalars import BOOL, AlloType
+from allo_like.ir.visit import loaded_by
 from allo_like.te import dtypes
-from allo_like.te.expr import Expr, IterVar, Value, Var, number, operate, whole
+from allo_like.te.expr import Expr, IterVar, Value, Var, number, operate, variables_in, whole
 from allo_like.te.functions import condition, max_value, min_value
 from allo_like.te.position import caller, checked_name
 
@@ -41,6 +42,14 @@ class Reduction:
     first: tuple[ir.Expr, ...]
     updates: tuple[ir.Expr, ...]
     span: Span
+
+    def varying_axes(self) -> list[IterVar]:
+        """Those whose range depends on another axis, or on data."""
+        return [
+            axis
+            for axis, ends in zip(self.axes, self.ranges, strict=True)
+            if loaded_by(*ends) or any(isinstance(variable, IterVar) for variable in variables_in(ends))
+        ]
 
     def mapped(self, change: Callable[[ir.Expr], ir.Expr]) -> Reduction:
         return replace(

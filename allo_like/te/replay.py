@@ -15,14 +15,14 @@ from allo_like.ir.visit import symbols_in
 from allo_like.schedule.handles import Cursor, LoopHandle, find_loops
 from allo_like.schedule.schedule import Schedule
 from allo_like.te.expr import IterVar
+from allo_like.te.hoisting import hoist_first_values
 from allo_like.te.lowering import Lowering
 from allo_like.te.rewrites import inlined
 from allo_like.te.signature import Signature, Sizes
 from allo_like.te.stage import Request, Stage, blamed_on
 from allo_like.te.tensor import ComputeOp, Operation
 
-#: Memories are chosen before loops bank them. Copies of loops come last, since they copy all in them.
-_PHASES = {"set_scope": 0, "pragma": 2, "tensorize": 2, "double_buffer": 3, "bind": 4}
+#: These need to know how long their loops are.
 _COUNTING = ("fuse", "unroll", "vectorize", "bind", "tensorize")
 
 
@@ -82,9 +82,26 @@ class _Replay:
             self.place(stage)
             for request in stage.reshaping:
                 self.call(stage, request)
-        directives = [(stage, request) for stage in self.bands for request in stage.directives]
-        for stage, request in sorted(directives, key=lambda pair: _PHASES.get(pair[1].primitive, 1)):
-            self.call(stage, request)
+        # Memories are chosen before lanes bank them, and hoisted loops inherit their directives.
+        self.direct("set_scope")
+        self.direct("unroll", "vectorize", "parallel", "pipeline")
+        for stage in self.bands:
+            self.hoist(stage)
+        self.direct("pragma", "tensorize")
+        self.direct("double_buffer")
+        self.direct("bind")
+
+    def direct(self, *primitives: str) -> None:
+        for stage in self.bands:
+            for request in stage.directives:
+                if request.primitive in primitives:
+                    self.call(stage, request)
+
+    def hoist(self, stage: Stage) -> None:
+        axis = next((axis for axis in stage.leaf_iter_vars if axis.reduces), None)
+        if axis is not None and not stage.op.body.varying_axes():
+            design = hoist_first_values(self.bands[stage], self.cursor(self.handles[stage][axis]))
+            self.schedule.design = verify(design, after="hoisting first values")
 
     def place(self, stage: Stage) -> None:
         band, top = self.bands[stage], self.signature.name

@@ -15,11 +15,11 @@ from allo_like.ir.stmt import Store, View
 from allo_like.ir.substitute import Substitution
 from allo_like.ir.symbols import Buffer
 from allo_like.ir.visit import transform_expr
-from allo_like.te.expr import Expr, IterVar, variables_in
+from allo_like.te.expr import Expr, IterVar
 from allo_like.te.functions import condition
 from allo_like.te.reduction import Reduction, operator_reducer
 from allo_like.te.stage import Request, Stage, blamed_on
-from allo_like.te.tensor import ComputeOp, Tensor, checked_extents, tensors_in
+from allo_like.te.tensor import ComputeOp, Tensor, checked_extents
 
 
 def _element(tensor: Tensor, axes: Sequence[IterVar], span: Span) -> ir.Load:
@@ -102,10 +102,9 @@ def _require_rewritable(stage: Stage, reduction: Reduction, span: Span) -> None:
             cause = f"rfactor gives {stage.op.name} new loops, which would undo this {request.primitive}"
             remedy = "before rfactor, only split, fuse and reorder the reduction axes"
             raise ScheduleError(cause, (span, request.span), remedy=remedy)
-    for axis, ends in zip(reduction.axes, reduction.ranges, strict=True):
-        if tensors_in(ends) or any(isinstance(variable, IterVar) for variable in variables_in(ends)):
-            cause = f"cannot rfactor {stage.op.name}: the range of {axis.name} varies"
-            raise ScheduleError(cause, (span, axis.span), remedy="give it a fixed range, and a `where`")
+    for axis in reduction.varying_axes():
+        cause = f"cannot rfactor {stage.op.name}: the range of {axis.name} varies"
+        raise ScheduleError(cause, (span, axis.span), remedy="give it a fixed range, and a `where`")
 
 
 def _commuting_operator(op: ComputeOp, reduction: Reduction, span: Span) -> Op:
