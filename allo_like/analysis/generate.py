@@ -99,6 +99,7 @@ def condition_at(model: Model, site: Site, times: isl.Set) -> Expr:
 def value(model: Model, function: isl.PwAff, context: isl.Set) -> Expr:
     """A function of the parameters. Where it is undefined, the expression has any value."""
     known = context.intersect(function.domain()).coalesce()
+    known.get_ctx().set_ast_build_detect_min_max(1)
     node = isl.AstBuild.from_context(known).expr_from_pw_aff(function.gist_params(known).coalesce())
     return tidy(_expr(node, model.parameters.meanings))
 

@@ -36,6 +36,7 @@ from allo_like.ir.stmt import (
     While,
 )
 from allo_like.ir.symbols import Buffer, Lifetime, Parameter, Stream
+from allo_like.ir.visit import loaded_by
 
 Value = Callable[[], int]
 Action = Callable[[], None]
@@ -81,7 +82,9 @@ class Interpreter:
     def evaluator(
         self, exprs: Sequence[Expr], symbols: Sequence[Parameter]
     ) -> Callable[[Sequence[int]], tuple[int, ...]]:
-        """The raw values of expressions that load nothing, as a function of their symbols."""
+        """The raw values of expressions that load only ROMs, as a function of their symbols."""
+        for rom in loaded_by(*exprs):
+            self._declare(rom)
         cells, values = [self._cells[symbol] for symbol in symbols], [self._expr(expr) for expr in exprs]
 
         def evaluate(point: Sequence[int]) -> tuple[int, ...]:

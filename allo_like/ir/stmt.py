@@ -2,7 +2,8 @@
 
 There are no jumps: the front end turns `break`, `continue` and early `return` into flags. Running the
 statements in order, with FIFOs as long as they need to be, gives the meaning of a design. Directives
-(`pipeline`, `unroll`, `spatial`, `dataflow`, banking) say only how hardware gets there.
+(`pipeline`, `unroll`, `spatial`, `dataflow`, banking) say only how hardware gets there. The one exception
+is a `concurrent` region.
 """
 
 from __future__ import annotations
@@ -118,6 +119,9 @@ class For(Stmt):
     units: int = 1
     #: The body's statements are processes, and successive iterations overlap.
     dataflow: bool = False
+    #: With `dataflow`, on a loop of one iteration: a region. All its processes start together and block
+    #: on their FIFOs, so their order in the text means nothing, and items may flow backwards.
+    concurrent: bool = False
     #: The function that the loop was inlined from, under whose name a schedule still finds it.
     origin: str = ""
 
@@ -191,6 +195,8 @@ class Function:
     #: The top-level statements are processes, which overlap as far as dependences allow.
     dataflow: bool = False
     inline: bool = False
+    #: A region after lowering; see `For.concurrent`.
+    concurrent: bool = False
 
     @property
     def signature(self) -> tuple[Parameter, ...]:

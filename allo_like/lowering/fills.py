@@ -21,6 +21,7 @@ from allo_like.ir.visit import (
     buffers_in,
     expressions,
     loaded_by,
+    loops_in,
     map_bodies,
     replaced,
     symbols_in,
@@ -78,7 +79,9 @@ class _FillLowering:
 
         fill = self.fill
         steady = self.effects.writes(self.rest).isdisjoint(loaded_by(*expressions(fill)))
-        if not fill.target.kept or not steady:
+        # The model takes statements to run in their order, which the processes of a region do not.
+        racing = any(x.concurrent and self.buffer in buffers_in([x]) for x in loops_in(self.rest))
+        if not fill.target.kept or not steady or racing:
             return fill_loops(fill), self.rest
         model, accesses = self.analyse()
         if len(accesses) > _MOST_ACCESSES:
@@ -98,7 +101,10 @@ class _FillLowering:
         first = [access for access in accesses if access.site.stage is accesses[0].site.stage]
         if any(read in exposed and not exposed[read].is_empty() for read in first):
             needed = needed.subtract(self.sink(model, first, target))
-        if needed.is_equal(target):
+        if not self.buffer.dynamic and all(e is None or isinstance(e, Const) for e in fill.target.index):
+            # Skipping a few elements is not worth loops whose bounds depend on data.
+            needed = needed.project_out_all_params()
+        if target.is_subset(needed):
             return fill_loops(fill), self.rest
         names = [f"{self.buffer.name}_i{dim}" for dim in range(len(self.buffer.shape))]
         loops = scan(

@@ -60,7 +60,8 @@ def grid_of(stage: Block) -> tuple[list[For], Block]:
 
 
 def _is_decided(expr: Expr, ids: Sequence[Symbol]) -> bool:
-    return set(symbols_in(expr)) <= set(ids) and not loaded_by(expr) and is_total(expr)
+    tables = all(buffer.lifetime is Lifetime.CONSTANT for buffer in loaded_by(expr))
+    return set(symbols_in(expr)) <= set(ids) and tables and is_total(expr)
 
 
 def _subscripts(design: Design, body: Block) -> dict[tuple[Buffer, int], list[Expr | None]]:

@@ -10,12 +10,22 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from allo_like.analysis.accesses import Access
+from allo_like.analysis.trips import constant_trips, most_trips
 from allo_like.ir.expr import Const, Var
 from allo_like.ir.names import unused_name
 from allo_like.ir.stmt import Block, Call, Declare, Design, For, Function, If, Stmt, View
-from allo_like.ir.substitute import exchanged, inline_calls
+from allo_like.ir.substitute import exchanged, inline_calls, substituted
 from allo_like.ir.symbols import Buffer, Lifetime, Stream
-from allo_like.ir.visit import buffers_in, declared_in, loops_in, map_bodies, pruned, reachable, with_blocks
+from allo_like.ir.visit import (
+    buffers_in,
+    declared_in,
+    loops_in,
+    map_bodies,
+    pruned,
+    reachable,
+    replaced,
+    with_blocks,
+)
 from allo_like.lowering.grids import grid_of, processes, wanted_banking
 from allo_like.lowering.layouts import with_banking
 from allo_like.lowering.overlap import stages_of
@@ -80,6 +90,10 @@ class _Outliner:
         self.design, self.leading_views = design, leading_views
 
     def add(self, function: Function) -> None:
+        match [stmt for stmt in function.body if not isinstance(stmt, Declare)]:
+            case [For(dataflow=True) as region] if constant_trips(region) == 1:
+                body = replaced(function.body, {region: substituted(region.body, {region.var: region.start})})
+                function = replace(function, body=body, dataflow=True, concurrent=region.concurrent)
         work = [n for n, stmt in enumerate(function.body) if not isinstance(stmt, Declare)]
         whole = any(work[0] in region and work[-1] in region for region in _regions(function.body))
         self.design = self.design.with_functions(function)
@@ -96,12 +110,14 @@ class _Outliner:
 
     def statement(self, stmt: Stmt, owner: Function) -> Stmt:
         if isinstance(stmt, For) and _has_stages(stmt):
-            body = self.block(stmt.body, owner, [range(len(stmt.body))])
-            return replace(stmt, body=body, dataflow=is_independent(self.design, stmt))
+            body = self.block(stmt.body, owner, stmt)
+            overlaps = most_trips(stmt) > 1 and is_independent(self.design, stmt)
+            return replace(stmt, body=body, dataflow=overlaps, concurrent=False)
         return with_blocks(stmt, lambda inner: self.block(inner, owner))
 
-    def block(self, block: Block, owner: Function, regions: Sequence[range] = ()) -> Block:
-        regions = regions or _regions(block)
+    def block(self, block: Block, owner: Function, staged: For | None = None) -> Block:
+        """All of the block is one region if it is the body of `staged`."""
+        regions = [range(len(block))] if staged else _regions(block)
         if not regions:
             return tuple(self.statement(stmt, owner) for stmt in block)
         region = regions[0]
@@ -112,7 +128,8 @@ class _Outliner:
         body = (*moved, *(stmt for stmt in inside if not isinstance(stmt, Declare)))
         span = inside[0].span
         (process,) = processes(self.design, [], body, span, self.leading_views)
-        name = self.named(replace(process.function, dataflow=True), f"{owner.name}_dataflow")
+        outlined = replace(process.function, dataflow=True, concurrent=bool(staged and staged.concurrent))
+        name = self.named(outlined, f"{owner.name}_dataflow")
         kept = [
             stmt
             for stmt in (*before, *inside)
@@ -122,7 +139,9 @@ class _Outliner:
 
     def network(self, function: Function) -> Block:
         stages = stages_of(function.body)
-        waits, chained = _ordering(self.design, stages)
+        waits, chained = (
+            ([[] for _ in stages], set[int]()) if function.concurrent else _ordering(self.design, stages)
+        )
         declarations = [stmt for stmt in function.body if isinstance(stmt, Declare)]
         uses = [buffers_in(stage) for stage in stages]
         instances: list[tuple[str, ...]] = []

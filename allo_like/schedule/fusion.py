@@ -76,31 +76,29 @@ class _Fusion:
         return access.site.stage is self.producer
 
     def run(self) -> Design:
-        try:
-            return self.rebuilt(self.side_by_side())
-        except ScheduleError:
-            return self.rebuilt(self.first_needs())
-
-    def side_by_side(self) -> isl.Map:
-        """Iteration `(a, b, ...)` at the target's `(a, b, ...)`, which gives the plainest code."""
-        shared = [2 * depth + 1 for depth in range(len(self.model.bodies[self.target].loops))]
-        places = (
-            self.model.pairs(agree(shared)).intersect_domain(self.iterations).intersect_range(self.places)
-        )
-        if len(shared) > len(self.nest) or not self.iterations.is_subset(places.domain()):
-            raise ScheduleError(self.cause)
-        return places
+        needs = self.first_needs()
+        return self.rebuilt(self.side_by_side() if needs.is_empty() else needs)
 
     def first_needs(self) -> isl.Map:
         needs = self.model.pairs("0 = 1")
         for dependence in self.outgoing:
             needs = needs.union(dependence.pairs.apply_domain(self.iteration_of).apply_range(self.place_of))
-        if needs.is_empty() and not self.outgoing:
+        return needs.coalesce().lexmin()
+
+    def side_by_side(self) -> isl.Map:
+        """For nests that share nothing: iteration `(a, b, ...)` at the target's `(a, b, ...)`."""
+        shared = [
+            2 * depth + 1 for depth in range(min(len(self.model.bodies[self.target].loops), len(self.nest)))
+        ]
+        places = (
+            self.model.pairs(agree(shared)).intersect_domain(self.iterations).intersect_range(self.places)
+        )
+        if places.is_empty():
             raise ScheduleError(
                 f"{self.cause}: the target uses nothing of it, and their loops do not line up",
                 (self.producer.span, self.target.span),
             )
-        return needs.coalesce().lexmin()
+        return places.lexmin()
 
     def rebuilt(self, places: isl.Map) -> Design:
         """Iterations that have no place stay where they are."""

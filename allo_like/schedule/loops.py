@@ -40,11 +40,15 @@ def split(at: Cursor, factor: int) -> tuple[Design, Symbol, Symbol]:
     return at.replaced_by(*setup, whole), outer, inner
 
 
-def guard_innermost(condition: Expr, body: Block, loop: For) -> Block:
-    """Keeps a perfect nest perfect."""
+def guard_innermost(condition: Expr, body: Block, loop: For, reductions: bool = True) -> Block:
+    """Keeps a perfect nest perfect, or without `reductions` only as far as its first reduction loop."""
     match body:
-        case (For() as inner,) if constant_trips(inner) is not None and is_total(inner.start):
-            return (replace(inner, body=guard_innermost(condition, inner.body, loop)),)
+        case (For() as inner,) if (
+            constant_trips(inner) is not None
+            and is_total(inner.start)
+            and (reductions or not inner.reduction)
+        ):
+            return (replace(inner, body=guard_innermost(condition, inner.body, loop, reductions)),)
     return guarded(condition, body, loop.span)
 
 

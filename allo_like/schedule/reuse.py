@@ -21,20 +21,20 @@ from allo_like.ir.names import unused_name
 from allo_like.ir.ops import Op
 from allo_like.ir.stmt import Block, Declare, Design, For, Stmt, Store
 from allo_like.ir.substitute import load_or_zero, substituted
-from allo_like.ir.symbols import UNBOUNDED, Buffer, Symbol
+from allo_like.ir.symbols import UNBOUNDED, Banking, Buffer, Partition, Symbol
 from allo_like.ir.visit import (
     block_around,
     declared_in,
     loops_in,
     path_to,
     symbols_in,
-    transform,
     transform_exprs,
 )
+from allo_like.lowering.layouts import bank_ranges
 from allo_like.schedule.buffering import Window, inline_users, window_of
 from allo_like.schedule.fusion import compute_at
 from allo_like.schedule.handles import Cursor, buffers_of
-from allo_like.schedule.loops import guard_innermost
+from allo_like.schedule.loops import guard_innermost, with_directives
 
 #: The `origin` of the loops that shift a window.
 _SHIFTING = "reuse_at"
@@ -66,7 +66,12 @@ def reuse_at(at: Cursor, buffer: Buffer) -> tuple[Design, str]:
     name = unused_name(
         f"{around[0].label}_reuse_{len(around) - 1}", (b.name for b in buffers_of(at.function))
     )
-    window = Buffer(name, buffer.dtype, tuple(windows[dim].size for dim in kept), buffer.span)
+    # A shift moves a whole slice at once, so each place along a sliding dimension is a bank of its own.
+    parallel = [dim for dim in kept if dim == slide.dim or _is_spread(buffer, dim)]
+    banking = tuple(Banking(kept.index(dim), Partition.Complete, windows[dim].size) for dim in parallel)
+    window = Buffer(
+        name, buffer.dtype, tuple(windows[dim].size for dim in kept), buffer.span, banking=banking
+    )
 
     values: dict[Expr, Expr] = {}
     for read, offset in zip(reads, offsets, strict=True):
@@ -81,11 +86,18 @@ def reuse_at(at: Cursor, buffer: Buffer) -> tuple[Design, str]:
     old = (linear(loop.start) + behind // slide.stride).expr(loop.span)
     work = substituted(transform_exprs(loop.body, lambda expr: values.get(expr, expr)), {loop.var: old})
     due = all_of([exact(Op.GE, Var(var), span - 1), exact(Op.EQ, (behind % slide.stride).expr(), 0)])
-    body = (*_shift(buffer, window, windows, kept, slide.dim, var), *guard_innermost(due, work, loop))
+    body = (
+        *_shift(buffer, window, windows, kept, slide.dim, var),
+        *guard_innermost(due, work, loop, reductions=False),
+    )
     design = at.replaced_by(
         Declare(window, span=loop.span), replace(loop, var=var, start=zero, stop=stop, body=body)
     )
     return _with_shifts_merged(design, at.function.name, var), name
+
+
+def _is_spread(buffer: Buffer, dim: int) -> bool:
+    return len(bank_ranges(buffer, dim)[0]) == 1
 
 
 def _refusal(loop: For, buffer: Buffer, reason: str, *accesses: Access) -> ScheduleError:
@@ -134,7 +146,8 @@ def _shift(
     source: Buffer, window: Buffer, windows: list[Window], kept: list[int], dim: int, var: Symbol
 ) -> Block:
     """Moves the window on by one. A place that nothing has reached yet holds zero."""
-    others, size, span = [d for d in kept if d != dim], windows[dim].size, var.span
+    others = sorted((d for d in kept if d != dim), key=lambda d: _is_spread(source, d))
+    size, span = windows[dim].size, var.span
 
     def column(point: tuple[Expr, ...]) -> Block:
         chosen = dict(zip(others, point, strict=True))
@@ -158,7 +171,11 @@ def _shift(
     nest = loop_nest(
         [f"{windows[d].loop_name}_shift" for d in others], [windows[d].size for d in others], column, span
     )
-    return transform(nest, lambda stmt: replace(stmt, origin=_SHIFTING) if isinstance(stmt, For) else stmt)
+    directives = {
+        loop.var: {"origin": _SHIFTING, "unroll": int(not _is_spread(source, d))}
+        for loop, d in zip(loops_in(nest), others, strict=True)
+    }
+    return with_directives(nest, directives)
 
 
 def _with_shifts_merged(design: Design, name: str, var: Symbol) -> Design:

@@ -112,7 +112,9 @@ class Compiler:
             else:
                 facts.banks.append(bank)
         self.modules[shop.module.name] = shop.module
-        return Built(shop.module, shop.storage.pins, scalars, facts)
+        alone = (pins for bank, pins in shop.storage.pins.items() if shop.storage.users(bank) == 1)
+        plain = frozenset(pin for pins in alone for pin in pins.values() if len(facts.processes) == 1)
+        return Built(shop.module, shop.storage.pins, scalars, facts, plain)
 
 
 def _source(function: Function) -> str:

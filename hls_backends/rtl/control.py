@@ -7,13 +7,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from allo_like.analysis.effects import Effects, early_exit
-from allo_like.ir.build import bare, cast, exact
-from allo_like.ir.expr import Const, Expr, Load, Var
-from allo_like.ir.ops import Op
+from allo_like.ir.build import bare, cast, conjuncts, counter, exact, guarded
+from allo_like.ir.expr import Const, Expr, Load, Operation, Var
+from allo_like.ir.ops import COMPARISONS, Op
 from allo_like.ir.scalars import holding
 from allo_like.ir.stmt import Block, Call, Design, For, Function, If, Stmt, Store, View, While
+from allo_like.ir.substitute import substituted
 from allo_like.ir.symbols import Buffer, Lifetime, Symbol
 from allo_like.ir.visit import declared_in, expressions, loaded_by, named_buffers, walk
+from hls_backends.rtl.graph import Kind
 from hls_backends.rtl.regions import TYPICAL_TRIPS, Level, Region, RegionMaker, typical_trips
 from hls_backends.rtl.sliding import with_windows
 from hls_backends.rtl.timing import Context
@@ -24,7 +26,8 @@ Operand = Expr
 
 @dataclass(frozen=True)
 class Branch:
-    flag: Operand
+    #: An operand, or comparisons of operands.
+    flag: Expr
     then: Steps
     otherwise: Steps = ()
 
@@ -77,6 +80,17 @@ def is_predictable(step: Step) -> bool:
 
 def _is_straight(block: Sequence[Stmt]) -> bool:
     return not any(isinstance(stmt, For | While | Call) for stmt in walk(block))
+
+
+def _is_immediate(condition: Expr) -> bool:
+    """Whether a branch can make the test itself: comparisons of symbols, joined by `and`."""
+    tests = conjuncts(condition)
+    return len(tests) <= 2 and all(
+        isinstance(test, Operation)
+        and test.op in COMPARISONS
+        and all(isinstance(x, Const | Var) and x.is_integer for x in test.args)
+        for test in tests
+    )
 
 
 def _readers(block: Sequence[Stmt]) -> Counter[Buffer]:
@@ -139,7 +153,11 @@ class Planner:
 
     def _statement(self, stmt: Stmt, before: list[Stmt]) -> Steps:
         if isinstance(stmt, If):
-            flag = self._operand(stmt.condition, "taken", stmt, before)
+            flag = (
+                stmt.condition
+                if _is_immediate(stmt.condition)
+                else self._operand(stmt.condition, "taken", stmt, before)
+            )
             return (Branch(flag, self._block(stmt.then), self._block(stmt.otherwise)),)
         if isinstance(stmt, Call):
             return (replace(stmt, args=tuple(self._argument(arg, stmt, before) for arg in stmt.args)),)
@@ -172,10 +190,24 @@ class Planner:
         nested = self._repeat(loop, None, body)
         if levels and self._can_flatten(loop, levels):
             assert isinstance(steps[0], Region)
-            flat = self._maker([loop]).pipeline([level, *levels], steps[0].requested_ii)
+            flat, levels = self._flat([level, *levels], steps[0])
             if flat.cycles <= cycles(nested[0]):
-                return (flat,), [], [level, *levels]
+                return (flat,), [], levels
         return *nested, None
+
+    def _flat(self, levels: list[Level], inner: Region) -> tuple[Region, list[Level]]:
+        maker, innermost = self._maker([levels[0].loop]), levels[-1].loop
+        flat = maker.pipeline(levels, inner.requested_ii)
+        assert isinstance(innermost, For)
+        waits = [edge.distance for edge in flat.table.limiting_edges if edge.source.kind is Kind.STORE]
+        shortest = -(-flat.table.ii * max(waits, default=0) // inner.table.ii)
+        if flat.table.ii > inner.table.ii and innermost.stop.lo < innermost.start.lo + shortest:
+            # A row that comes back to an element too soon waits, and not every iteration of every row.
+            levels_padded = [*levels[:-1], Level(_padded(innermost, shortest))]
+            padded = maker.pipeline(levels_padded, inner.requested_ii)
+            if padded.cycles < flat.cycles:
+                return padded, levels_padded
+        return flat, levels
 
     def _can_flatten(self, loop: For, levels: list[Level]) -> bool:
         changing = self._effects.writes([loop])
@@ -202,10 +234,8 @@ class Planner:
         if going is not None:
             test: list[Stmt] = []
             flag = self._operand(going, "going", loop, test, fresh=True)
-            guarded = (
-                loop.body[0].then if isinstance(loop, For) and isinstance(loop.body[0], If) else loop.body
-            )
-            body = (*self._straight(test), Branch(flag, self._block(guarded)))
+            work = loop.body[0].then if isinstance(loop, For) and isinstance(loop.body[0], If) else loop.body
+            body = (*self._straight(test), Branch(flag, self._block(work)))
         body = self._block(loop.body) if body is None else body
         setup: list[Stmt] = []
         if isinstance(loop, While) or not body:
@@ -217,6 +247,14 @@ class Planner:
                 Branch(self._operand(exact(Op.LT, loop.start, loop.stop), "entered", loop, setup), steps),
             )
         return steps, setup
+
+
+def _padded(loop: For, shortest: int) -> For:
+    """The loop, with idle iterations at its end where it has fewer than `shortest`."""
+    stop = bare(exact(Op.MAX, loop.stop, loop.start.lo + shortest))
+    var = counter(loop.var.name, loop.start, stop, loop.var.span)
+    body = guarded(exact(Op.LT, Var(var), loop.stop), substituted(loop.body, {loop.var: Var(var)}), loop.span)
+    return replace(loop, var=var, stop=stop, body=body)
 
 
 def _is_wasteful(region: Region) -> bool:

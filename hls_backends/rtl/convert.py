@@ -6,7 +6,7 @@ import itertools
 import math
 from collections import Counter as Tally
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from allo_like.analysis.effects import surely_inside
 from allo_like.errors import Span
@@ -43,6 +43,8 @@ class _Known:
     index: tuple[Expr, ...]
     value: Expr
     conditions: frozenset[Expr]
+    #: The loads that it comes from, each with the conditions for its bank. They can be enabled more often.
+    loads: tuple[tuple[Node, list[Expr]], ...] = ()
 
 
 @dataclass
@@ -55,6 +57,13 @@ class _Access:
 
 def negated(condition: Expr) -> Expr:
     return bare(build.negation(condition))
+
+
+def either_of(a: Expr, b: Expr) -> Expr:
+    """`a or b`, with what they have in common taken out, so that analysis still sees it."""
+    ours, theirs = conjuncts(a), conjuncts(b)
+    left, right = (every(c for c in one if c not in other) for one, other in ((ours, theirs), (theirs, ours)))
+    return every([*(c for c in ours if c in theirs), TRUE if left == negated(right) else some([left, right])])
 
 
 class Converter:
@@ -266,22 +275,31 @@ class Converter:
                 buffer, index, {bank: self._read(bank) for bank, _, _ in self._banks(buffer, index)}
             )
         self._activity += 1
-        known = self._known.setdefault(buffer, [])
+        known = [entry for entry in self._known.setdefault(buffer, []) if entry.index == index]
         for entry in known:
-            if entry.index == index and entry.conditions.issubset(conditions):
+            if entry.conditions.issubset(conditions):
                 return entry.value
         if surely_inside(buffer, index) and not any(map(self._is_dynamic, index)):
             # Reading early is harmless here, and it does not have to wait for the data that decides.
             conditions = tuple(condition for condition in conditions if not self._is_dynamic(condition))
-        first, values = len(self.graph.effects), {}
+        for entry in known:
+            if entry.loads and not any(map(self._is_dynamic, set(conditions) - entry.conditions)):
+                for node, chosen in entry.loads:
+                    node.inputs = (either_of(node.inputs[0], every([*conditions, *chosen])), node.inputs[1])
+                return entry.value
+        values, loads = {}, []
         for bank, chosen, address in self._banks(buffer, index):
-            inputs = (every([*conditions, *chosen]), address)
-            values[bank] = (
-                self._read(bank) if bank.words == 1 else self._fetch(Kind.LOAD, bank, inputs, span, index)
-            )
-        self._history.setdefault(buffer, []).append(_Access(index, self.graph.effects[first:]))
-        known.append(_Known(index, self._intern(self._pick(buffer, index, values)), frozenset(conditions)))
-        return known[-1].value
+            if bank.words == 1:
+                values[bank] = self._read(bank)
+            else:
+                values[bank] = self._fetch(
+                    Kind.LOAD, bank, (every([*conditions, *chosen]), address), span, index
+                )
+                loads.append((self.graph.effects[-1], chosen))
+        self._history.setdefault(buffer, []).append(_Access(index, []))
+        value = self._intern(self._pick(buffer, index, values))
+        self._known[buffer].append(_Known(index, value, frozenset(conditions), tuple(loads)))
+        return value
 
     def _lookup(self, rom: Buffer, index: tuple[Expr, ...], span: Span) -> Expr:
         forms = [linear(subscript) for subscript in index]
@@ -333,14 +351,13 @@ class Converter:
         for node in earlier.nodes:
             self.graph.effects.remove(node)
         value = choice(stored.when, stored.value, earlier.stored.value)
-        opposite = stored.when == negated(earlier.stored.when)
-        return _Assigned(value, TRUE if opposite else some([stored.when, earlier.stored.when]))
+        return _Assigned(value, either_of(stored.when, earlier.stored.when))
 
     def _remember(self, buffer: Buffer, index: tuple[Expr, ...], value: Expr, conditions: Conditions) -> None:
         kept = [_Known(index, value, frozenset(conditions))]
         for entry in self._known.get(buffer, []):
             if entry.index == index:
-                kept.append(_Known(index, choice(every(conditions), value, entry.value), entry.conditions))
+                kept.append(replace(entry, value=choice(every(conditions), value, entry.value)))
             elif differ(entry.index, index):
                 kept.append(entry)
         self._known[buffer] = kept

@@ -134,6 +134,8 @@ class Graph:
     initial: dict[Symbol, int] = field(default_factory=dict)
     #: The registers that count iterations; their logic is never split over cycles.
     counting: list[Symbol] = field(default_factory=list)
+    #: Whether the counters alone decide when the loop ends.
+    counted: bool = False
     #: The writes that nothing outside the region can see.
     private_writes: set[Node] = field(default_factory=set)
     #: The source's names for values.

@@ -24,6 +24,7 @@ from allo_like.lowering.fixed import lower_fixed
 from allo_like.lowering.network import outline_processes
 from allo_like.lowering.overlap import overlap_iterations
 from allo_like.lowering.units import apply_units
+from hls_backends.rtl.interleaving import interleave_sums
 from hls_backends.rtl.promotion import promote
 from hls_backends.rtl.registers import with_registers
 from hls_backends.rtl.unrolling import unroll
@@ -69,6 +70,7 @@ def promote_elements(design: Design) -> Design:
 
 PASSES: tuple[Callable[[Design], Design], ...] = (
     inline_everything,
+    interleave_sums,
     lower_fills,
     lower_fixed,
     insert_checks,

@@ -7,6 +7,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field
 
 from allo_like.ir.expr import Const, Expr
+from allo_like.ir.symbols import Symbol
 from hls_backends.rtl.graph import Edge, Kind, Node
 from hls_backends.rtl.ports import cycles_needed
 from hls_backends.rtl.timing import Problem
@@ -89,12 +90,11 @@ def _recurrence(edges: list[Edge]) -> str:
     if source.kind is Kind.AGAIN:
         return "the loop's exit test, which has to be known before the next iteration starts"
     name = source.target.name if source.target else "print"
+    if isinstance(source.target, Symbol):
+        name = name.rpartition("_")[0]  # A register that forwards the stores of this array.
     if source.kind is Kind.WRITE:
         return f"a recurrence through {name}"
-    distance = f"{edges[0].distance} iteration{'s' * (edges[0].distance > 1)}"
-    return (
-        f"a recurrence through {name}, from line {source.span.line} to line {sink.span.line} {distance} later"
-    )
+    return f"a recurrence through {name}, from line {source.span.line} to line {sink.span.line}"
 
 
 def _attempt(problem: Problem, ii: int) -> tuple[Timetable | None, list[Edge]]:

@@ -10,7 +10,9 @@ import heapq
 import math
 from collections import Counter as Tally
 from collections.abc import Iterator
+from functools import cache
 
+from allo_like.errors import GENERATED
 from allo_like.hardware.devices import Fabric
 from allo_like.ir import build
 from allo_like.ir.build import as_expr, bare, is_op
@@ -18,7 +20,8 @@ from allo_like.ir.expr import Apply, Cast, Const, Expr, Operation, Var
 from allo_like.ir.linear import linear
 from allo_like.ir.ops import DIVISIONS, Op
 from allo_like.ir.scalars import INDEX, holding, integer
-from allo_like.ir.symbols import Symbol
+from allo_like.ir.stmt import Function, Store
+from allo_like.ir.symbols import Buffer, Symbol
 from allo_like.ir.visit import subexpressions
 from hls_backends.rtl.graph import Counter, Graph, Kind, calc, choice, full_width, rebuilt
 from hls_backends.rtl.widths import find_widths
@@ -36,6 +39,30 @@ Term = tuple[int, Expr]
 def decompose(graph: Graph, fabric: Fabric, budget: float) -> None:
     graph.rewrite(_Decomposer(graph, fabric, budget).rule)
     graph.prune()
+
+
+def multiply_in_units(graph: Graph, fabric: Fabric) -> None:
+    """Makes each DSP a unit, which iterations can take turns at."""
+    unit = multiplier(*fabric.dsp)
+
+    def rule(value: Expr, operands: list[Expr]) -> Expr:
+        if not is_op(value, Op.MUL):
+            return rebuilt(value, operands)
+        return _wrapped(Apply(unit, tuple(operands), span=value.span), value.lo, value.hi)
+
+    graph.rewrite(rule)
+
+
+@cache
+def multiplier(wide: int, narrow: int) -> Function:
+    factors = tuple(
+        Symbol(name, integer(bits, True), GENERATED) for name, bits in (("a", wide), ("b", narrow))
+    )
+    result = Buffer("product", integer(wide + narrow, True), (), GENERATED)
+    product = build.operation(Op.MUL, [Var(factor) for factor in factors], result.dtype)
+    return Function(
+        "multiplier", factors, (result,), (Store(result, (), product, span=GENERATED),), GENERATED
+    )
 
 
 def _wrapped(value: Expr, lo: int, hi: int) -> Expr:

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from allo_like.analysis.effects import Effects, early_exit
 from allo_like.errors import Span
-from allo_like.ir.build import FALSE, TRUE, all_of, any_of, exact, guarded, negation
+from allo_like.ir.build import FALSE, TRUE, all_of, any_of, exact, guarded, is_op, negation
 from allo_like.ir.expr import Expr, Var
 from allo_like.ir.linear import linear
 from allo_like.ir.ops import Op
@@ -19,7 +19,7 @@ from hls_backends.rtl.convert import Converter, negated
 from hls_backends.rtl.graph import Bank, Counter, Graph, Kind, Node, calc, every, some
 from hls_backends.rtl.hazards import find_edges
 from hls_backends.rtl.modulo import Timetable, schedule
-from hls_backends.rtl.operators import decompose
+from hls_backends.rtl.operators import decompose, multiply_in_units
 from hls_backends.rtl.ports import forward_stores, share_ports
 from hls_backends.rtl.timing import Context, Problem
 
@@ -60,13 +60,26 @@ def typical_trips(loop: For | While) -> float:
     return (lo + hi) / 2 if hi < 1 << 15 else max(lo, TYPICAL_TRIPS)
 
 
-def scheduled(
-    graph: Graph, context: Context, ii: int, forwarding: Sequence[Bank] = (), depth: int = 0
-) -> Timetable:
+@dataclass(frozen=True)
+class Tactics:
+    """What is tried only once a plain schedule has shown that it could pay."""
+
+    #: Forward the stores of this many iterations, in these banks.
+    forwarding: int = 0
+    forwarded: tuple[Bank, ...] = ()
+    share_multipliers: bool = False
+
+
+_PLAIN = Tactics()
+
+
+def scheduled(graph: Graph, context: Context, ii: int, tactics: Tactics = _PLAIN) -> Timetable:
     graph.edges = find_edges(graph)
-    forward_stores(graph, forwarding, depth)
+    forward_stores(graph, tactics.forwarded, tactics.forwarding)
     share_ports(graph, ii)
     decompose(graph, context.clock.fabric, context.clock.budget)
+    if tactics.share_multipliers:
+        multiply_in_units(graph, context.clock.fabric)
     table = schedule(Problem(graph, context), ii)
     check_timetable(table)
     return table
@@ -86,19 +99,31 @@ class RegionMaker:
         return Region(scheduled(graph, self.context, 1), (), span, 1, 1, True)
 
     def pipeline(self, levels: Sequence[Level], ii: int) -> Region:
-        best = scheduled(self._graph(levels), self.context, ii)
-        waits = (e for e in best.limiting_edges if e.source.kind is Kind.STORE and e.sink.kind is Kind.LOAD)
-        banks = list(dict.fromkeys(edge.source.bank for edge in waits))
-        for depth in range(1, min(best.ii, _DEEPEST_FORWARDING + 1) if banks else 0):
-            table = scheduled(self._graph(levels), self.context, ii, banks, depth)
-            best = table if table.ii < best.ii else best
-            if best.ii == ii or not any(edge.source.kind is Kind.STORE for edge in table.limiting_edges):
-                break
+        best = self._best_timetable(levels, ii)
         loops = tuple(level.loop for level in levels)
         exact = all(
             isinstance(x, For) and x.stop.lo == x.stop.hi and not early_exit(x, self.effects) for x in loops
         )
         return Region(best, loops, loops[-1].span, ii, math.prod(map(typical_trips, loops)), exact)
+
+    def _best_timetable(self, levels: Sequence[Level], ii: int) -> Timetable:
+        def attempt(tactics: Tactics) -> tuple[Timetable, Tactics]:
+            return scheduled(self._graph(levels), self.context, ii, tactics), tactics
+
+        best, chosen = attempt(_PLAIN)
+        waits = (e for e in best.limiting_edges if e.source.kind is Kind.STORE and e.sink.kind is Kind.LOAD)
+        banks = tuple(dict.fromkeys(edge.source.bank for edge in waits))
+        for depth in range(1, min(best.ii, _DEEPEST_FORWARDING + 1) if banks else 0):
+            table, tactics = attempt(Tactics(depth, banks))
+            if table.ii < best.ii:
+                best, chosen = table, tactics
+            if best.ii == ii or not any(edge.source.kind is Kind.STORE for edge in table.limiting_edges):
+                break
+        multipliers = sum(is_op(value, Op.MUL) for value in best.problem.widths)
+        if best.ii > 1 and multipliers > 1 and not best.problem.can_stall:
+            table, _ = attempt(replace(chosen, share_multipliers=True))
+            best = table if table.ii == best.ii else best
+        return best
 
     def _graph(self, levels: Sequence[Level]) -> Graph:
         innermost = levels[-1].loop
@@ -113,6 +138,7 @@ class RegionMaker:
             else early_exit(innermost, self.effects)
         ):
             proceeding = converter.value(going)
+        graph.counted = going is None
         all_last = self._count([level.loop for level in levels if isinstance(level.loop, For)], converter)
         if isinstance(innermost, While):
             converter.branch(If(innermost.condition, body, span=innermost.span), proceeding)

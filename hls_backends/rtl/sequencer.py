@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+from functools import partial
 from pathlib import Path
 
+from allo_like.ir.build import conjuncts
 from allo_like.ir.expr import Var
 from allo_like.ir.stmt import Call, For, While
 from allo_like.ir.symbols import Buffer
 from hls_backends.manifest import LoopReport
 from hls_backends.rtl import netlist
 from hls_backends.rtl.control import Branch, Repeat, Steps
+from hls_backends.rtl.datapath import gates
 from hls_backends.rtl.graph import full_width
 from hls_backends.rtl.instances import instantiate, operand_net, params_among
 from hls_backends.rtl.netlist import HIGH, Heading, Net, both, either, invert
@@ -60,7 +63,11 @@ class Sequencer:
         # The flag may be written in the very cycle of `go`.
         testing = self.module.flag("testing", go)
         self.shop.activity.append(testing)
-        flag = operand_net(self.shop, branch.flag, 1)
+        operand = partial(operand_net, self.shop)
+        tests = (
+            gates(test, 1, operand) if test.operands else operand(test, 1) for test in conjuncts(branch.flag)
+        )
+        flag = both(*(self.module.wire("test", test) for test in tests))
         then = self.run(branch.then, both(testing, flag))
         return self.module.wire(
             "branch_done", either(then, self.run(branch.otherwise, both(testing, invert(flag))))

@@ -96,6 +96,10 @@ class Storage:
         for strobe, group in groups.items():
             self._requests[bank].setdefault(strobe, []).append(group)
 
+    def users(self, bank: Bank) -> int:
+        """Of a RAM's ports."""
+        return sum(len(users) for strobe, users in self._requests[bank].items() if strobe.startswith("ce"))
+
     def _merged(self, bank: Bank) -> dict[str, Net]:
         merged: dict[str, Net] = {}
         for strobe, users in sorted(self._requests[bank].items()):

@@ -161,6 +161,7 @@ class Problem:
         self.urgent = self._cone(
             [node for node in graph.of_kind(Kind.WRITE) if node.target in graph.counting]
         )
+        self.urgent |= self._cone(graph.of_kind(Kind.AGAIN) if graph.counted else [])
         for node in self.nodes:
             timing = self._timing(node)
             # What only a simulation evaluates takes no time.

@@ -14,6 +14,7 @@ from hls_backends.rtl import netlist
 from hls_backends.rtl.convert import Converter
 from hls_backends.rtl.graph import Kind
 from hls_backends.rtl.netlist import Module
+from hls_backends.rtl.operators import multiplier
 from hls_backends.rtl.pipeline import Datapath
 from hls_backends.rtl.regions import scheduled
 from hls_backends.rtl.registers import with_registers
@@ -47,6 +48,8 @@ def build_unit(compiler: Compiler, function: Function) -> Unit:
     table = scheduled(graph, Context(compiler.clock, compiler.unit_timing, input_arrival=lead_in), 1)
     (write,) = graph.of_kind(Kind.WRITE)
     latency, arrival = table.ready(write.inputs[1])
+    if not latency and function is multiplier(*compiler.clock.fabric.dsp):
+        latency, arrival = 1, 0.0  # Sharing needs a register, or the multiplexers could form a loop.
     head = max((time for node, time in table.arrival.items() if not table.start[node]), default=lead_in)
     timing = Timing(min(head, compiler.clock.budget) - lead_in / 2, latency, arrival)
 

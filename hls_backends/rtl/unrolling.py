@@ -19,6 +19,8 @@ from allo_like.ir.visit import blocks, loaded_by, walk, with_blocks
 
 #: Of statements in one unrolled loop, nested ones included.
 MOST_STATEMENTS = 1 << 17
+#: A trip count with a wider range than this is too slow to add up again in every cycle.
+_WIDEST_LIVE_COUNT = 1 << 16
 
 
 def unrolled_size(block: Block) -> int | None:
@@ -85,13 +87,20 @@ def _steady_bounds(loop: For, effects: Effects) -> tuple[Block, Linear, Linear]:
         registers = all(not buffer.shape for buffer in reads) and effects.writes(loop.body).isdisjoint(reads)
         if is_affine(bound) or (registers and is_total(bound) and _is_cheap(bound)):
             return linear(bound)
+        return held(bound, role)
+
+    def held(bound: Expr, role: str) -> Linear:
         dtype = holding(bound.lo, bound.hi)
-        held = Buffer(f"{loop.var.name}_{role}", dtype, (), loop.span)
-        setup.extend([Declare(held, span=loop.span), Store(held, (), cast(bound, dtype), span=loop.span)])
-        return linear(Load(held))
+        register = Buffer(f"{loop.var.name}_{role}", dtype, (), loop.span)
+        setup.extend(
+            [Declare(register, span=loop.span), Store(register, (), cast(bound, dtype), span=loop.span)]
+        )
+        return linear(Load(register))
 
     start = steady(loop.start, "start")
     count = trips(loop) if constant_trips(loop) is not None else steady(loop.stop, "stop") - start
+    if len(count.terms) > 1 and count.hi - count.lo > _WIDEST_LIVE_COUNT:
+        count = held((count - 1).expr(loop.span), "last") + 1
     return tuple(setup), start, count
 
 

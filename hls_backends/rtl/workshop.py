@@ -62,6 +62,8 @@ class Built:
     #: The pins of the scalar parameters.
     scalars: dict[Symbol, Signal]
     facts: Facts
+    #: The pins of the banks that just one access of this module itself uses.
+    plain_pins: frozenset[Signal] = frozenset()
 
 
 class Workshop:
