@@ -74,7 +74,7 @@ def nests(random):
 def _stage(random, number, source, shape, target):
     """Lines that compute `target` from `source`, and the shape of `target`."""
     counters = [f"{letter}{number}" for letter in "yx"[-len(shape) :]]
-    form = random.choice(("map", "map", "stencil", "window", "mirror"))
+    form = random.choice(("map", "map", "stencil", "window", "padded", "mirror"))
     reach = [random.randint(0, min(2, n - 1)) if form in ("stencil", "window") else 0 for n in shape]
     stride = random.choice((1, 1, 1, 2)) if any(reach) else 1
     result = tuple((n - r - 1) // stride + 1 for n, r in zip(shape, reach, strict=True))
@@ -87,10 +87,16 @@ def _stage(random, number, source, shape, target):
         index = (f"{stride} * {name} + {offset}" for name, offset in zip(counters, offsets, strict=True))
         return f"{source}[{', '.join(index)}]"
 
+    def padded(offset):
+        at = f"{counters[-1]} + {offset}"
+        return f"({source}[{', '.join([*counters[:-1], at])}] if 0 <= {at} < {shape[-1]} else {random.choice((0, 7))})"
+
     if form == "window":
         taps = [f"r{name}" for name in counters]
         loops += [f"for {name} in range({r + 1}):" for name, r in zip(taps, reach, strict=True)]
         body = [f"{place} += {tap(taps)} * ({' + '.join(taps)} + 1)"]
+    elif form == "padded":
+        body = [f"{place} = {padded(-1)} - 2 * {padded(0)} + 3 * {padded(1)}"]
     elif form == "mirror":
         body = [f"{place} = {source}[{', '.join([*counters[:-1], f'{shape[-1] - 1} - {counters[-1]}'])}] + 1"]
     else:
@@ -132,6 +138,9 @@ def stages(random):
             stage = f"stage{number}" if home == "kernel" else home
             options += 2 * [[f's.to("kernel:{source}", "{stage}", depth={random.choice((-1, 1, 2, 4))})']]
             options += [[f's.compute_at("{previous}", "{here}")'], ['s.dataflow("kernel")']]
+            options += [
+                [f's.compute_at("{previous}", "{here}")', f's.allocate_at("kernel:{source}", "{here}")']
+            ]
         steps += random.choice(options)
         source, shape, previous = target, result, here
     header = f"def kernel(A: {_sized(type, first)}, B: {_sized(type, shape)}):"
@@ -168,6 +177,28 @@ def relayed(random):
     return "\n".join([header, *indented(lines), ""]), steps
 
 
+def reduction(random):
+    """Rows folded into one value each, in several spellings."""
+    type, M, K = element_type(random), random.randint(1, 4), random.randint(1, 9)
+    total = random.choice(("C[i]", "total", "C[0]"))
+    folds = ("{0} += {1}", "{0} = {1} + {0}", "{0} -= {1}", "{0} = max({0}, {1})", "{0} = min({1}, {0})")
+    term = random.choice(("A[i, k] * B[k]", "A[i, k]", "(A[i, k] + k)"))
+    body = [random.choice((*folds, "{0} *= {1}", "{0} = {1} - {0}")).format(total, term)]
+    if random.random() < 0.25:
+        body = [f"if {random.choice(('B[k] > 0', 'k != i'))}:", *indented(body)]
+    bounds = random.choice((K, K, f"1, {K}", f"i, {K}", f"min(i + 1, {K})", f"{K - 1}, -1, -2"))
+    body = [f"for k in range({bounds}):", *indented(body)]
+    if total == "total":
+        body = [f"total: {type} = {random.choice(('0', 'B[0]'))}", *body, "C[i] = total"]
+    elif random.random() < 0.5:
+        body = [f"{total} = 1", *body]
+    header = f"def kernel(A: {type}[{M}, {K}], B: {element_type(random)}[{K}], C: {type}[{M}]):"
+    steps = [f's.rfactor("kernel:k", {random.randint(1, 5)})', 's.reorder("kernel:k", "kernel:i")']
+    return "\n".join([header, *indented([f"for i in range({M}):", *indented(body)]), ""]), random.sample(
+        steps, 2
+    )
+
+
 def chained(random):
     """A row of processing elements whose links are an array in the kernel."""
     type, N, K = element_type(random), random.randint(1, 4), random.randint(1, 6)
@@ -196,4 +227,4 @@ def anything(random):
 
 
 #: With their weights.
-FAMILIES = {nests: 9, stages: 5, relayed: 2, chained: 1, anything: 3}
+FAMILIES = {nests: 9, stages: 7, reduction: 2, relayed: 2, chained: 1, anything: 3}

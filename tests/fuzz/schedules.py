@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import allo_like as allo
 from allo_like.errors import ScheduleError
-from allo_like.ir.visit import buffers_in, loops_in
+from allo_like.ir.visit import buffers_in, declared_in, loops_in
 from allo_like.schedule.handles import bands_of, buffers_of
 from tests.fuzz.harness import Case, apply
 from tests.fuzz.nests import FAMILIES
@@ -20,6 +20,7 @@ class Arguments:
         self.members = {cursor.loop: name for name, cursor in bands[self.band_name].items()}
         self.chosen = random.choice(list(self.members))
         self.buffers = [buffer for buffer in buffers_of(design.functions[function]) if buffer.shape]
+        self.locals = set(declared_in(design.functions[function].body))
         used = [buffer for buffer in self.buffers if buffer in buffers_in([self.chosen])]
         self.buffer = random.choice(used or self.buffers)
 
@@ -71,8 +72,27 @@ class Arguments:
         return f'"{self.function}:{self.buffer.name}"'
 
     def local(self):
-        names = [b.name for b in self.buffers if b.name.endswith("_buf") or b.name[0] in "TL"]
-        return f'"{self.function}:{self.random.choice(names or [self.buffer.name])}"'
+        """Also makes it the array that later arguments describe."""
+        self.buffer = self.random.choice([buffer for buffer in self.buffers if buffer in self.locals])
+        return self.array()
+
+    def handle(self):
+        return f's.get_loops("{self.function}")["{self.band_name}"]["{self.members[self.chosen]}"]'
+
+    def scope(self):
+        return repr(self.random.choice(("registers", "lutram", "bram")))
+
+    def axis(self):
+        return self.random.randrange(len(self.buffer.shape))
+
+    def shape(self):
+        return self.random.choice(((self.buffer.size,), self.buffer.shape[::-1], (1, self.buffer.size)))
+
+    def alignments(self):
+        return ", ".join(str(self.factor()) for _ in self.buffer.shape)
+
+    def extents(self):
+        return ", ".join(str(self.random.choice((None, n, n + 1, n - 1))) for n in self.buffer.shape)
 
     def dim(self):
         return self.random.randint(0, len(self.buffer.shape))
@@ -107,8 +127,18 @@ PRIMITIVES = {
     "reuse_at": (2, "{array}, {loop}"),
     "compute_at": (1, "{loop}, {later_loop}"),
     "to": (0.5, "{local}, {stage}, depth={factor}"),
-    "dataflow": (0.7, "{name}"),
-    "double_buffer": (0.7, "{local}"),
+    "dataflow": (1.2, "{name}", "{handle}"),
+    "double_buffer": (1.5, "{local}", "{local}, {factor}"),
+    "set_scope": (1, "{array}, {scope}"),
+    "pack": (2, "{array}, {axis}, {factor}"),
+    "reshape": (1.5, "{local}, {shape}"),
+    "cache_read": (2, "{array}", "{array}, {scope}, {loop}", "{array}, axis={loop}, pad=7"),
+    "cache_write": (2, "{array}", "{array}, {scope}, {loop}", "{array}, axis={loop}"),
+    "allocate_at": (1.5, "{local}, {loop}"),
+    "buffer_tile": (1, "{local}, {extents}"),
+    "buffer_align": (1, "{local}, {alignments}"),
+    "reused_by": (1.5, "{local}, {local}"),
+    "dma_copy": (1, "{local}"),
     "inline": (0.3, "{name}"),
 }
 
@@ -123,9 +153,11 @@ def random_step(random, design):
     if not names:
         return None
     function = random.choice(names)
-    (primitive,) = random.choices(list(PRIMITIVES), [weight for weight, *_ in PRIMITIVES.values()])
-    form = random.choice(PRIMITIVES[primitive][1:])
-    return f"s.{primitive}({form.format_map(Arguments(random, design, function, functions[function]))})"
+    arguments = Arguments(random, design, function, functions[function])
+    has_local = not arguments.locals.isdisjoint(arguments.buffers)
+    rows = {name: row for name, row in PRIMITIVES.items() if has_local or "{local}" not in row[1]}
+    (primitive,) = random.choices(list(rows), [weight for weight, *_ in rows.values()])
+    return f"s.{primitive}({random.choice(rows[primitive][1:]).format_map(arguments)})"
 
 
 @dataclass(frozen=True)
@@ -140,8 +172,8 @@ def trial(random):
     (family,) = random.choices(list(FAMILIES), list(FAMILIES.values()))
     source, suited = family(random)
     plan = [step for step in suited if random.random() < 0.93]
-    for _ in range(random.randint(0, 2) if plan else random.randint(2, 5)):
-        plan.insert(random.randint(0, len(plan)), None)
+    for _ in range(random.randint(0, 3) if plan else random.randint(2, 6)):
+        plan.insert(random.choice((random.randint(0, len(plan)), len(plan))), None)
     schedule, steps, refused = allo.customize(source), [], []
     while plan or (not steps and len(refused) < 8):
         design = schedule.design
