@@ -48,6 +48,15 @@ class Bank:
 
 
 @dataclass(frozen=True)
+class Packed:
+    """`factor` neighbours along `axis` of an array of `shape` share a word, the first in the low bits."""
+
+    axis: int
+    factor: int
+    shape: tuple[int, ...]
+
+
+@dataclass(frozen=True)
 class Argument:
     """A parameter or a result. Pins carry the low `width` bits of raw values."""
 
@@ -59,6 +68,8 @@ class Argument:
     #: A scalar's pin. A parameter holds still from start to done; a result is valid with `ap_done`.
     pin: str | None = None
     banks: tuple[Bank, ...] = ()
+    #: If this is set, `width`, `shape` and `banks` are those of the array of words.
+    packed: Packed | None = None
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,17 @@ from allo_like.ir import semantics
 from allo_like.ir.expr import Apply, Cast, Const, Expr, Load, Operation, Var
 from allo_like.ir.intervals import result_interval
 from allo_like.ir.ops import COMPARISONS, DIVISIONS, LIBRARY_MATH, NEGATED, Op
-from allo_like.ir.scalars import BOOL, INDEX, AlloType, Float, IntegerType, Overflow, Rounding, holding
+from allo_like.ir.scalars import (
+    BOOL,
+    INDEX,
+    AlloType,
+    Float,
+    IntegerType,
+    Overflow,
+    Rounding,
+    holding,
+    integer,
+)
 from allo_like.ir.stmt import Block, For, If
 from allo_like.ir.symbols import Symbol
 
@@ -150,6 +160,16 @@ def select(condition: Expr, yes: Expr, no: Expr) -> Expr:
     if yes.dtype == no.dtype:
         return operation(Op.SELECT, (condition, yes, no), yes.dtype, yes.span)
     return exact(Op.SELECT, condition, yes, no, span=yes.span)
+
+
+def to_word(value: Expr, word: AlloType) -> Expr:
+    """The value's bits, as the low ones of an unsigned integer."""
+    return cast(operation(Op.BITCAST, (value,), integer(value.dtype.bits, False), value.span), word)
+
+
+def from_word(word: Expr, dtype: AlloType) -> Expr:
+    """The low bits of an unsigned integer, as a value of `dtype`."""
+    return operation(Op.BITCAST, (cast(word, integer(dtype.bits, False)),), dtype, word.span)
 
 
 def negation(condition: Expr) -> Expr:

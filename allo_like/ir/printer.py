@@ -76,6 +76,12 @@ class _Printer:
             for banking in symbol.banking:
                 factor = "" if banking.kind is Partition.Complete else f", factor={banking.banks}"
                 text += f" @ {banking.kind.name}(dim={banking.dim + 1}{factor})"
+            if packing := symbol.packing:
+                text += f" @ Packed(axis={packing.dim + len(symbol.shape)}, factor={packing.factor})"
+            if symbol.sharers:
+                text += f" @ ReusedBy({', '.join(symbol.sharers)})"
+            if symbol.unique:
+                text += " @ Unique"
             if symbol.memory:
                 text += f" @ {symbol.memory}"
             if symbol.ahead:
@@ -128,7 +134,7 @@ class _Printer:
         if loop.label:
             args.append(f"name={loop.label!r}")
         if loop.pipeline:
-            args.append(f"pipeline={loop.pipeline.ii or False}")
+            args.append(f"pipeline={loop.pipeline.ii or False}" + ", burst=True" * loop.pipeline.burst)
         if loop.unroll != 1:
             args.append(f"unroll={loop.unroll or True}")
         args += [f"units={loop.units}"] * (loop.units > 1) + ["dataflow=True"] * loop.dataflow

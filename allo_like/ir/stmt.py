@@ -96,6 +96,8 @@ class Pipeline:
 
     ii: int = 1
     rewind: bool = False
+    #: The loop copies, and gets as many lanes as the layouts of its two arrays allow.
+    burst: bool = False
 
 
 @dataclass(frozen=True, eq=False, slots=True)

@@ -162,11 +162,14 @@ def fill_loops(fill: Fill) -> Block:
     )
 
 
+def is_inside(buffer: Buffer, index: tuple[Expr, ...]) -> Expr:
+    tests = [(exact(Op.GE, e, 0), exact(Op.LT, e, extent(buffer, dim))) for dim, e in enumerate(index)]
+    return all_of(test for pair in tests for test in pair)
+
+
 def load_or_zero(buffer: Buffer, index: tuple[Expr, ...], span: Span) -> Expr:
     """The element, or zero if the subscripts are outside the array."""
-    tests = [(exact(Op.GE, e, 0), exact(Op.LT, e, extent(buffer, dim))) for dim, e in enumerate(index)]
-    inside = all_of(test for pair in tests for test in pair)
-    return select(inside, Load(buffer, index, span=span), Const(0, buffer.dtype))
+    return select(is_inside(buffer, index), Load(buffer, index, span=span), Const(0, buffer.dtype))
 
 
 def captured(name: str, value: Expr, into: list[Stmt], at: Stmt) -> Expr:

@@ -1,24 +1,47 @@
-"""`buffer_at`: a local copy of the part of an array that one iteration touches."""
+"""`buffer_at`, `cache_read` and `cache_write`: a local copy of the part of an array that a block touches."""
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import Literal
 
 import islpy as isl
 
-from allo_like.analysis.accesses import Access, facts_at, within
+from allo_like.analysis.accesses import Access, Site, facts_at, within
 from allo_like.analysis.bounds import strays
+from allo_like.analysis.dependences import dependences
+from allo_like.analysis.effects import Effects
 from allo_like.analysis.generate import scan
 from allo_like.analysis.model import Model
-from allo_like.errors import ScheduleError
-from allo_like.ir.expr import Expr, Load
+from allo_like.errors import ScheduleError, Span
+from allo_like.ir.build import bare, cast, constant, is_op, loop_nest, negation, select
+from allo_like.ir.expr import Const, Expr, Load
 from allo_like.ir.linear import Linear, is_affine, linear
 from allo_like.ir.names import unused_name
-from allo_like.ir.stmt import Block, Call, Declare, Design, For, Pipeline, Stmt, Store, View
-from allo_like.ir.substitute import Mapped, inline_calls, redirected
+from allo_like.ir.ops import Op
+from allo_like.ir.stmt import Block, Call, Declare, Design, For, Function, Pipeline, Stmt, Store, View
+from allo_like.ir.substitute import Mapped, inline_calls, is_inside, redirected, tidy
 from allo_like.ir.symbols import UNBOUNDED, Buffer, Stream
-from allo_like.ir.visit import declared_in, loops_in, named_buffers, symbols_in, transform
-from allo_like.schedule.handles import Cursor, buffers_of
+from allo_like.ir.visit import (
+    block_around,
+    buffers_in,
+    declared_in,
+    expressions,
+    loops_in,
+    named_buffers,
+    replaced,
+    subexpressions,
+    symbols_in,
+    transform,
+    transform_exprs,
+    walk,
+    with_replacements,
+)
+from allo_like.schedule.handles import Cursor, buffers_of, with_body
+
+Index = tuple[Expr, ...]
+Kind = Literal["buffer_at", "cache_read", "cache_write"]
 
 
 @dataclass(frozen=True)
@@ -31,60 +54,243 @@ class Window:
     loop_name: str
 
 
+@dataclass(frozen=True)
+class Region:
+    """Consecutive statements of a function."""
+
+    design: Design
+    function: Function
+    block: Block
+    #: The loop whose body they are, if they are a whole one.
+    loop: For | None = None
+
+    @staticmethod
+    def body_of(at: Cursor) -> Region:
+        return Region(at.design, at.function, at.loop.body, at.loop)
+
+    @staticmethod
+    def of_uses(design: Design, function: Function, buffer: Buffer, reading: bool) -> Region:
+        """From the first use to the last. With `reading`, the stages that produce the array stay outside."""
+        declaration = declaration_of(function, buffer)
+        block = block_around(function.body, declaration) if declaration else function.body
+        effects = Effects(design)
+        uses = [n for n, stmt in enumerate(block) if stmt is not declaration and buffer in buffers_in([stmt])]
+        if reading:
+            reads = [n for n in uses if buffer in effects.reads([block[n]])]
+            readers = [n for n in reads if buffer not in effects.writes([block[n]])] or reads
+            uses = [*readers[:1], *reads[-1:]]
+        return Region(design, function, block[uses[0] : uses[-1] + 1] if uses else ())
+
+    def model(self, block: Block) -> Model:
+        """Of a block that stands in the region's place."""
+        if self.loop:
+            return Model(self.design, block, (*facts_at(self.function.body, self.loop), *within(self.loop)))
+        return Model(self.design, block, facts_at(self.function.body, self.block[0]) if block else ())
+
+    def replaced_by(self, block: Block) -> Design:
+        changes = {**dict.fromkeys(self.block, ()), self.block[0]: block}
+        return with_body(self.design, self.function, replaced(self.function.body, changes))
+
+
+def declaration_of(function: Function, buffer: Buffer) -> Declare | None:
+    return next((s for s in walk(function.body) if isinstance(s, Declare) and s.buffer is buffer), None)
+
+
 def inline_users(design: Design, block: Block, buffer: Buffer) -> Block:
+    effects = Effects(design)
+
     def takes_it(call: Call) -> bool:
-        return buffer in named_buffers(call)
+        return buffer in named_buffers(call) or buffer in effects.of_function(call.callee)[1]
 
     return inline_calls(design, block, takes_it)
 
 
-def buffer_at(at: Cursor, buffer: Buffer) -> tuple[Design, str]:
+def buffered(region: Region, buffer: Buffer, kind: Kind, pad: float | None = None) -> tuple[Design, str]:
     """Returns the design and the copy's name."""
-    loop = at.loop
-    body = inline_users(at.design, loop.body, buffer)
-    model = Model(at.design, body, (*facts_at(at.function.body, loop), *within(loop)))
-    accesses = model.of_buffer(buffer)
-    if not accesses or isinstance(buffer, Stream) or buffer in declared_in(body):
-        reason = (
-            "the loop does not use it" if not accesses else "it is a FIFO, or is declared inside the loop"
-        )
-        raise ScheduleError(f"cannot buffer {buffer.name} at {loop.var.name}: {reason}", loop.span)
+    span = region.loop.span if region.loop else buffer.span
+    body = inline_users(region.design, region.block, buffer)
+    model = region.model(body)
+    accesses = _served(region, model, body, buffer, kind, span)
     windows = [window_of(model, accesses, dim) for dim in range(len(buffer.shape))]
+    if pad is not None:
+        windows = [_with_halo(model, accesses, dim, window) for dim, window in enumerate(windows)]
     # A dimension of one element is dropped, unless the copy has to catch a stray subscript in it.
     checked = {dim for access in accesses for dim, _, _ in strays(model, access)}
     kept = [dim for dim, window in enumerate(windows) if window.size > 1 or dim in checked]
     if any(windows[dim].size >= UNBOUNDED for dim in kept):
         raise ScheduleError(
-            f"cannot buffer {buffer.name}: the part that is used has no constant size", loop.span
+            f"cannot buffer {buffer.name}: the part that is used has no constant size",
+            span,
+            remedy="split the loop that runs over it, and buffer at the outer part",
         )
-    name = unused_name(f"{buffer.name}_buf", (other.name for other in buffers_of(at.function)))
+    wanted = f"{buffer.name}_{'buf' if kind == 'buffer_at' else 'cache'}"
+    name = unused_name(wanted, (other.name for other in buffers_of(region.function)))
     copy = Buffer(name, buffer.dtype, tuple(windows[dim].size for dim in kept), buffer.span)
-
-    def local(index: tuple[Expr, ...]) -> tuple[Expr, ...]:
-        return tuple((linear(index[dim]) - windows[dim].origin).expr(index[dim].span) for dim in kept)
-
-    taken = [inner.var.name for inner in loops_in([loop])]
-
-    def copying(elements: isl.Set, inward: bool) -> Block:
-        def move(index: tuple[Expr, ...]) -> Block:
-            near, far = Load(copy, local(index), span=loop.span), Load(buffer, index, span=accesses[0].span)
-            target, source = (near, far) if inward else (far, near)
-            return (Store(target.buffer, target.index, source, span=accesses[0].span),)
-
-        names = []
-        for window in windows:
-            names.append(unused_name(f"{window.loop_name}_{'init' if inward else 'back'}", taken))
-            taken.append(names[-1])
-        return transform(scan(model, elements, names, move, loop.span), _pipelined_if_innermost)
-
+    serves_all = len(accesses) == len(model.of_buffer(buffer))
+    if serves_all and not buffer.dynamic and copy.shape == buffer.shape and _start_at_zero(windows):
+        # The copy can stand in for the array, so callees stay functions. They expect its layout.
+        if any(isinstance(s, Call) and buffer in named_buffers(s) for s in walk(region.block)):
+            copy = replace(copy, banking=buffer.banking, packing=buffer.packing)
+        whole = region.block if pad is None else _unguarded(model, body, buffer, constant(pad, buffer.dtype))
+        inner = redirected(whole, {buffer: View.of(copy)})
+        mover = _Mover(region, model, accesses[0], windows, Mapped(copy, lambda index: index))
+    else:
+        mover = _Mover(region, model, accesses[0], windows, Mapped(copy, shifted(windows, kept)))
+        if pad is not None:
+            body = _unguarded(model, body, buffer, constant(pad, buffer.dtype))
+        inner = redirected(body, {buffer: mover.near}) if serves_all else _reading(body, buffer, mover.near)
     loaded, stored = _traffic(model, accesses, buffer)
-    inner = redirected(body, {buffer: Mapped(copy, local)})
-    new_body = (Declare(copy, span=loop.span), *copying(loaded, True), *inner, *copying(stored, False))
-    return at.replaced_by(replace(loop, body=new_body)), name
+    before = mover.copying(loaded, True) if pad is None else mover.padding(constant(pad, buffer.dtype))
+    return region.replaced_by(
+        (Declare(copy, span=span), *before, *inner, *mover.copying(stored, False))
+    ), name
+
+
+def _start_at_zero(windows: Sequence[Window]) -> bool:
+    return all(window.origin == Linear({}) for window in windows)
+
+
+def shifted(windows: Sequence[Window], kept: Sequence[int]) -> Callable[[Index], Index]:
+    """From an array's subscripts to those of a buffer that holds the windows of the `kept` dimensions."""
+    return lambda index: tuple((linear(index[d]) - windows[d].origin).expr(index[d].span) for d in kept)
+
+
+def _served(
+    region: Region, model: Model, body: Block, buffer: Buffer, kind: Kind, span: Span
+) -> list[Access]:
+    """The accesses that go to the copy."""
+    accesses = model.of_buffer(buffer)
+    reads = [access for access in accesses if not access.writes]
+    where, user = (f" at {region.loop.var.name}", "the loop") if region.loop else ("", region.function.name)
+    refusal = f"cannot {'buffer' if kind == 'buffer_at' else 'cache'} {buffer.name}{where}"
+    if isinstance(buffer, Stream):
+        raise ScheduleError(
+            f"{refusal}: it is a FIFO", span, remedy="buffer the array before `to` streams it"
+        )
+    if buffer in declared_in(body):
+        raise ScheduleError(
+            f"{refusal}: it is declared inside {user}", span, remedy="set_scope places it without a copy"
+        )
+    if not accesses:
+        raise ScheduleError(
+            f"{refusal}: {user} does not use it", span, remedy="choose a loop around its uses"
+        )
+    if kind == "cache_write" and reads == accesses:
+        raise ScheduleError(f"{refusal}: {user} does not write it", span, remedy="use cache_read")
+    if kind != "cache_read":
+        return accesses
+    if not reads:
+        raise ScheduleError(f"{refusal}: {user} does not read it", span, remedy="use cache_write")
+    for flow in dependences(model, model.earlier, lambda a, b: a.buffer is buffer and a.writes > b.writes):
+        raise flow.refusal(
+            f"{refusal}: the copy would go stale",
+            "use cache_write, whose copy takes the writes too, or cache at a loop further in",
+        )
+    return reads
+
+
+def _reading(block: Block, buffer: Buffer, near: Mapped) -> Block:
+    """The block with only its reads of the buffer sent to the copy."""
+
+    def redirect(expr: Expr) -> Expr:
+        if isinstance(expr, Load) and expr.buffer is buffer:
+            return Load(near.buffer, near.element(expr.index), span=expr.span)
+        return expr
+
+    return transform_exprs(block, redirect)
+
+
+class _Mover:
+    """Writes the nests that fill a copy and drain it."""
+
+    def __init__(
+        self, region: Region, model: Model, first: Access, windows: Sequence[Window], near: Mapped
+    ) -> None:
+        self.model, self.windows, self.near = model, windows, near
+        self.far, self.span = first.buffer, first.span
+        self.loop_span = region.loop.span if region.loop else first.span
+        # Outside every loop a nest is a band, and a name that two bands share has to be qualified.
+        self._taken = [x.var.name for x in loops_in([region.loop] if region.loop else region.function.body)]
+
+    def _names(self, role: str) -> list[str]:
+        for window in self.windows:
+            self._taken.append(unused_name(f"{window.loop_name}_{role}", self._taken))
+        return self._taken[len(self._taken) - len(self.windows) :]
+
+    def copying(self, elements: isl.Set, inward: bool) -> Block:
+        def move(index: Index) -> Block:
+            near = Load(self.near.buffer, self.near.element(index), span=self.loop_span)
+            far = Load(self.far, index, span=self.span)
+            target, source = (near, far) if inward else (far, near)
+            return (Store(target.buffer, target.index, source, span=self.span),)
+
+        names = self._names("init" if inward else "back")
+        return transform(scan(self.model, elements, names, move, self.loop_span), _pipelined_if_innermost)
+
+    def padding(self, pad: Const) -> Block:
+        """Fills the whole copy, with `pad` where it reaches outside the array."""
+
+        def move(offsets: Index) -> Block:
+            index = tuple((w.origin + linear(n)).expr() for w, n in zip(self.windows, offsets, strict=True))
+            value = select(is_inside(self.far, index), Load(self.far, index, span=self.span), pad)
+            return (
+                Store(self.near.buffer, tuple(map(tidy, self.near.element(index))), value, span=self.span),
+            )
+
+        nest = loop_nest(self._names("init"), [w.size for w in self.windows], move, self.loop_span)
+        return transform(nest, _pipelined_if_innermost)
 
 
 def _pipelined_if_innermost(stmt: Stmt) -> Stmt:
     return replace(stmt, pipeline=Pipeline()) if isinstance(stmt, For) and not loops_in(stmt.body) else stmt
+
+
+def _with_halo(model: Model, reads: list[Access], dim: int, window: Window) -> Window:
+    """The window of the subscripts whatever their guards say, which may reach outside the array."""
+    for read in reads:
+        subscript = read.index[dim]
+        if not subscript or not is_affine(subscript) or any(strays(model, read)):
+            raise ScheduleError(
+                f"cannot pad the copy of {read.buffer.name}: this read is not known to stay inside the array",
+                read.span,
+                remedy="write the subscript and its guard with loop variables only, or leave `pad` out",
+            )
+    base, lo, hi = _reach(model, [linear(e) for read in reads if (e := read.index[dim])])
+    return replace(window, origin=base + lo, size=hi - lo + 1)
+
+
+def _unguarded(model: Model, block: Block, buffer: Buffer, pad: Const) -> Block:
+    """`A[i] if inside else pad` as `A[i]`, which is right once the reads go to a padded copy."""
+    whole = model.elements(View.of(buffer))
+    sites = {read.stmt: read.site for read in model.of_buffer(buffer)}
+
+    def plain(site: Site, choice: Expr) -> Expr:
+        condition, yes, no = choice.operands
+        for arm, other, skipped in ((yes, no, negation(condition)), (no, yes, condition)):
+            load = bare(arm)
+            if isinstance(load, Load) and load.buffer is buffer and _is_same(other, pad):
+                unread = model.relation(replace(site, conditions=(skipped,)), View(buffer, load.index))[0]
+                if unread.intersect_range(whole).is_empty():
+                    return cast(arm, choice.dtype)
+        return choice
+
+    def rewrite(stmt: Stmt) -> Stmt:
+        choices = [e for e in subexpressions(expressions(stmt)) if stmt in sites and is_op(e, Op.SELECT)]
+        return with_replacements(stmt, {e: plain(sites[stmt], e) for e in choices}) if choices else stmt
+
+    return transform(block, rewrite)
+
+
+def _is_same(value: Expr, pad: Const) -> bool:
+    both_integers = value.is_integer and pad.is_integer
+    return isinstance(value, Const) and value.raw == pad.raw and (both_integers or value.dtype == pad.dtype)
+
+
+def _reach(model: Model, forms: list[Linear]) -> tuple[Linear, int, int]:
+    """What the subscripts have in common throughout the block, and how far they go from it."""
+    fixed = {Linear({atom: c for atom, c in form.terms.items() if model.is_fixed(atom)}) for form in forms}
+    base = fixed.pop() if len(fixed) == 1 else Linear({})
+    return base, min((form - base).lo for form in forms), max((form - base).hi for form in forms)
 
 
 def window_of(model: Model, accesses: list[Access], dim: int) -> Window:
@@ -100,9 +306,7 @@ def window_of(model: Model, accesses: list[Access], dim: int) -> Window:
     forms = [linear(subscript) for subscript in subscripts if subscript and is_affine(subscript)]
     if len(forms) < len(subscripts) or any(d == dim for a in accesses for d, _, _ in strays(model, a)):
         return whole
-    fixed = {Linear({atom: c for atom, c in form.terms.items() if model.is_fixed(atom)}) for form in forms}
-    base = fixed.pop() if len(fixed) == 1 else Linear({})
-    lo, hi = min((form - base).lo for form in forms), max((form - base).hi for form in forms)
+    base, lo, hi = _reach(model, forms)
     if not base.terms:
         lo, hi = max(lo, 0), min(hi, whole.size - 1)
     return replace(whole, origin=base + lo, size=max(hi - lo + 1, 1)) if hi - lo < whole.size else whole

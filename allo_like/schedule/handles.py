@@ -171,7 +171,7 @@ def find_buffer(design: Design, func: str, name: str) -> tuple[Function, Buffer]
     # An array wins over a scalar of the same name in another scope.
     buffers = sorted(buffers_of(function), key=lambda buffer: not buffer.shape)
     for buffer in buffers:
-        if buffer.name == name:
+        if name in (buffer.name, *buffer.sharers):
             return function, buffer
     raise unknown("buffer", name, func, (buffer.name for buffer in buffers))
 

@@ -31,7 +31,7 @@ def streamed_where_possible(design: Design) -> Design:
 
 def _suits_a_fifo(design: Design, function: Function, buffer: Buffer) -> bool:
     """A FIFO moves one item a cycle, and has none of the layout that the user may have asked for."""
-    if isinstance(buffer, Stream) or not buffer.shape or buffer.banking or buffer.memory:
+    if isinstance(buffer, Stream) or not buffer.shape or buffer.banking or buffer.memory or buffer.packing:
         return False
     accesses = [
         a for a in Collector(design, function.body, through_calls=True).accesses if a.buffer is buffer

@@ -46,7 +46,7 @@ def vectorize(at: Cursor, factor: int) -> Design:
         for dim, subscript in enumerate(access.index):
             stride = abs(linear(subscript).terms.get(Var(at.loop.var), 0)) if subscript else 0
             banks = min(stride * lanes, buffer.shape[dim])
-            if stride and banks > 1 and not buffer.banking_of(dim):
+            if stride and banks > buffer.lanes_of(dim) and not buffer.banking_of(dim):
                 requests.setdefault((buffer, dim), Banking(dim, Partition.Cyclic, banks))
                 break
     return with_banking(

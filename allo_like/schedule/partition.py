@@ -1,12 +1,14 @@
-"""`partition`: spreads an array over banks, in every function that sees it."""
+"""`partition` and `pack`: an array's banks and words, in every function that sees it."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from allo_like.analysis.trips import MOST_INSTANCES
 from allo_like.errors import ScheduleError
+from allo_like.ir.scalars import MAX_BITS
 from allo_like.ir.stmt import Design
-from allo_like.ir.symbols import Banking, Buffer, Partition, Stream
-from allo_like.lowering.layouts import bank_count, with_banking
+from allo_like.ir.symbols import Banking, Buffer, Packing, Partition, Stream
+from allo_like.lowering.layouts import bank_count, connected, linked_dims, with_banking, with_exchanged
 from allo_like.schedule.handles import whole_number
 
 
@@ -45,3 +47,33 @@ def partition(design: Design, buffer: Buffer, kind: int, dim: int | Sequence[int
             remedy="partition fewer dimensions, or use Partition.Cyclic with a factor",
         )
     return design
+
+
+def pack(design: Design, buffer: Buffer, axis: int, factor: int) -> Design:
+    axis, factor = whole_number(axis, "the axis", 0), whole_number(factor, "the factor of a pack", 1)
+    if isinstance(buffer, Stream) or buffer.dynamic:
+        raise ScheduleError(f"cannot pack {buffer.name}: it is not an array of constant extents", buffer.span)
+    if axis >= len(buffer.shape):
+        raise ScheduleError(
+            f"{buffer.name} has the shape {list(buffer.shape)}, so it has no axis {axis}",
+            buffer.span,
+            remedy="the axis of a pack counts from 0",
+        )
+    if factor * buffer.dtype.bits > MAX_BITS:
+        raise ScheduleError(
+            f"cannot pack {factor} elements of {buffer.name} in a word: the limit is {MAX_BITS} bits",
+            buffer.span,
+            remedy="give a smaller factor",
+        )
+    links = [(source, target) for source, targets in linked_dims(design).items() for target in targets]
+    changed: dict[Buffer, Buffer] = {}
+    for alias, dim in connected((buffer, axis), links) if factor > 1 else ():
+        changed[alias] = replace(alias, packing=Packing(dim - len(alias.shape), factor))
+        if alias.packing and alias.packing != changed[alias].packing:
+            raise ScheduleError(
+                f"{alias.name} is already packed, {alias.packing.factor} to a word along axis "
+                f"{alias.packing.dim + len(alias.shape)}",
+                alias.span,
+                remedy="pack an array one way; partition its other dimensions",
+            )
+    return with_exchanged(design, changed)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from allo_like.errors import ScheduleError
 from allo_like.ir.printer import python_text
 from allo_like.ir.utils import MockBuffer
+from allo_like.lowering.bursts import widen_bursts
 from allo_like.schedule import handles
 from allo_like.schedule.base import Naming, primitive
 from allo_like.schedule.extension_primitives import ExtensionPrimitives
@@ -101,4 +102,4 @@ class Schedule(LoopPrimitives, MemoryPrimitives, StagePrimitives, ExtensionPrimi
         """A callable module for `target`. `use_memory` changes nothing: `@ Memory` always applies."""
         folder = None if project is None else Path(project)
         options = BuildOptions(target or "llvm", mode, folder, dict(configs or {}), wrap_io, self.original)
-        return back_end(options.target)(streamed_where_possible(self.design), options)
+        return back_end(options.target)(widen_bursts(streamed_where_possible(self.design)), options)

@@ -23,7 +23,9 @@ from allo_like.lowering.fills import lower_fills
 from allo_like.lowering.fixed import lower_fixed
 from allo_like.lowering.network import outline_processes
 from allo_like.lowering.overlap import overlap_iterations
+from allo_like.lowering.sharing import share_rams
 from allo_like.lowering.units import apply_units
+from allo_like.lowering.words import lower_packing, write_whole_words
 from hls_backends.rtl.interleaving import interleave_sums
 from hls_backends.rtl.promotion import promote
 from hls_backends.rtl.registers import with_registers
@@ -74,11 +76,14 @@ PASSES: tuple[Callable[[Design], Design], ...] = (
     lower_fills,
     lower_fixed,
     insert_checks,
+    lower_packing,
     overlap_iterations,
     outline_hardware,
     unroll_loops,
+    write_whole_words,
     apply_units,
     promote_elements,
+    share_rams,
 )
 
 

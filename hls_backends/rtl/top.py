@@ -113,6 +113,9 @@ def _argument(
         )
         slices = tuple((held.start, held.stop, held.step) for held in ranges)
         described.append(manifest.Bank(slices, ports, pins.get("i"), pins.get("o"), pins.get("o_ap_vld")))
+    if isinstance(source, Buffer) and (packing := source.packing):
+        packed = manifest.Packed(packing.dim + len(source.shape), packing.factor, source.shape)
+        argument = replace(argument, width=lowered.dtype.bits, packed=packed)
     return replace(argument, shape=lowered.shape, banks=tuple(described))
 
 

@@ -7,6 +7,7 @@ import math
 import re
 from dataclasses import dataclass
 
+from allo_like.lowering.words import word_type
 from allo_like.runtime.raw import storage_dtype
 from hls_backends.manifest import Argument, Bank, Rtl
 from hls_backends.rendering import render
@@ -59,7 +60,10 @@ def arrays_of(rtl: Rtl) -> list[Array]:
     labels = [_plain(argument.name) for argument in arguments]
     if len({label.lower() for label in labels if label}) < len(labels):
         labels = [f"{number}_{label}" for number, label in enumerate(labels)]
-    dtypes = [parameter.dtype for parameter in rtl.function.signature]
+    dtypes = [
+        word_type(parameter.dtype, argument.packed.factor) if argument.packed else parameter.dtype
+        for parameter, argument in zip(rtl.function.signature, arguments, strict=True)
+    ]
     return [
         Array(number, argument, label, dtype.signed, storage_dtype(dtype).itemsize)
         for number, (argument, label, dtype) in enumerate(zip(arguments, labels, dtypes, strict=True))

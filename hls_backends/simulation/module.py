@@ -13,9 +13,12 @@ from typing import TYPE_CHECKING, Any
 from numpy.typing import NDArray
 
 from allo_like.errors import ConfigError, InternalError
+from allo_like.ir.scalars import AlloType
 from allo_like.ir.symbols import Buffer
+from allo_like.lowering.words import packed, unpacked, word_type
+from allo_like.runtime import raw
 from allo_like.runtime.module import Module
-from hls_backends.manifest import Rtl
+from hls_backends.manifest import Argument, Rtl
 from hls_backends.project import write_project
 from hls_backends.simulation import diagnosis, verilator
 from hls_backends.simulation.bench import arrays_of, project_files
@@ -109,6 +112,16 @@ class VerilogModule(Module):
         return synthesize(self.rtl.files, self.manifest, place, device)
 
     def run(self, values: list[NDArray[Any]]) -> None:
+        ports = list(zip(self.function.signature, self.manifest.arguments, values, strict=True))
+        words = [_as_words(value, param.dtype, argument) for param, argument, value in ports]
+        self._simulate(words)
+        for (param, argument, value), held in zip(ports, words, strict=True):
+            if (layout := argument.packed) and (param in self.written or argument.role == "result"):
+                ints = raw.to_ints(held, word_type(param.dtype, layout.factor))
+                elements = unpacked(ints, layout.shape, layout.axis, layout.factor, param.dtype)
+                value[...] = raw.from_ints(elements, param.dtype, value.shape)
+
+    def _simulate(self, values: list[NDArray[Any]]) -> None:
         if [value.nbytes for value in values] != self._sizes:
             raise InternalError("the arguments do not have the sizes that the manifest gives")
         with self._busy:
@@ -136,6 +149,15 @@ class VerilogModule(Module):
         if self._simulator_name == "icarus":
             return IcarusSimulator(self.rtl)
         return CompiledSimulator(self.rtl, traces=bool(self.waveform))
+
+
+def _as_words(value: NDArray[Any], dtype: AlloType, argument: Argument) -> NDArray[Any]:
+    """The raw array that is behind the argument's ports."""
+    layout = argument.packed
+    if layout is None:
+        return value
+    words = packed(raw.to_ints(value, dtype), layout.shape, layout.axis, layout.factor, dtype.bits)
+    return raw.from_ints(words, word_type(dtype, layout.factor), argument.shape)
 
 
 def _check_writable(path: Path) -> None:

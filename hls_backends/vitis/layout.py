@@ -78,7 +78,7 @@ class Layout:
     def ram_ports(self) -> bool:
         """Whether the top function's arrays are on-chip ports. An AXI master has no banks and one user."""
         top = self.design.top
-        on_chip = any(isinstance(p, Buffer) and (p.banking or p.memory) for p in top.signature)
+        on_chip = any(isinstance(p, Buffer) and (p.banking or p.memory or p.packing) for p in top.signature)
         return self.settings.target != "vitis_hls" or top.dataflow or on_chip
 
     def _check_extents(self, function: Function) -> None:

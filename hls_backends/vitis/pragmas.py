@@ -45,6 +45,9 @@ def of_storage(buffer: Buffer, name: str, *, is_port: bool, vivado: bool) -> lis
         )
         for b in buffer.banking
     ]
+    if packing := buffer.packing:
+        dim = f"dim={packing.dim + len(buffer.shape) + 1}"
+        found.append(pragma("array_reshape", variable, "cyclic", f"factor={packing.factor}", dim))
     memory = buffer.memory
     if memory is None or len(complete) == len(buffer.shape):
         return found
