@@ -76,7 +76,7 @@ def _stage(random, number, source, shape, target):
     counters = [f"{letter}{number}" for letter in "yx"[-len(shape) :]]
     form = random.choice(("map", "map", "stencil", "window", "padded", "mirror"))
     reach = [random.randint(0, min(2, n - 1)) if form in ("stencil", "window") else 0 for n in shape]
-    stride = random.choice((1, 1, 1, 2)) if any(reach) else 1
+    stride, padding = random.choice((1, 1, 1, 2)) if any(reach) else 1, random.choice((0, 7))
     result = tuple((n - r - 1) // stride + 1 for n, r in zip(shape, reach, strict=True))
     place = f"{target}[{', '.join(counters)}]"
     loops = [f"for {name} in range({extent}):" for name, extent in zip(counters, result, strict=True)]
@@ -89,7 +89,8 @@ def _stage(random, number, source, shape, target):
 
     def padded(offset):
         at = f"{counters[-1]} + {offset}"
-        return f"({source}[{', '.join([*counters[:-1], at])}] if 0 <= {at} < {shape[-1]} else {random.choice((0, 7))})"
+        inside = f"{source}[{', '.join([*counters[:-1], at])}]"
+        return f"({inside} if 0 <= {at} < {shape[-1]} else {padding})"
 
     if form == "window":
         taps = [f"r{name}" for name in counters]

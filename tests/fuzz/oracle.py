@@ -10,6 +10,8 @@ import math
 from functools import partial, reduce
 from types import SimpleNamespace
 
+import numpy as np
+
 from tests.fuzz.values import (
     FORMATS,
     Array,
@@ -149,7 +151,8 @@ class Oracle:
         """From the raw values of each parameter to those of each parameter and result after the call."""
         self.steps = 0
         cells = [Array.of_raws(*pair) for pair in zip(self.params.values(), inputs, strict=True)]
-        given = self.function(*(cell[()] for cell in cells))
+        with np.errstate(all="ignore"):
+            given = self.function(*(cell[()] for cell in cells))
         given = () if given is None else given if isinstance(given, tuple) else (given,)
         cells += [_declare(*pair) for pair in zip(self.results, given, strict=True)]
         return [cell.raws() for cell in cells]

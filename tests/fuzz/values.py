@@ -188,8 +188,7 @@ def arithmetic(function):
             value = function(x, y)
             return Number(value, "int" if isinstance(value, int) else kind)
         # A double has over twice the precision of each narrower format, so it may round first.
-        with np.errstate(all="ignore"):
-            return kind.convert(Number(float(function(np.float64(x), np.float64(y))), kind))
+        return kind.convert(Number(float(function(np.float64(x), np.float64(y))), kind))
 
     return method
 
