@@ -37,7 +37,8 @@ def raw_input(random, type):
         )
     elif draw < 0.55:
         bits = random.randint(-3, 8)
-    return type.from_raw(bits).raw
+    # No caller can pass the least value of a "symmetric" type.
+    return type.convert(type.from_raw(bits)).raw
 
 
 @dataclass(frozen=True)

@@ -81,8 +81,6 @@ class Exact(Type):
         return value if self.kind == "int" else int(value * Fraction(2) ** self.fracs)
 
     def convert(self, number, round=None, overflow=None):
-        if number.type == self and overflow is None:
-            return self.from_raw(number.raw)  # A copy keeps even the value that "symmetric" never gives.
         value, round, overflow = number.value, round or self.round, overflow or self.overflow
         lo, hi = self.limits
         if isinstance(value, float):
