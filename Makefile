@@ -34,7 +34,7 @@ lint: $(VENV)/dev-installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-benchmarks: $(VENV)/core-installed
+benchmarks: $(VENV)/dev-installed
 	$(BIN)/python -m benchmarks $(ARGS)
 
 $(BIN)/pip:

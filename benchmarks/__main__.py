@@ -1,0 +1,59 @@
+"""Prints the tables of docs/benchmarks.md."""
+
+import os
+import platform
+import re
+import tempfile
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from allo_like.designs.command import run
+from benchmarks import compiling, hardware, running, simulating
+from benchmarks.bench import Bench
+from hls_backends import tools
+from hls_backends.simulation.verilator import find_verilator
+
+SECTIONS = {
+    "cycles": hardware.cycles,
+    "area": hardware.area,
+    "import": compiling.imports,
+    "build": compiling.builds,
+    "turnaround": simulating.turnaround,
+    "simulation": simulating.simulation,
+    "cpu": running.cpu,
+}
+
+
+def _machine() -> str:
+    processor = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    compiler = tools.run([tools.require("g++"), "-dumpfullversion"]).stdout.strip()
+    verilator = tools.run([find_verilator().program, "--version"]).stdout.split()[:2]
+    return (
+        f"{os.cpu_count()} cores of {processor[1] if processor else platform.machine()}, "
+        f"Python {platform.python_version()}, g++ {compiler}, {' '.join(verilator)}"
+    )
+
+
+def main(
+    sections: Annotated[list[str] | None, typer.Argument(help=f"Any of: {', '.join(SECTIONS)}.")] = None,
+    repeats: Annotated[int, typer.Option(min=1, help="Each time is the median of this many.")] = 3,
+    cpu_time: Annotated[
+        bool, typer.Option("--cpu-time", help="Count processor time, for a machine that is not idle.")
+    ] = False,
+) -> None:
+    """Measure, and print Markdown tables."""
+    if unknown := [name for name in sections or () if name not in SECTIONS]:
+        raise typer.BadParameter(f"there is no section {unknown[0]!r}; use any of: {', '.join(SECTIONS)}")
+    print(f"{_machine()}. {'Processor' if cpu_time else 'Wall-clock'} time, medians of {repeats}.\n")
+    with tempfile.TemporaryDirectory() as scratch:
+        bench = Bench("cpu" if cpu_time else "wall", repeats, Path(scratch))
+        bench.isolate()
+        for name in sections or SECTIONS:
+            print(f"## {name}\n")
+            SECTIONS[name](bench)
+
+
+if __name__ == "__main__":
+    run(main)

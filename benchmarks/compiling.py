@@ -1,0 +1,33 @@
+"""How long the compiler takes, each time in a fresh process."""
+
+from benchmarks.bench import Bench, Size, label, print_table
+
+_DESIGNS: list[tuple[str, Size]] = [
+    ("systolic_explicit_gemm", (4, 4, 4)),
+    ("systolic_explicit_gemm", (16, 16, 16)),
+    ("systolic_explicit_gemm", (32, 32, 32)),
+    ("systolic_explicit_sad", (5, 23, 100)),
+    ("systolic_gemm", (4, 4, 4)),
+    ("systolic_gemm", (32, 32, 32)),
+    ("gemm", (1024, 1024, 1024)),
+    ("fir", (4096, 32)),
+    ("polybench.three_mm", "medium"),
+    ("irregular.aes", "medium"),
+]
+_TARGETS = {"HLS": "vitis_hls", "Verilog": "verilog", "CPU": "llvm"}
+
+
+def imports(bench: Bench) -> None:
+    rows = ((f"`import {name}`", *bench.job("import", name)) for name in ("allo_like", "numpy"))
+    print_table(["Statement", "Seconds"], rows)
+
+
+def builds(bench: Bench) -> None:
+    rows = (
+        [
+            label(name, size),
+            *(time for target in _TARGETS.values() for time in bench.job("build", name, size, target)),
+        ]
+        for name, size in _DESIGNS
+    )
+    print_table(["Design", *(column for title in _TARGETS for column in (title, "again"))], rows)

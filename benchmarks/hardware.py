@@ -1,0 +1,60 @@
+"""Cycles, area and clock. They do not depend on the machine."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+from allo_like.designs import catalog
+from benchmarks.bench import Bench, Row, label, print_table
+
+_ARRAY_SIZES = [(1, 1, 1), (4, 4, 4), (8, 8, 8), (7, 3, 5), (2, 3, 300), (16, 16, 64)]
+#: Each design, and the least number of steps that its datapath needs.
+_CYCLES: list[tuple[str, tuple[int, ...], int]] = [
+    *(
+        (name, size, sum(size) - 2)
+        for name in ("systolic_gemm", "systolic_explicit_gemm")
+        for size in _ARRAY_SIZES
+    ),
+    ("systolic_min_plus", (5, 9, 33), 5 + 9 + 33 - 2),
+    *(
+        (name, size, math.prod(size))
+        for name in ("gemm_int", "gemm_int_scalar")
+        for size in [(32, 32, 32), (8, 8, 8), (19, 23, 5)]
+    ),
+    ("fir", (4096, 32), 4096),
+    ("fir", (1000, 7), 1000),
+]
+_PLACED = [
+    ("systolic_gemm", (4, 4, 4)),
+    ("systolic_explicit_gemm", (4, 4, 4)),
+    ("systolic_min_plus", (3, 5, 20)),
+    ("gemm_int", (32, 32, 32)),
+    ("gemm_int_scalar", (32, 32, 32)),
+    ("fir", (4096, 32)),
+]
+
+
+def verified(name: str, size: tuple[int, ...]) -> Any:
+    """The design as Verilog, after one call that matched NumPy."""
+    example = catalog.load(name, size)
+    hw = example.schedule().build(target="verilog")
+    example.check(hw)
+    return hw
+
+
+def cycles(bench: Bench) -> None:
+    def rows() -> Iterator[Row]:
+        for name, size, steps in _CYCLES:
+            counted = verified(name, size).cycles
+            yield label(name, size), counted, steps, counted - steps
+
+    print_table(["Design", "Cycles", "Steps", "Overhead"], rows())
+
+
+def area(bench: Bench) -> None:
+    def rows() -> Iterator[Row]:
+        for name, size in _PLACED:
+            placed = verified(name, size).synthesize(place=True)
+            yield label(name, size), placed.lut, placed.ff, placed.dsp, placed.bram, round(placed.fmax_mhz)
+
+    print_table(["Design", "LUT", "FF", "DSP", "BRAM", "MHz"], rows())

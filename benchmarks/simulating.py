@@ -1,0 +1,75 @@
+"""From Python to a verified result, and the speed of simulation, beside Verilator alone."""
+
+import shutil
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from allo_like.designs import catalog
+from benchmarks.bench import CHECKOUT, Bench, Row, label, print_table, python
+from benchmarks.hardware import verified
+from hls_backends import tools
+from hls_backends.cache import cache_root
+from hls_backends.project import write_files
+from hls_backends.simulation.verilator import find_verilator
+
+_ARRAYS = [
+    ("relayed", (4, 4, 4)),
+    ("explicit", (4, 4, 4)),
+    ("relayed", (7, 3, 50)),
+    ("relayed", (16, 16, 64)),
+]
+_LONG_RUNS = [("gemm_int", (128, 128, 128)), ("systolic_gemm", (4, 4, 100_000)), ("fir", (1_000_000, 32))]
+
+
+def _build_bare(hw: Any, folder: Path, level: str) -> Path:
+    """A program that only clocks the design: Verilator, and then g++ on its model and its runtime."""
+    verilator = find_verilator()
+    shutil.rmtree(folder, ignore_errors=True)
+    write_files(folder, hw.rtl.files)
+    options = ["--cc", "--prefix", "Vtop", "--top-module", hw.manifest.top, "-Wno-fatal"]
+    tools.run([verilator.program, *options, *hw.rtl.files], folder, verilator.link_into(folder))
+    sources = [path.name for path in sorted((folder / "obj_dir").glob("*.cpp"))]
+    sources += ["verilated.cpp", "verilated_threads.cpp"]
+    (folder / "model.h").write_text("".join(f'#include "{name}"\n' for name in sources))
+    includes = ["-I.", "-Iobj_dir", "-Iverilator-root/include", "-Iverilator-root/include/vltstd"]
+    main = CHECKOUT / "benchmarks/baselines/clock_loop.cpp"
+    tools.run([tools.require("g++"), "-std=c++17", level, "-pthread", *includes, main, "-o", "bare"], folder)
+    return folder / "bare"
+
+
+def _remover(folder: Path) -> Callable[[], None]:
+    return partial(shutil.rmtree, folder, ignore_errors=True)
+
+
+def turnaround(bench: Bench) -> None:
+    def row(form: str, size: tuple[int, ...]) -> Row:
+        project = bench.scratch / "project"
+        options = ["--form", form, "--size", *map(str, size), "--project", str(project)]
+        main_job = partial(python, "-m", "allo_like.designs.systolic", *options)
+        main_job()
+        name = "systolic_gemm" if form == "relayed" else "systolic_explicit_gemm"
+        hw = verified(name, size)
+        return [
+            label(name, size),
+            bench.median(main_job, before=_remover(cache_root())),
+            bench.median(main_job, before=_remover(cache_root() / "verilator-model")),
+            bench.median(main_job),
+            bench.median(lambda: tools.run([_build_bare(hw, bench.scratch / "bare", "-O0")])),
+        ]
+
+    header = ["Design", "Empty cache", "Runtime built", "Model cached", "Verilator alone"]
+    print_table(header, (row(*array) for array in _ARRAYS))
+
+
+def simulation(bench: Bench) -> None:
+    def row(name: str, size: tuple[int, ...]) -> Row:
+        hw, inputs = verified(name, size), catalog.load(name, size).inputs()
+        bare = partial(tools.run, [_build_bare(hw, bench.scratch / "bare", "-O2")])
+        ours = hw.cycles / bench.median(lambda: hw(*inputs))
+        theirs = int(bare().stdout) / bench.median(bare)
+        return label(name, size), hw.cycles, ours / 1e6, theirs / 1e6
+
+    header = ["Design", "Cycles", "Million cycles a second", "Verilator alone"]
+    print_table(header, (row(*run) for run in _LONG_RUNS))
