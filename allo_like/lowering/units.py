@@ -18,7 +18,8 @@ def apply_math(design: Design) -> Design:
 def apply_units(design: Design) -> Design:
     """Replaces all float arithmetic, and integer division by anything but a constant.
 
-    Floats are then only stored, selected and bit-cast. The design has no fixed-point types.
+    Floats are then only stored, selected and bit-cast. The design has been through `lower_fixed`, which
+    also leaves only one mode of conversion from a float to an integer.
     """
     return _rewritten(design, _hardware)
 
@@ -68,7 +69,7 @@ def _conversion(node: Cast) -> Expr:
 
     value = node.value
     source = holding(value.lo, value.hi) if value.is_integer else value.dtype
-    return _applied(conversion_unit(source, node.dtype, node.rounding, node.overflow), [value], node)
+    return _applied(conversion_unit(source, node.dtype), [value], node)
 
 
 def _division(node: Operation) -> Expr:

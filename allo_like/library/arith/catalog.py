@@ -7,7 +7,7 @@ from typing import Any
 
 from allo_like.frontend import elaborate
 from allo_like.ir.ops import Op
-from allo_like.ir.scalars import AlloType, Float, IntegerType, Overflow, Rounding
+from allo_like.ir.scalars import AlloType, Float, IntegerType
 from allo_like.ir.stmt import Function
 from allo_like.ir.substitute import inline_calls
 from allo_like.library.arith import conversions, curves, division, exponential, ieee, remainder, trigonometric
@@ -56,13 +56,8 @@ def division_unit(op: Op, dividend: IntegerType, divisor: IntegerType, result: I
     return _unit(name, _DIVISION_KERNELS[op], dividend, divisor, result)
 
 
-def conversion_unit(source: AlloType, result: AlloType, rounding: Rounding, overflow: Overflow) -> Function:
+def conversion_unit(source: AlloType, result: AlloType) -> Function:
     """From a float to a float or an integer, or from an integer to a float. Floats are bit patterns."""
-    name = f"{source}_to_{result}"
-    if not isinstance(source, Float):
-        return _unit(name, conversions.integer_to_float, source, result)
-    if not isinstance(result, IntegerType):
-        return _unit(name, conversions.float_to_float, source, result)
-    name += f"_round_{rounding}" * (rounding != "zero") + f"_overflow_{overflow}" * (overflow != "saturate")
-    modes = conversions.Modes.of(source, result, rounding, overflow)
-    return _unit(name, conversions.float_to_integer, source, result, modes)
+    from_float = conversions.float_to_float if isinstance(result, Float) else conversions.float_to_integer
+    kernel = from_float if isinstance(source, Float) else conversions.integer_to_float
+    return _unit(f"{source}_to_{result}", kernel, source, result)

@@ -58,7 +58,7 @@ class Logarithm:
     def of_two(self, bits: int) -> int:
         """The logarithm of 2, with `bits` fraction bits."""
         with localcontext(_CONTEXT):
-            return round(_LN_2 / self.ln_base * 2**bits)
+            return round(_LN_2 / self.ln_base * (1 << bits))
 
 
 BASE_2 = Logarithm(_LN_2, 0)
@@ -98,7 +98,7 @@ def tanh_ratio(u: Decimal) -> Decimal:
     """The first eighth is tanh(x) / x below 1. Each later one is a binade of tanh(x) / x's significand."""
     eighth, within = divmod(8 * u, 1)
     divisor = 1 + within if eighth else within
-    growth = (divisor * 2 ** max(eighth, 1)).exp()
+    growth = (divisor * (1 << max(int(eighth), 1))).exp()
     return (growth - 1) / (growth + 1) / divisor
 
 
@@ -137,7 +137,7 @@ def fit(curve: Curve, bits: int, refinement: int = 0) -> Fit:
         for segment in range(1 << index_bits):
 
             def scaled(offset: Decimal, middle: Decimal = segment + _HALF) -> Decimal:
-                return curve((middle + offset) / 2**index_bits) * 2**bits
+                return curve((middle + offset) / (1 << index_bits)) * (1 << bits)
 
             while _error(row := _interpolate(scaled, degree), scaled) > 1:
                 degree += 1
