@@ -93,7 +93,9 @@ def condition_at(model: Model, site: Site, times: isl.Set) -> Expr:
     everything = model.times(site)
     if everything.is_subset(times):
         return TRUE
-    return condition(model, as_parameters(model, times, site), as_parameters(model, everything, site))
+    # Another site's times would pass for this one's, since only their loop variables are kept.
+    own = times.intersect(everything)
+    return condition(model, as_parameters(model, own, site), as_parameters(model, everything, site))
 
 
 def value(model: Model, function: isl.PwAff, context: isl.Set) -> Expr:
