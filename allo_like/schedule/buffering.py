@@ -20,9 +20,9 @@ from allo_like.ir.expr import Const, Expr, Load
 from allo_like.ir.linear import Linear, is_affine, linear
 from allo_like.ir.names import unused_name
 from allo_like.ir.ops import Op
-from allo_like.ir.stmt import Block, Call, Declare, Design, For, Function, Pipeline, Stmt, Store, View
+from allo_like.ir.stmt import Block, Call, Declare, Design, Fill, For, Function, Pipeline, Stmt, Store, View
 from allo_like.ir.substitute import Mapped, inline_calls, is_inside, redirected, tidy
-from allo_like.ir.symbols import UNBOUNDED, Buffer, Stream
+from allo_like.ir.symbols import UNBOUNDED, Buffer, Lifetime, Stream
 from allo_like.ir.visit import (
     block_around,
     buffers_in,
@@ -141,9 +141,29 @@ def buffered(region: Region, buffer: Buffer, kind: Kind, pad: float | None = Non
         inner = redirected(body, {buffer: mover.near}) if serves_all else _reading(body, buffer, mover.near)
     loaded, stored = _traffic(model, accesses, buffer)
     before = mover.copying(loaded, True) if pad is None else mover.padding(constant(pad, buffer.dtype))
-    return region.replaced_by(
-        (Declare(copy, span=span), *before, *inner, *mover.copying(stored, False))
-    ), name
+    after = mover.copying(stored, False)
+    design = region.replaced_by((Declare(copy, span=span), *before, *inner, *after))
+    return _with_first_value(design, design.functions[region.function.name], buffer), name
+
+
+def _with_first_value(design: Design, function: Function, buffer: Buffer) -> Design:
+    """A copy may load elements that nothing uses, which a buffer from an earlier primitive has never set."""
+    declaration = declaration_of(function, buffer)
+    if not declaration or buffer.lifetime is not Lifetime.LOCAL:
+        return design
+    if not reads_old_value(design, function, declaration, buffer):
+        return design
+    fill = Fill(View.of(buffer), Const(0, buffer.dtype), span=declaration.span)
+    return with_body(design, function, replaced(function.body, {declaration: (declaration, fill)}))
+
+
+def reads_old_value(design: Design, function: Function, stmt: Stmt, buffer: Buffer) -> bool:
+    """Whether the rest of the statement's block may read what the buffer holds just after the statement."""
+    block = block_around(function.body, stmt)
+    model = Model(design, block[block.index(stmt) + 1 :], facts_at(function.body, stmt))
+    inside = model.elements(View.of(buffer))
+    reads = (access for access in model.of_buffer(buffer) if not access.writes)
+    return any(not model.exposed(read).intersect_range(inside).is_empty() for read in reads)
 
 
 def _start_at_zero(windows: Sequence[Window]) -> bool:

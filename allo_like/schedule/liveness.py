@@ -33,7 +33,7 @@ from allo_like.ir.visit import (
     with_expressions,
 )
 from allo_like.lowering.layouts import with_banking, with_exchanged
-from allo_like.schedule.buffering import inline_users
+from allo_like.schedule.buffering import inline_users, reads_old_value
 from allo_like.schedule.handles import with_body
 from allo_like.schedule.shapes import first_fill, relaid, require_local, reshaped, resized, row_major
 
@@ -83,7 +83,8 @@ def reused_by(design: Design, function: Function, buffers: Sequence[Buffer]) -> 
             body = inline_users(design, body, buffer)
     function = replace(function, body=body)
     first, declarations = _common_start(function, buffers, refusal)
-    home, undeclared = block_around(body, first), dict.fromkeys(declarations, ())
+    home = block_around(body, first)
+    undeclared: dict[Stmt, Block] = dict.fromkeys(declarations, ())
     _require_apart(Model(design, replaced(home, undeclared), facts_at(body, first)), buffers, refusal)
     body = replaced(
         body, {**undeclared, first: (Declare(storage, span=first.span), *replaced((first,), undeclared))}
@@ -105,11 +106,9 @@ def _filled_late(design: Design, function: Function, buffer: Buffer) -> Design:
     fill = first_fill(home, buffer)
     if fill is None:
         return design
-    rest = home[home.index(fill) + 1 :]
-    model = Model(design, rest, facts_at(function.body, fill))
     changes: dict[Stmt, Block] = {fill: ()}
-    if any(not model.exposed(read).is_empty() for read in model.of_buffer(buffer) if not read.writes):
-        user = next(stmt for stmt in rest if buffer in buffers_in([stmt]))
+    if reads_old_value(design, function, fill, buffer):
+        user = next(stmt for stmt in home[home.index(fill) + 1 :] if buffer in buffers_in([stmt]))
         changes[user] = (fill, user)
     return with_body(design, function, replaced(function.body, changes))
 

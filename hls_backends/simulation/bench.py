@@ -7,6 +7,7 @@ import math
 import re
 from dataclasses import dataclass
 
+from allo_like.ir.scalars import AlloType
 from allo_like.lowering.words import word_type
 from allo_like.runtime.raw import storage_dtype
 from hls_backends.manifest import Argument, Bank, Rtl
@@ -26,8 +27,16 @@ class Array:
     argument: Argument
     #: Unique, and safe as a file name and in a string literal.
     label: str
-    signed: bool
-    item_bytes: int
+    #: Of an element or, if the argument is packed, of a word.
+    dtype: AlloType
+
+    @property
+    def signed(self) -> bool:
+        return self.dtype.signed
+
+    @property
+    def item_bytes(self) -> int:
+        return storage_dtype(self.dtype).itemsize
 
     @property
     def size(self) -> int:
@@ -65,7 +74,7 @@ def arrays_of(rtl: Rtl) -> list[Array]:
         for parameter, argument in zip(rtl.function.signature, arguments, strict=True)
     ]
     return [
-        Array(number, argument, label, dtype.signed, storage_dtype(dtype).itemsize)
+        Array(number, argument, label, dtype)
         for number, (argument, label, dtype) in enumerate(zip(arguments, labels, dtypes, strict=True))
     ]
 

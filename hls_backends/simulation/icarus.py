@@ -17,7 +17,7 @@ from hls_backends import tools
 from hls_backends.cache import cached
 from hls_backends.manifest import Rtl
 from hls_backends.project import write_files
-from hls_backends.simulation.bench import render_bench, rtl_files
+from hls_backends.simulation.bench import arrays_of, render_bench, rtl_files
 from hls_backends.simulation.outcome import FifoState, Outcome, Stop
 
 
@@ -28,6 +28,7 @@ class IcarusSimulator:
 
     def __init__(self, rtl: Rtl) -> None:
         self._rtl = rtl
+        self._arrays = arrays_of(rtl)
         self._calls = 0
         self._inputs: dict[str, str] = {}
         compiler = tools.require("iverilog")
@@ -60,7 +61,7 @@ class IcarusSimulator:
         self._calls += 1
         for number, argument in enumerate(self._rtl.manifest.arguments):
             if argument.role == "parameter":
-                items = raw.to_ints(values[number], self._rtl.function.signature[number].dtype)
+                items = raw.to_ints(values[number], self._arrays[number].dtype)
                 mask = (1 << argument.width) - 1
                 self._inputs[f"{self._calls}_{number}.hex"] = "".join(f"{item & mask:x}\n" for item in items)
 
@@ -76,7 +77,7 @@ class IcarusSimulator:
                     raise SimulationError(
                         f"element {position} of {argument.name} is X when the design is done"
                     )
-            dtype = self._rtl.function.signature[number].dtype
+            dtype = self._arrays[number].dtype
             items = [dtype.wrap(int(word, 16)) for word in words]
             values[number][...] = raw.from_ints(items, dtype, argument.shape)
 
