@@ -108,7 +108,11 @@ def _stage(random, number, source, shape, target):
             f"if {random.choice((f'{counters[0]} > 0', f'{tap([0] * len(shape))} > 2'))}:",
             *indented(body),
         ]
-    for header in reversed(loops):
+    corner = f"{target}[{', '.join(str(random.randrange(extent)) for extent in result)}]"
+    for depth, header in reversed(list(enumerate(loops))):
+        if random.random() < 0.1:
+            written = place if depth >= len(counters) - 1 and random.random() < 0.7 else corner
+            body.insert(random.choice((0, len(body))), f"{written} {random.choice(('=', '+='))} 5")
         body = [header, *indented(body)]
     body[0] = body[0].replace("):", f', name="stage{number}"):')
     return body, result, counters

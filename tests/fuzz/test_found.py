@@ -1,0 +1,61 @@
+"""Faults that the generators found, shrunk. Each must now agree with the oracle on every target."""
+
+import functools
+import textwrap
+
+import pytest
+
+import allo_like as allo
+from allo_like.errors import ScheduleError
+from tests.fuzz.harness import TARGETS, Case, failures
+
+
+def case(source, *steps, seed=0):
+    return Case(textwrap.dedent(source), steps, seed)
+
+
+FOUND = {
+    "the loser of a fixed-point min does not fit the result": case("""
+        def kernel(A: UInt(12)[8], B: Fixed(18, 9)[8]):
+            for i in range(8):
+                A[i] = min(A[i], B[i])
+        """),
+    "bitwise assignment across widths": case("""
+        def kernel(A: UInt(100)[4], B: Int(7)[4]):
+            for i in range(4):
+                A[i] |= B[i]
+                B[i] ^= 3
+        """),
+    "a choice in a subscript": case("""
+        def kernel(A: uint16[3], B: uint16[8]):
+            for i in range(4):
+                B[(31 if A[1] else 1) % 7] += B[i + 1 if i < 2 else 6 - i]
+        """, "s.buffer_at('kernel:B', 'kernel:i')"),
+    "two statements write one streamed array": case("""
+        def kernel(A: uint32[7], B: uint8[4, 4]):
+            for i in range(4):
+                for j in range(i):
+                    A[1] = A[2] * B[j, i]
+        """, "s.buffer_at('kernel:A', 'kernel:j')", "s.to('kernel:A_buf', 'S_i_0', depth=5)"),
+}  # fmt: skip
+
+
+@functools.cache
+def _failures(target):
+    return {failure.case: failure for failure in failures(list(FOUND.values()), [target])}
+
+
+@pytest.mark.parametrize("name", FOUND)
+@pytest.mark.parametrize("target", TARGETS)
+def test_agrees_with_the_oracle(target, name, capfd):
+    own_or_shared = [
+        f for case, f in _failures(target).items() if case == FOUND[name] or case not in FOUND.values()
+    ]
+    assert not own_or_shared, str(own_or_shared[0])
+    assert "Bitsize" not in capfd.readouterr().err
+
+
+def test_an_unknown_name_that_resembles_no_other_is_refused():
+    schedule = allo.customize(FOUND["a choice in a subscript"].source)
+    with pytest.raises(ScheduleError, match="it has: i"):
+        schedule.split("nothing", 2)
