@@ -3,7 +3,8 @@
 from importlib import import_module
 from types import ModuleType
 
-from allo_like import backend, dsl, frontend, ir, library, template
+from allo_like import backend, dataflow, dsl, frontend, ir, library, template
+from allo_like.concurrency import get_pid
 from allo_like.cosimulation import cosim
 from allo_like.customize import Partition, Schedule, customize, kernel
 from allo_like.dsl import *  # noqa: F403
@@ -33,8 +34,10 @@ __all__ = [
     "backend",
     "cosim",
     "customize",
+    "dataflow",
     "dsl",
     "frontend",
+    "get_pid",
     "ir",
     "kernel",
     "library",

@@ -4,8 +4,22 @@ from collections.abc import Iterable
 
 from allo_like.ir.build import can_fault
 from allo_like.ir.expr import Expr, Load, Operation
-from allo_like.ir.stmt import Call, Declare, Design, Fill, For, Get, If, Print, Put, Stmt, Store, View
-from allo_like.ir.symbols import Buffer, Lifetime
+from allo_like.ir.stmt import (
+    Call,
+    Declare,
+    Design,
+    Fill,
+    For,
+    Function,
+    Get,
+    If,
+    Print,
+    Put,
+    Stmt,
+    Store,
+    View,
+)
+from allo_like.ir.symbols import Buffer, Lifetime, Symbol
 from allo_like.ir.visit import expressions, loaded_by, subexpressions, symbols_in, walk
 
 
@@ -47,7 +61,10 @@ class Effects:
 
     def of_function(self, name: str) -> tuple[set[Buffer], set[Buffer]]:
         if name not in self._callees:
-            self._callees[name] = self.of(self._design.functions[name].body)
+            function = self._design.functions[name]
+            self._callees[name] = (
+                _declared_effects(function) if function.is_opaque else self.of(function.body)
+            )
         return self._callees[name]
 
     def prints(self, block: Iterable[Stmt]) -> bool:
@@ -58,6 +75,13 @@ class Effects:
         )
 
 
+def _declared_effects(function: Function) -> tuple[set[Buffer], set[Buffer]]:
+    assert function.external and function.external.cpp
+    pairs = zip(function.signature, function.external.cpp.signature, strict=True)
+    writes = {param for param, declared in pairs if isinstance(param, Buffer) and declared.writes}
+    return {param for param in function.params if isinstance(param, Buffer)}, writes
+
+
 def is_total(expr: Expr) -> bool:
     """Whether the expression can be evaluated anywhere: it divides by no zero, and no subscript strays."""
     for node in subexpressions([expr]):
@@ -66,6 +90,12 @@ def is_total(expr: Expr) -> bool:
         if isinstance(node, Load) and not surely_inside(node.buffer, node.index):
             return False
     return True
+
+
+def is_decided(expr: Expr, ids: Iterable[Symbol]) -> bool:
+    """Whether the expression is a compile-time constant once these symbols have values."""
+    tables = all(buffer.lifetime is Lifetime.CONSTANT for buffer in loaded_by(expr))
+    return set(symbols_in(expr)) <= set(ids) and tables and is_total(expr)
 
 
 def surely_inside(buffer: Buffer, index: tuple[Expr | None, ...]) -> bool:

@@ -14,6 +14,7 @@ from allo_like.frontend.values import (
     Array,
     Axis,
     Computed,
+    Fifos,
     Quotient,
     Region,
     Scalar,
@@ -101,6 +102,7 @@ def _pick(ctx: Context, array: Array, axis: int, key: object, span: Span) -> _Pi
     size = array.shape[axis]
     length = array.length if isinstance(array, Region) else None
     if not isinstance(key, slice):
+        key = ctx.group.counted_from_start(key, size) if ctx.group and not length else key
         number = known(key)
         if isinstance(number, int) and length and number < 0:
             return _Pick(build.exact(Op.ADD, length, number, span=span))
@@ -283,7 +285,7 @@ def reads(value: object) -> list[Buffer]:
     """The buffers that the value depends on."""
     if isinstance(value, list | tuple | dict | slice):
         return [buffer for part in _parts(value) for buffer in reads(part)]
-    if is_constant(value) or isinstance(value, Table):
+    if is_constant(value) or isinstance(value, Table | Fifos):
         return []
     return loaded_by(sample(value) if isinstance(value, Array) and value.shape else _as_expr(value))
 

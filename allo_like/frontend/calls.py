@@ -9,7 +9,7 @@ from allo_like.frontend.constants import run_python
 from allo_like.frontend.context import Context, Destination
 from allo_like.frontend.conversions import convert
 from allo_like.frontend.instances import Alias, Callee, Instance, Parameter
-from allo_like.frontend.values import Region, describe, type_text
+from allo_like.frontend.values import Fifos, Region, describe
 from allo_like.ir import build
 from allo_like.ir.expr import Expr
 from allo_like.ir.linear import differ
@@ -72,12 +72,14 @@ def _matched(
 
 def _argument(ctx: Context, parameter: Parameter, value: object, span: Span) -> Expr | Region:
     dtype, shape = parameter.type.dtype, parameter.type.shape
+    if isinstance(value, Fifos) and parameter.type.carries(value):
+        return value.region
     array = None
     if arrays.is_array(value):
         array = value if isinstance(value, Region) else arrays.as_array(ctx, value, span)
     given = array.shape if array else ()
-    if given != shape and not (shape == (UNBOUNDED,) and len(given) == 1):
-        cause = f"the parameter `{parameter.name}` is {type_text(dtype, shape)}"
+    if parameter.type.depth or (given != shape and not (shape == (UNBOUNDED,) and len(given) == 1)):
+        cause = f"the parameter `{parameter.name}` is {parameter.type}"
         raise KernelError(f"{cause}, but it is given {describe(value)}", [span, parameter.span])
     if array is None:
         return convert(value, dtype, span)
@@ -124,6 +126,7 @@ def _passed(
             a.buffer
             for a, b in combinations(views, 2)
             if a.buffer is b.buffer and (a in written or b in written) and not differ(a.index, b.index)
+            if not (ctx.group and ctx.group.keeps_apart(a.index, b.index))
         }
         if not shared:
             return function, passed

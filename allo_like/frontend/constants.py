@@ -2,16 +2,29 @@
 
 import ast
 import builtins
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from types import CodeType
 
 from allo_like.errors import AlloError, ConfigError, KernelError, Span
 from allo_like.frontend.context import Context
-from allo_like.frontend.values import Region, Shape, checked_shape, describe, is_constant, known, plain
+from allo_like.frontend.values import (
+    Fifos,
+    Region,
+    Shape,
+    checked_shape,
+    constant_integer,
+    describe,
+    is_constant,
+    known,
+    plain,
+    shape_text,
+    type_text,
+)
 from allo_like.ir.scalars import BOOL, AlloType, Annotation
 from allo_like.ir.symbols import UNBOUNDED
-from allo_like.ir.types import ConstExpr, Stateful, float32, int32
+from allo_like.ir.types import ConstExpr, Stateful, Stream, float32, int32
 from allo_like.memory import Memory
 
 _PYTHON_TYPES = ((int, int32), (float, float32), (bool, BOOL))
@@ -59,7 +72,7 @@ class _Namespace(dict[str, object]):
         span = self._ctx.span(uses[0][0])
         value = self._ctx.lookup(name, span)
         if is_constant(known(value)):
-            return known(value)
+            return self.setdefault(name, known(value))
         for use, asks_for_form in uses:
             if not asks_for_form:
                 raise _not_constant(name, self._ctx.span(use))
@@ -95,8 +108,32 @@ def python_failure(error: Exception, span: Span) -> AlloError:
 
 def run_python(ctx: Context, node: ast.expr) -> object:
     """The value that Python itself gives the expression."""
+    values = python_values(ctx, node)
+    return ctx.group.agreed(values) if ctx.group else values[0]
+
+
+def varying_python(ctx: Context, node: ast.expr) -> object:
+    """As `run_python`, but a number that differs between a kernel's instances comes as an expression."""
+    values = python_values(ctx, node)
+    return ctx.group.varying(values) if ctx.group else values[0]
+
+
+def python_values(ctx: Context, node: ast.expr) -> list[object]:
+    """The value in each instance of a kernel; only one, if it does not use their ids."""
+    namespace, group = _Namespace(ctx, node), ctx.group
+    columns = {
+        name: column
+        for name in (_uses(node) if group else ())
+        if group and (binding := ctx.variable(name)) and (column := group.column(binding.value))
+    }
+    rows = list(zip(*columns.values(), strict=True)) or [()]
+    values: dict[Hashable, object] = {}
     try:
-        return plain(eval(_compiled(node, ctx.instance.definition.source.file), _Namespace(ctx, node)))
+        code = _compiled(node, ctx.instance.definition.source.file)
+        for row in dict.fromkeys(rows):
+            namespace.update(zip(columns, row, strict=True))
+            values[row] = plain(eval(code, namespace))
+        return [values[row] for row in rows]
     except Exception as error:
         failure = python_failure(error, ctx.span(node))
         if failure is error:
@@ -113,6 +150,20 @@ class Declared:
     memory: Memory | None = None
     stateful: bool = False
     constant: bool = False
+    #: If this is not 0, the type is an array `shape` of streams of `dtype[block]`.
+    depth: int = 0
+    block: Shape = ()
+
+    def __str__(self) -> str:
+        if not self.depth:
+            return type_text(self.dtype, self.shape)
+        extents = shape_text(self.shape) if self.shape else ""
+        return f"Stream[{type_text(self.dtype, self.block)}, {self.depth}]{extents}"
+
+    def carries(self, fifos: Fifos) -> bool:
+        """Whether a parameter of this type takes the streams. They keep their own depth."""
+        given = (fifos.dtype, fifos.block, fifos.region.shape)
+        return bool(self.depth) and (self.dtype, self.block, self.shape) == given
 
 
 def annotation(ctx: Context, node: ast.expr, any_length: bool = False) -> Declared:
@@ -167,9 +218,20 @@ def _annotation(value: object, span: Span) -> Annotation:
     raise KernelError(f"expected a type, not {describe(value)}", span, remedy=remedy)
 
 
+def _declared_stream(stream: Stream, span: Span) -> Declared:
+    item, depth, *extra = (*stream.arguments, 2) if len(stream.arguments) == 1 else stream.arguments or (0, 0)
+    type, depth = declared(item, span), constant_integer(depth, "a stream's depth", span)
+    if extra or type != Declared(type.dtype, type.shape) or not 0 < depth < UNBOUNDED:
+        cause = "a stream has a plain scalar or array type, and a depth of 1 or more"
+        raise KernelError(cause, span, remedy="write `Stream[int32, 4]` or `Stream[int8[M, N], 2]`")
+    return Declared(type.dtype, checked_shape(stream.shape, span), depth=depth, block=type.shape)
+
+
 def declared(value: object, span: Span, any_length: bool = False) -> Declared:
     if isinstance(value, ConstExpr):
         return replace(declared(value.of, span), constant=True)
+    if isinstance(value, Stream):
+        return _declared_stream(value, span)
     written = _annotation(value, span)
     if any(extent is Ellipsis for extent in written.shape):
         if not any_length or len(written.shape) > 1:

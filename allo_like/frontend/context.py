@@ -20,6 +20,7 @@ from allo_like.ir.symbols import Buffer
 from allo_like.ir.visit import loaded_by
 
 if TYPE_CHECKING:
+    from allo_like.frontend.groups import Group
     from allo_like.frontend.instances import Instance, Program
 
 Node = ast.expr | ast.stmt | ast.arg | ast.keyword
@@ -72,6 +73,11 @@ class Context:
     quotients: dict[Buffer, Span] = field(default_factory=dict)
     #: The ROMs of constant arrays that have no name in the kernel.
     tables: dict[Hashable, Buffer] = field(default_factory=dict)
+    #: In a region's own body: the kernels so far, each with the scope that it stands in.
+    kernels: list[tuple[ast.FunctionDef, Scope]] | None = None
+    #: In a kernel: the instances being compiled, and the region, whose variables the kernel sees.
+    group: Group | None = None
+    region: Context | None = None
     _ended: dict[str, Span] = field(default_factory=dict)
     _counts: dict[Hashable, int] = field(default_factory=dict)
     _spelt: set[str] = field(default_factory=set)
@@ -111,8 +117,11 @@ class Context:
             raise KernelError(f"{role} cannot reuse the name `{name}`", [span, old.span], remedy="rename one")
         self.bind(name, value, span, role)
 
+    def variable(self, name: str) -> Binding | None:
+        return self.scope.local(name) or (self.region.scope.local(name) if self.region else None)
+
     def lookup(self, name: str, span: Span) -> object:
-        if binding := self.scope.local(name):
+        if binding := self.variable(name):
             return binding.value
         if name in self._ended:
             raise KernelError(
@@ -170,7 +179,7 @@ class Context:
 
     def captured(self, value: Expr, hint: str) -> Expr:
         """`value` as it is now, whatever is stored later."""
-        if not loaded_by(value):
+        if not loaded_by(value) or (self.group and self.group.column(value)):
             return value
         buffer = self.temporary(hint, value.dtype, (), value.span).buffer
         self.emit(Store(buffer, (), value, span=value.span))

@@ -6,23 +6,27 @@ import inspect
 import math
 import operator
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 
-from allo_like import dsl, template
+from allo_like import concurrency, dsl, template
 from allo_like.errors import KernelError, Span
-from allo_like.frontend import arithmetic, arrays, bits
+from allo_like.frontend import arithmetic, arrays, bits, streams
 from allo_like.frontend.calls import call_kernel
-from allo_like.frontend.constants import NotConstantError, python_failure, run_python
+from allo_like.frontend.constants import NotConstantError, python_failure, run_python, varying_python
 from allo_like.frontend.context import Context, Destination
 from allo_like.frontend.conversions import convert, truth, typed
+from allo_like.frontend.imported import Imported, call_imported
 from allo_like.frontend.instances import Callee, unwrapped
 from allo_like.frontend.operations import OPERATIONS, Site, exact_product, transpose
+from allo_like.frontend.source import root_name
 from allo_like.frontend.values import (
     Array,
+    Fifos,
     Quotient,
     Region,
     Scalar,
@@ -56,6 +60,7 @@ _SYNONYMS: dict[object, Callable[..., Any]] = {
     **{getattr(math, name): getattr(dsl, name) for name in dsl.__all__ if hasattr(math, name)},
 }  # fmt: skip
 _BUILTINS = (int, float, bool, len, min, max)
+_CONCURRENT = (concurrency.get_pid, concurrency.gather, concurrency.scatter)
 _HEADERS = (
     dsl.grid,
     dsl.reduction,
@@ -74,6 +79,10 @@ def evaluate(ctx: Context, node: ast.expr) -> object:
             return node.value
         case ast.Name():
             return _read(ctx, ctx.lookup(node.id, span), span)
+        case ast.Subscript() if _names_streams(ctx, node):
+            fifos = evaluate(ctx, node.value)
+            assert isinstance(fifos, Fifos)
+            return streams.select(ctx, fifos, _stream_key(ctx, node.slice), span)
         case ast.Subscript():
             base, key = in_order(ctx, [node.value, node.slice])
             return _subscripted(ctx, base, key, span)
@@ -136,7 +145,29 @@ def condition(ctx: Context, node: ast.expr) -> Expr:
         if isinstance(node, ast.BoolOp)
         else evaluate(ctx, node)
     )
-    return truth(value, span)
+    return _settled(ctx, truth(value, span))
+
+
+def _settled(ctx: Context, test: Expr) -> Expr:
+    """In a kernel, a condition on the ids alone is a constant."""
+    outcome = ctx.group.settled(test) if ctx.group else test
+    return outcome if isinstance(outcome, Expr) else build.TRUE if outcome else build.FALSE
+
+
+def _names_streams(ctx: Context, node: ast.expr) -> bool:
+    binding = ctx.variable(root_name(node) or "")
+    return bool(binding and isinstance(binding.value, Fifos))
+
+
+def _stream_key(ctx: Context, node: ast.expr) -> object:
+    """A stream's subscripts are compile-time Python, unless they use a run-time variable."""
+    if isinstance(node, ast.Tuple) and not any(isinstance(part, ast.Starred) for part in node.elts):
+        return tuple(_stream_key(ctx, part) for part in node.elts)
+    is_arithmetic = not any(isinstance(part, ast.Call | ast.Subscript | ast.IfExp) for part in ast.walk(node))
+    if not is_arithmetic and not isinstance(node, ast.Slice):
+        with suppress(NotConstantError):
+            return varying_python(ctx, node)
+    return evaluate(ctx, node)
 
 
 def _read(ctx: Context, value: object, span: Span) -> object:
@@ -159,8 +190,11 @@ def _subscripted(ctx: Context, base: object, key: object, span: Span) -> object:
     if isinstance(base, Scalar):
         whole = typed(base, span)
         return bits.field(whole.dtype, key, span).read(whole)
+    if isinstance(base, Fifos):
+        return streams.select(ctx, base, key, span)
     if not isinstance(base, Array):
         if isinstance(base, Callee) or any(unwrapped(base)):
+            key = ctx.group.settled(key) if ctx.group else key
             callee = ctx.program.callee(base)
             assert callee
             return replace(callee, arguments=key if isinstance(key, tuple) else (key,))
@@ -284,6 +318,7 @@ def _branch(
     ctx: Context, test: Expr, yes: Callable[[], object], no: Callable[[], object], span: Span
 ) -> object:
     """Only the chosen arm runs."""
+    test = _settled(ctx, test)
     if isinstance(test, Const):
         return yes() if test.raw else no()
     blocks: list[list[Stmt]] = []
@@ -310,8 +345,13 @@ def _branch(
 
 
 def _call(ctx: Context, node: ast.Call, span: Span) -> object:
-    if isinstance(node.func, ast.Attribute):
+    if isinstance(node.func, ast.Attribute) and node.func.attr == "get_pid":
+        function: object = concurrency.get_pid
+    elif isinstance(node.func, ast.Attribute):
         base, name = evaluate(ctx, node.func.value), node.func.attr
+        if isinstance(base, Fifos):
+            items = in_order(ctx, [*node.args, *(keyword.value for keyword in node.keywords)])
+            return streams.method(ctx, base, name, items, ctx.destinations.pop(node, Destination()), span)
         if isinstance(base, Scalar) and name == "bitcast" and len(node.args) <= 1 and not node.keywords:
             return bits.bitcast(base, next(iter(in_order(ctx, node.args)), None), span)
         function = _attribute(ctx, base, name, ctx.span(node.func))
@@ -328,12 +368,16 @@ def _call(ctx: Context, node: ast.Call, span: Span) -> object:
         raise KernelError(f"`{ast.unparse(node.func)}` can only head a `for` or a `with`", span)
     if function is print:
         raise KernelError("`print` must be a statement of its own", span)
+    if isinstance(function, Imported):
+        return call_imported(ctx, function, *arguments(ctx, node), span)
     if not _is_ours(ctx, function):
         return _python_call(ctx, node)
     args, keywords = arguments(ctx, node)
     destination = ctx.destinations.pop(node, Destination())
     if isinstance(function, AlloType) or any(function is builtin for builtin in _BUILTINS):
         return _builtin(ctx, function, args, keywords, span)
+    if callable(function) and function in _CONCURRENT:
+        return _concurrent(ctx, function, args, keywords, destination, span)
     if callable(function) and function in _SYNONYMS:
         if is_constant(args) and not keywords:
             return _python(function, args, span)
@@ -351,7 +395,7 @@ def _call(ctx: Context, node: ast.Call, span: Span) -> object:
 
 def _python_call(ctx: Context, node: ast.Call) -> object:
     try:
-        return run_python(ctx, node)
+        return varying_python(ctx, node)
     except NotConstantError as error:
         raise KernelError(
             f"`{ast.unparse(node.func)}` is plain Python, which runs at compile time, and {error.cause}",
@@ -370,7 +414,7 @@ def arguments(ctx: Context, node: ast.Call) -> tuple[list[object], dict[str, obj
 
 
 def _is_data(value: object) -> bool:
-    return isinstance(value, Scalar | dict | tuple) or arrays.is_array(value) or value is None
+    return isinstance(value, Scalar | Fifos | dict | tuple) or arrays.is_array(value) or value is None
 
 
 def _is_ours(ctx: Context, function: object) -> bool:
@@ -392,6 +436,39 @@ def _is_ours(ctx: Context, function: object) -> bool:
     return not any(isinstance(n, ast.Return) and n.value for n in ast.walk(callee.definition.node))
 
 
+def _bound(
+    function: Callable[..., object], args: Sequence[object], keywords: dict[str, object], span: Span
+) -> inspect.BoundArguments:
+    signature = inspect.signature(function)
+    try:
+        bound = signature.bind(*args, **keywords)
+    except TypeError as error:
+        remedy = f"it is `{function.__name__}({', '.join(signature.parameters)})`"
+        raise KernelError(f"bad call of `{function.__name__}`: {error}", span, remedy=remedy) from None
+    bound.apply_defaults()
+    return bound
+
+
+def _concurrent(
+    ctx: Context,
+    function: Callable[..., object],
+    args: Sequence[object],
+    keywords: dict[str, object],
+    destination: Destination,
+    span: Span,
+) -> object:
+    given = _bound(function, args, keywords, span).arguments
+    if function is concurrency.gather:
+        return streams.gather(ctx, given["streams"], destination, span)
+    if function is concurrency.scatter:
+        streams.scatter(ctx, given["buffer"], given["streams"], span)
+        return None
+    if ctx.group is None:
+        remedy = "call it in the `@df.kernel` itself, and pass the ids on as arguments"
+        raise KernelError("only a kernel of a region has ids", span, remedy=remedy)
+    return ctx.group.pids if len(ctx.group.pids) > 1 else ctx.group.pids[0]
+
+
 def _operation(
     ctx: Context,
     function: Callable[..., object],
@@ -400,13 +477,7 @@ def _operation(
     destination: Destination,
     span: Span,
 ) -> object:
-    signature = inspect.signature(function)
-    try:
-        bound = signature.bind(*args, **keywords)
-    except TypeError as error:
-        remedy = f"it is `{function.__name__}({', '.join(signature.parameters)})`"
-        raise KernelError(f"bad call of `{function.__name__}`: {error}", span, remedy=remedy) from None
-    bound.apply_defaults()
+    bound = _bound(function, args, keywords, span)
     label = bound.arguments.pop("name", None)
     if not isinstance(label, str | None):
         raise KernelError(f"an operation's name is a string, not {describe(label)}", span)

@@ -2,13 +2,14 @@
 
 from dataclasses import replace
 
+from allo_like.concurrency import is_region
 from allo_like.errors import KernelError
-from allo_like.frontend import arrays, jumps, statements
+from allo_like.frontend import arrays, jumps, regions, statements, streams
 from allo_like.frontend.context import Context
 from allo_like.frontend.instances import Alias, Layout, Parameter
 from allo_like.frontend.source import assigned_names
 from allo_like.frontend.tables import Initialise
-from allo_like.frontend.values import Region, Shape
+from allo_like.frontend.values import Fifos, Region, Shape
 from allo_like.ir import build, symbols
 from allo_like.ir.expr import Const, Expr, Var
 from allo_like.ir.scalars import INDEX
@@ -28,7 +29,10 @@ def compile_function(ctx: Context, layout: Layout, name: str) -> Function:
         ctx.results.append(
             Buffer(ctx.fresh_name(hint), result.dtype, result.shape, span, memory=result.memory)
         )
-    statements.block(ctx, node.body)
+    if instance.definition.scope is None and is_region(instance.definition.function):
+        regions.compile_region(ctx)
+    else:
+        statements.block(ctx, node.body)
     if ctx.results and not jumps.always_skips(ctx.block):
         cause = f"`{node.name}` declares a result, but can reach its end without a `return`"
         raise KernelError(cause, span, remedy="return a value on every path")
@@ -60,7 +64,7 @@ def _bind_parameters(ctx: Context, aliases: dict[int, Alias]) -> list[symbols.Pa
                     params.append(offset := Symbol(ctx.fresh_name(f"{name}_at"), INDEX, span, (lo, hi)))
                 origin.append(Var(offset, span=span) if lo < hi else build.as_expr(lo))
             value = Region(carriers[alias.carrier], tuple(origin), alias.axes, span)
-        elif type.shape:
+        elif type.shape or type.depth:
             params.append(buffer := _array_parameter(ctx, parameter, type.shape))
             value = Region.of(buffer)
         else:
@@ -70,12 +74,16 @@ def _bind_parameters(ctx: Context, aliases: dict[int, Alias]) -> list[symbols.Pa
                 variable = ctx.declare(Buffer(name, type.dtype, (), span))
                 arrays.assign(ctx, variable, value, span)
                 value = variable
+        if type.depth and isinstance(value, Region):
+            value = Fifos(value, type.dtype, type.block)
         ctx.introduce(name, value, span, "a parameter")
     return params
 
 
 def _array_parameter(ctx: Context, parameter: Parameter, shape: Shape) -> Buffer:
     name, span = parameter.name, parameter.span
+    if parameter.type.depth:
+        return streams.storage(name, parameter.type, shape, span)
     buffer = Buffer(name, parameter.type.dtype, shape, span, memory=parameter.type.memory)
     if shape != (UNBOUNDED,):
         return buffer

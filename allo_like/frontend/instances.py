@@ -14,11 +14,12 @@ from allo_like.frontend.constants import Declared, annotation_value, declared, r
 from allo_like.frontend.context import Context
 from allo_like.frontend.scopes import Definition, Scope, Surroundings
 from allo_like.frontend.source import spelt_names
-from allo_like.frontend.values import Axis, Shape, describe, is_constant, known, plain
+from allo_like.frontend.values import Axis, Shape, describe, identity, is_constant, known, plain
 from allo_like.ir.intervals import Interval
 from allo_like.ir.names import unused_name
 from allo_like.ir.scalars import AlloType, Float, Index, Int, UInt
 from allo_like.ir.stmt import Call, Design, Function, Stmt
+from allo_like.ir.substitute import cloned
 from allo_like.ir.symbols import Buffer
 from allo_like.ir.visit import pruned, transform
 from allo_like.template import Template
@@ -87,7 +88,7 @@ class Program:
         self.effects = Effects(Design(self._functions, ""))
         self._definitions: dict[tuple[FunctionType, int], Definition] = {}
         self._instances: dict[Hashable, Instance] = {}
-        self._names: dict[tuple[Instance, Layout], str] = {}
+        self._names: dict[tuple[Instance | Function, Layout], str] = {}
         self._open: list[Instance] = []
 
     def callee(self, value: object) -> Callee | None:
@@ -117,7 +118,7 @@ class Program:
             )
         if not is_constant(arguments):
             raise KernelError(f"the template arguments of `{name}` must be known at compile time", span)
-        key = (definition, _identity(arguments), suffix)
+        key = (definition, identity(arguments), suffix)
         if key not in self._instances:
             instance = Instance(definition, arguments, suffix)
             ctx = self.context(instance)
@@ -145,9 +146,22 @@ class Program:
         if (instance, layout) not in self._names:
             name = self._names[instance, layout] = unused_name(instance.name, self._names.values())
             self._open.append(instance)
-            self._functions[name] = self._compile(self.context(instance), layout, name)
-            self._open.pop()
+            try:
+                self._functions[name] = self._compile(self.context(instance), layout, name)
+            except KernelError:
+                # A kernel's instances are tried again in smaller groups.
+                del self._names[instance, layout]
+                raise
+            finally:
+                self._open.pop()
         return self._functions[self._names[instance, layout]]
+
+    def imported(self, function: Function) -> Function:
+        """This design's copy of a function that is IR already."""
+        if (function, ()) not in self._names:
+            name = self._names[function, ()] = unused_name(function.name, self._names.values())
+            self._functions[name] = cloned(function, name)
+        return self._functions[self._names[function, ()]]
 
     def design(self, top: Function) -> Design:
         """A function that no call uses in the end gives up its name."""
@@ -177,19 +191,6 @@ def unwrapped(value: object) -> tuple[FunctionType | None, Template | None]:
     function = inspect.unwrap(outermost)
     template = outermost if isinstance(outermost, Template) else None
     return (function, template) if isinstance(function, FunctionType) else (None, None)
-
-
-def _identity(value: object) -> Hashable:
-    """Equal for template arguments that give the same function. `1`, `1.0` and `True` do not."""
-    if isinstance(value, tuple | list):
-        return type(value), tuple(map(_identity, value))
-    if isinstance(value, float):
-        return repr(value)
-    try:
-        hash(value)
-    except TypeError:
-        return id(value)
-    return type(value), value
 
 
 def _check_bounds(ctx: Context, span: Span) -> None:
@@ -237,6 +238,8 @@ def _read_signature(ctx: Context) -> None:
         span = ctx.span(node.returns)
         for part in value if isinstance(value, tuple | list) else (value,):
             ctx.instance.results.append(_for_signature(declared(part, span), span))
+            if ctx.instance.results[-1].depth:
+                raise KernelError("a result cannot be a stream", span, remedy="take it as a parameter")
 
 
 def _for_signature(type: Declared, span: Span) -> Declared:

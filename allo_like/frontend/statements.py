@@ -3,14 +3,15 @@
 import ast
 from collections.abc import Iterable, Mapping
 
-from allo_like import template
+from allo_like import concurrency, template
 from allo_like.errors import KernelError, Span
 from allo_like.frontend import arrays, jumps, loops, simulation, variables
-from allo_like.frontend.constants import python_failure, run_python
+from allo_like.frontend.constants import python_failure, python_values, run_python
 from allo_like.frontend.context import Context, Destination
 from allo_like.frontend.expressions import condition, evaluate
 from allo_like.frontend.instances import Callee
 from allo_like.frontend.scopes import Definition, type_parameters
+from allo_like.frontend.source import assigned_names
 from allo_like.frontend.tables import Initialise
 from allo_like.frontend.values import Array, Region, constant_integer, describe, type_text
 from allo_like.ir import build
@@ -33,7 +34,21 @@ def block(ctx: Context, body: list[ast.stmt]) -> None:
     for scope.position, node in enumerate(body):
         if jumps.always_skips(ctx.block):
             return
+        if ctx.kernels is not None:
+            _check_declares(ctx, node)
         _statement(ctx, node)
+
+
+def _check_declares(ctx: Context, node: ast.stmt) -> None:
+    match node:
+        case ast.AnnAssign() | ast.FunctionDef() | ast.With() | ast.Pass() | ast.Expr(value=ast.Constant()):
+            return
+        case ast.Assert():
+            return
+        case ast.Assign() if not any(map(ctx.scope.local, assigned_names(node))):
+            return
+    cause = "a region holds only declarations and kernels"
+    raise KernelError(cause, ctx.span(node), remedy="move this into a `@df.kernel(mapping=[1])`")
 
 
 def _scoped_block(ctx: Context, body: list[ast.stmt]) -> None:
@@ -142,11 +157,12 @@ def _meta_kind(ctx: Context, node: ast.expr) -> str | None:
 
 
 def _holds(ctx: Context, node: ast.expr) -> bool:
-    value = run_python(ctx, node)
+    values = python_values(ctx, node)
     try:
-        return bool(value)
+        outcomes = list(map(bool, values))
     except Exception as error:
         raise python_failure(error, ctx.span(node)) from error
+    return bool(ctx.group.agreed(outcomes) if ctx.group else outcomes[0])
 
 
 def _meta_for(
@@ -170,6 +186,13 @@ def _meta_for(
 
 
 def _nested_function(ctx: Context, node: ast.FunctionDef) -> None:
+    heads = [d.func if isinstance(d, ast.Call) else d for d in node.decorator_list]
+    if any(run_python(ctx, head) is concurrency.kernel for head in heads):
+        if ctx.kernels is None:
+            remedy = "define it directly in a function that has `@df.region()`"
+            raise KernelError("a kernel belongs to a region", ctx.span(node), remedy=remedy)
+        ctx.kernels.append((node, ctx.scope))
+        return
     outer = ctx.instance.definition
     bounds = {**type_parameters(node), **_decorator_bounds(ctx, node.decorator_list)}
     definition = Definition(

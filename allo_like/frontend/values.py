@@ -7,7 +7,7 @@ an `Expr`, or one of the two wrappers here. A run-time array is an `Array`.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -137,6 +137,15 @@ class Region(Array):
         return replace(self, span=span)
 
 
+@dataclass(frozen=True, eq=False)
+class Fifos:
+    """One stream, or an array of them: a part of a `Stream` buffer, and the type of the items."""
+
+    region: Region
+    dtype: AlloType
+    block: Shape
+
+
 def is_constant(value: object) -> bool:
     if isinstance(value, list | tuple):
         return all(map(is_constant, value))
@@ -144,7 +153,7 @@ def is_constant(value: object) -> bool:
         return all(map(is_constant, value.values()))
     if isinstance(value, slice):
         return is_constant((value.start, value.stop, value.step))
-    return not isinstance(value, Expr | Unformatted | Quotient | Array)
+    return not isinstance(value, Expr | Unformatted | Quotient | Array | Fifos)
 
 
 def plain(value: object) -> object:
@@ -166,6 +175,19 @@ def known(value: object) -> object:
     return value
 
 
+def identity(value: object) -> Hashable:
+    """Equal for constants that compile to the same thing. `1`, `1.0` and `True` do not."""
+    if isinstance(value, tuple | list):
+        return type(value), tuple(map(identity, value))
+    if isinstance(value, float):
+        return repr(value)
+    try:
+        hash(value)
+    except TypeError:
+        return id(value)
+    return type(value), value
+
+
 def shape_text(shape: Shape) -> str:
     return f"[{', '.join('...' if extent == UNBOUNDED else str(extent) for extent in shape)}]"
 
@@ -180,6 +202,9 @@ def describe(value: object) -> str:
         return f"a value of type {value.dtype}"
     if isinstance(value, Array | np.ndarray):
         return f"an array of shape {shape_text(value.shape)}"
+    if isinstance(value, Fifos):
+        shape, items = value.region.shape, type_text(value.dtype, value.block)
+        return f"an array {shape_text(shape)} of streams of {items}" if shape else f"a stream of {items}"
     if isinstance(value, Quotient | Unformatted):
         return "an integer" if isinstance(value, Quotient) else "a float"
     if isinstance(value, AlloType):

@@ -6,14 +6,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from allo_like.errors import KernelError, Span
-from allo_like.frontend import arrays, bits
-from allo_like.frontend.constants import Declared, annotation, run_python
+from allo_like.frontend import arrays, bits, streams
+from allo_like.frontend.constants import Declared, annotation, python_values
 from allo_like.frontend.context import Context, Destination
 from allo_like.frontend.conversions import convert, variable_type
 from allo_like.frontend.expressions import evaluate, operate
 from allo_like.frontend.source import root_name
 from allo_like.frontend.tables import Initialise, Table, check_data_size, flattened, raw_data
 from allo_like.frontend.values import (
+    Fifos,
     Quotient,
     Region,
     Scalar,
@@ -26,6 +27,7 @@ from allo_like.frontend.values import (
 from allo_like.ir.expr import Const, Expr, Load
 from allo_like.ir.linear import is_affine
 from allo_like.ir.scalars import IntegerType, Struct
+from allo_like.ir.stmt import Declare
 from allo_like.ir.symbols import Buffer, Lifetime
 
 #: The most nodes in an expression that a name stands for. Each use repeats them, and names can be chained.
@@ -148,7 +150,11 @@ def annotated_assignment(ctx: Context, node: ast.AnnAssign) -> None:
     if not isinstance(node.target, ast.Name):
         raise KernelError("only a name can be annotated", ctx.span(node.target), remedy="leave the type out")
     name, at, type = node.target.id, ctx.span(node.target), annotation(ctx, node.annotation)
-    if binding := ctx.scope.local(name):
+    if type.depth:
+        if node.value:
+            raise KernelError("a stream starts empty, and takes no value", span, remedy="`put` items in it")
+        streams.declare(ctx, name, type, at)
+    elif binding := ctx.scope.local(name):
         place = _place(ctx, node.target)
         old = type_text(place.region.dtype, place.region.shape)
         if node.value is None or type.stateful or type.constant or old != type_text(type.dtype, type.shape):
@@ -160,7 +166,8 @@ def annotated_assignment(ctx: Context, node: ast.AnnAssign) -> None:
     elif type.constant:
         if node.value is None:
             raise KernelError("a `ConstExpr` needs a value", span)
-        ctx.bind(name, _constant(run_python(ctx, node.value), type, span), at, "a `ConstExpr`")
+        values = [_constant(value, type, span) for value in python_values(ctx, node.value)]
+        ctx.bind(name, ctx.group.varying(values) if ctx.group else values[0], at, "a `ConstExpr`")
     elif type.stateful:
         _declare_stateful(ctx, name, type, node, at)
     elif node.value is None:
@@ -199,7 +206,16 @@ def _declare_stateful(ctx: Context, name: str, type: Declared, node: ast.AnnAssi
     data = raw_data(items, type.dtype, span) if node.value else (0,)
     data *= math.prod(type.shape) // len(data)
     buffer = Buffer(name, type.dtype, type.shape, at, Lifetime.STATEFUL, data, memory=type.memory)
-    ctx.bind(name, ctx.declare(ctx.instance.stateful.setdefault(key, buffer)), at)
+    if ctx.group is None:
+        ctx.bind(name, ctx.declare(ctx.instance.stateful.setdefault(key, buffer)), at)
+        return
+    check_data_size(shape := ctx.group.shape + type.shape, span)
+    buffer = replace(buffer, shape=shape, data=data * math.prod(ctx.group.shape))
+    buffer = ctx.instance.stateful.setdefault(
+        (key, ctx.region and ctx.region.scope, *ctx.group.points), buffer
+    )
+    ctx.group.state.append(Declare(buffer, span=at))
+    ctx.bind(name, arrays.select(ctx, Region.of(buffer), ctx.group.place, at), at)
 
 
 def _declare(
@@ -207,12 +223,16 @@ def _declare(
 ) -> None:
     """A new name, whose type defaults to its value's. With `again`, this statement also reassigns it."""
     changes = again or ctx.scope.assigned_later(name)
-    if arrays.is_array(value) or (type and type.shape):
+    if not type and isinstance(value, list | tuple) and any(isinstance(item, Fifos) for item in value):
+        ctx.bind(name, value, at, "a list of streams")
+    elif arrays.is_array(value) or (type and type.shape):
         _declare_array(ctx, name, type, value, at, span)
     elif type or isinstance(value, Scalar | dict) or value is None:
         _declare_scalar(ctx, name, type, value, changes, at, span)
-    elif is_constant(known(value)):
-        ctx.bind(name, known(value), at)
+    elif isinstance(value, Fifos):
+        ctx.bind(name, value, at, "a stream")
+    elif is_constant(value := ctx.group.settled(value) if ctx.group else known(value)):
+        ctx.bind(name, value, at)
     else:
         raise KernelError(
             "a tuple of run-time values cannot have a name", span, remedy="unpack it: `a, b = ...`"

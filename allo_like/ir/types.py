@@ -20,8 +20,8 @@ from allo_like.ir.scalars import (
 )
 
 __all__ = [
-    "AlloType", "ConstExpr", "Fixed", "Float", "Index", "Int", "Stateful", "Struct", "UFixed", "UInt",
-    "bfloat16", "bool", "float16", "float32", "float64", "index",
+    "AlloType", "ConstExpr", "Fixed", "Float", "Index", "Int", "Stateful", "Stream", "Struct", "UFixed",
+    "UInt", "bfloat16", "bool", "float16", "float32", "float64", "index",
     "int1", "int2", "int3", "int4", "int5", "int6", "int7", "int8", "int9", "int10", "int11", "int12",
     "int13", "int14", "int15", "int16", "int32", "int64", "int128", "int256", "int512",
     "uint1", "uint2", "uint3", "uint4", "uint5", "uint6", "uint7", "uint8", "uint9", "uint10", "uint11",
@@ -41,6 +41,24 @@ class ConstExpr:
 
     def __class_getitem__(cls, of: object) -> "ConstExpr":
         return cls(of)
+
+
+@dataclass(frozen=True)
+class Stream:
+    """`Stream[T, depth]` is a FIFO of scalars or of blocks, and `Stream[T, depth][P, Q]` an array of them."""
+
+    #: What stands in the first brackets. The front end checks it.
+    arguments: tuple[object, ...]
+    shape: tuple[object, ...] = ()
+
+    def __class_getitem__(cls, arguments: object) -> "Stream":
+        return cls(arguments if isinstance(arguments, tuple) else (arguments,))
+
+    def __getitem__(self, shape: object) -> "Stream":
+        return Stream(self.arguments, self.shape + (shape if isinstance(shape, tuple) else (shape,)))
+
+    # Without this, `__getitem__` would make the type an endless sequence.
+    __iter__ = None
 
 
 def cast_modes(

@@ -8,12 +8,13 @@ from __future__ import annotations
 
 import itertools
 import math
+import operator
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from allo_like.analysis.accesses import OUTPUT, Collector
-from allo_like.analysis.effects import is_total
+from allo_like.analysis.effects import is_decided
 from allo_like.analysis.trips import most_trips
 from allo_like.errors import Span
 from allo_like.ir.build import as_expr
@@ -28,7 +29,6 @@ from allo_like.ir.visit import (
     all_expressions,
     buffers_in,
     declared_in,
-    loaded_by,
     loops_in,
     symbols_in,
     transform_exprs,
@@ -59,11 +59,6 @@ def grid_of(stage: Block) -> tuple[list[For], Block]:
     return grid, stage
 
 
-def _is_decided(expr: Expr, ids: Sequence[Symbol]) -> bool:
-    tables = all(buffer.lifetime is Lifetime.CONSTANT for buffer in loaded_by(expr))
-    return set(symbols_in(expr)) <= set(ids) and tables and is_total(expr)
-
-
 def _subscripts(design: Design, body: Block) -> dict[tuple[Buffer, int], list[Expr | None]]:
     """By dimension, for the arrays that all PEs see."""
     own = declared_in(body)
@@ -88,12 +83,12 @@ def wanted_banking(design: Design, loop: For) -> Iterator[tuple[Buffer, Banking]
     for (buffer, dim), seen in _subscripts(design, body).items():
         if buffer.banking_of(dim) or None in seen or set(ids).isdisjoint(symbols_in(*filter(None, seen))):
             continue
-        if all(e and _is_decided(e, ids) for e in seen):
+        if all(e and is_decided(e, ids) for e in seen):
             yield buffer, Banking(dim, Partition.Complete, buffer.shape[dim])
             continue
         # With subscripts such as `4 * turn + id`, each PE keeps to one remainder.
         terms = [term for e in seen if e for term in linear(e).terms.items()]
-        period = math.gcd(*(c for atom, c in terms if not _is_decided(atom, ids)))
+        period = math.gcd(*(c for atom, c in terms if not is_decided(atom, ids)))
         if 1 < period <= min(buffer.shape[dim], math.prod(map(most_trips, grid))):
             yield buffer, Banking(dim, Partition.Cyclic, period)
 
@@ -119,7 +114,7 @@ def processes(
     ids = [loop.var for loop in grid]
     decisions = list(
         dict.fromkeys(
-            e for e in all_expressions(body) if e.dtype == BOOL and e.operands and _is_decided(e, ids)
+            e for e in all_expressions(body) if e.dtype == BOOL and e.operands and is_decided(e, ids)
         )
     )
     if not leading_views:
@@ -156,7 +151,7 @@ class _Outline(Substitution):
 
     def pattern(self, buffer: Buffer, index: Pattern) -> Pattern:
         fixed = [
-            bool(can and e and _is_decided(e, self.ids))
+            bool(can and e and is_decided(e, self.ids))
             for can, e in zip(self.fixable[buffer], index, strict=True)
         ]
         if self.leading_views:
@@ -167,11 +162,20 @@ class _Outline(Substitution):
         evaluate = Interpreter(self.design).evaluator([e for e in view.index if e], self.ids)
         return [evaluate(point) for point in self.points]
 
+    def apart(self, buffer: Buffer, a: Pattern, b: Pattern) -> bool:
+        """Whether two slices share no element, at any point of the grid."""
+        if differ(a, b):
+            return True
+        left, right = (
+            tuple(x if y else None for x, y in zip(p, q, strict=True)) for p, q in ((a, b), (b, a))
+        )
+        return all(map(operator.ne, self.evaluated(View(buffer, left)), self.evaluated(View(buffer, right))))
+
     def choose_ports(self, buffer: Buffer, indices: list[Pattern]) -> list[Pattern]:
         rank = range(len(buffer.shape))
         self.fixable[buffer] = [len(bank_ranges(buffer, d)[0]) == 1 and not buffer.dynamic for d in rank]
         patterns = list(dict.fromkeys(self.pattern(buffer, index) for index in indices))
-        if not all(differ(a, b) for a, b in itertools.combinations(patterns, 2)):
+        if not all(self.apart(buffer, a, b) for a, b in itertools.combinations(patterns, 2)):
             self.fixable[buffer] = [
                 len({pattern[d] for pattern in patterns}) == 1 and patterns[0][d] is not None for d in rank
             ]

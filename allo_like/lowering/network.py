@@ -6,7 +6,7 @@ with `dataflow=True` holds one call of such a function, and its iterations may o
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from allo_like.analysis.accesses import Access
@@ -139,16 +139,16 @@ class _Outliner:
 
     def network(self, function: Function) -> Block:
         stages = stages_of(function.body)
-        waits, chained = (
-            ([[] for _ in stages], set[int]()) if function.concurrent else _ordering(self.design, stages)
-        )
+        waits = [{} for _ in stages] if function.concurrent else _ordering(self.design, stages)
         declarations = [stmt for stmt in function.body if isinstance(stmt, Declare)]
         uses = [buffers_in(stage) for stage in stages]
         instances: list[tuple[str, ...]] = []
         calls: list[Stmt] = []
         taken: list[str] = []
         for number, stage in enumerate(stages):
-            name = unused_name(_stage_name(stage), taken)
+            # The groups of a region's kernel share its name, and differ in their points.
+            is_kernel = function.concurrent and bool(grid_of(stage)[0])
+            name = unused_name(_stage_name(stage), () if is_kernel else taken)
             taken.append(name)
             private = [
                 stmt
@@ -158,11 +158,14 @@ class _Outliner:
                 if not isinstance(stmt.buffer, Stream)
             ]
             declarations = [stmt for stmt in declarations if stmt not in private]
-            after = tuple(instance for earlier in waits[number] for instance in instances[earlier])
+            after = tuple(
+                name for earlier in waits[number] if earlier < number for name in instances[earlier]
+            )
+            why = ", ".join(dict.fromkeys(waits[number].values()))
             made = self.calls((*private, *stage), name)
             for position, call in enumerate(made):
-                previous = (made[position - 1].instance,) if position and number in chained else after
-                calls.append(replace(call, after=previous))
+                previous = (made[position - 1].instance,) if position and number in waits[number] else after
+                calls.append(replace(call, after=previous, why=why))
             instances.append(tuple(call.instance for call in made))
         used = {
             arg.buffer
@@ -172,7 +175,7 @@ class _Outliner:
             if isinstance(arg, View)
         }
         body = (*(stmt for stmt in declarations if stmt.buffer in used), *calls)
-        return _deepened(body, _starved(uses, waits, chained))
+        return _deepened(body, _starved(uses, waits))
 
     def calls(self, stage: Block, name: str) -> list[Call]:
         last, span = stage[-1], stage[-1].span
@@ -197,39 +200,38 @@ def _is_plain(call: Call) -> bool:
     return all(map(plain, call.args))
 
 
-def _ordering(design: Design, stages: Sequence[Block]) -> tuple[list[list[int]], set[int]]:
-    """For each stage, the earlier ones that must finish first; and the grids whose PEs must take turns."""
+def _ordering(design: Design, stages: Sequence[Block]) -> list[dict[int, str]]:
+    """For each stage, those that must finish first, and over which array. A grid that waits for itself
+    has PEs that take turns."""
     from allo_like.analysis.dependences import carried, dependences
     from allo_like.analysis.model import Model
 
     model = Model(design, tuple(stmt for stage in stages for stmt in stage))
     stage_of: dict[Stmt | None, int] = {stmt: number for number, stage in enumerate(stages) for stmt in stage}
-    waits: list[list[int]] = [[] for _ in stages]
+    waits: list[dict[int, str]] = [{} for _ in stages]
 
     def is_news(first: Access, second: Access) -> bool:
         earlier, later = stage_of[first.site.stage], stage_of[second.site.stage]
         return earlier < later and earlier not in waits[later] and not isinstance(first.buffer, Stream)
 
     for dependence in dependences(model, model.earlier, is_news):
-        waits[stage_of[dependence.second.site.stage]].append(stage_of[dependence.first.site.stage])
-    chained = {
-        number
-        for number, stage in enumerate(stages)
-        for loop in grid_of(stage)[0]
-        if any(carried(model, loop, lambda first, _: not isinstance(first.buffer, Stream)))
-    }
-    return waits, chained
+        first, second = dependence.first, dependence.second
+        waits[stage_of[second.site.stage]][stage_of[first.site.stage]] = first.buffer.name
+    for number, stage in enumerate(stages):
+        for loop in grid_of(stage)[0]:
+            if found := next(
+                carried(model, loop, lambda first, _: not isinstance(first.buffer, Stream)), None
+            ):
+                waits[number][number] = found.first.buffer.name
+    return waits
 
 
-def _starved(
-    uses: Sequence[Sequence[Buffer]], waits: Sequence[Sequence[int]], chained: set[int]
-) -> set[Buffer]:
+def _starved(uses: Sequence[Sequence[Buffer]], waits: Sequence[Iterable[int]]) -> set[Buffer]:
     """The FIFOs whose reader may not start until their writer has finished."""
     links = [
         (number, buffer) for number, used in enumerate(uses) for buffer in used if isinstance(buffer, Stream)
     ]
     orders = [(earlier, later) for later, all_earlier in enumerate(waits) for earlier in all_earlier]
-    orders += [(number, number) for number in chained]
     if not links or not orders:
         return set()
     import networkx
