@@ -151,6 +151,18 @@ class MemoryReport:
 
 
 @dataclass(frozen=True)
+class LinkReport:
+    """A FIFO that lock step has made into registers. It never stalls."""
+
+    name: str
+    width: int
+    #: As declared.
+    depth: int
+    #: The most items that are ever in flight.
+    peak: int
+
+
+@dataclass(frozen=True)
 class Rtl:
     """The compiler's output."""
 
@@ -171,3 +183,4 @@ class Rtl:
     estimated_cycles: int | None
     estimated_dsp: int
     estimated_mhz: float
+    links: tuple[LinkReport, ...] = ()

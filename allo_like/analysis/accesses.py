@@ -115,7 +115,11 @@ class Collector:
 
     def _statement(self, stmt: Stmt, site: Site) -> None:
         site = replace(site, numbers=(*site.numbers[:-1], next(self._numbers)), path=(*site.path, stmt))
-        if isinstance(stmt, Call) and self._through_calls:
+        if (
+            isinstance(stmt, Call)
+            and self._through_calls
+            and not self._design.functions[stmt.callee].is_opaque
+        ):
             inside = replace(site, call=site.call or stmt)
             setup, body = inlined(stmt, self._design.functions[stmt.callee])
             self._reads(stmt, site)
@@ -166,8 +170,10 @@ class Collector:
             case Print():
                 self._add(site, stmt, View.of(OUTPUT), True, stmt.span)
             case Call():
-                written = self._effects.writes([stmt])
+                read, written = self._effects.of([stmt])
                 for view in (arg for arg in stmt.args if isinstance(arg, View)):
+                    if view.buffer in read and view.buffer in written:
+                        self._add(site.at(site.numbers[-1] - 1), stmt, view, False, stmt.span)
                     self._add(site, stmt, view, view.buffer in written, stmt.span)
             case For():
                 self._loop(stmt, site)

@@ -8,11 +8,12 @@ is a `concurrent` region.
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 
 from allo_like.errors import Span
 from allo_like.ir.expr import Const, Expr, Var
+from allo_like.ir.external import External
 from allo_like.ir.scalars import INDEX
 from allo_like.ir.symbols import Buffer, Parameter, Stream, Symbol
 
@@ -101,6 +102,17 @@ class Pipeline:
 
 
 @dataclass(frozen=True, eq=False, slots=True)
+class Pragma:
+    """A mark for a user's pass to find. It means nothing to the compiler."""
+
+    name: str
+    value: str | int | float | None = None
+
+    def __str__(self) -> str:
+        return self.name if self.value is None else f"{self.name}={self.value!r}"
+
+
+@dataclass(frozen=True, eq=False, slots=True)
 class For(Stmt):
     """Counts `var` from `start` up to but not including `stop`; both are evaluated once, on entry."""
 
@@ -126,6 +138,7 @@ class For(Stmt):
     concurrent: bool = False
     #: The function that the loop was inlined from, under whose name a schedule still finds it.
     origin: str = ""
+    pragmas: tuple[Pragma, ...] = ()
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -153,6 +166,8 @@ class Call(Stmt):
     #: In a process network: the instance's name, and the earlier instances that must finish first.
     instance: str = ""
     after: tuple[str, ...] = ()
+    #: The names of the arrays that keep it after those.
+    why: str = ""
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -197,6 +212,14 @@ class Function:
     #: The top-level statements are processes, which overlap as far as dependences allow.
     dataflow: bool = False
     inline: bool = False
+    #: A user's implementation. No pass may inline a function that has one.
+    external: External | None = None
+
+    @property
+    def is_opaque(self) -> bool:
+        """Whether it is C++ alone. A call then reads every array, and writes those that are not `const`."""
+        return self.external is not None and self.external.opaque
+
     #: A region after lowering; see `For.concurrent`.
     concurrent: bool = False
 
@@ -213,6 +236,8 @@ class Design:
     top_name: str
     #: A primitive has reordered a float sum, so results may differ from the kernel's in their rounding.
     reassociated: bool = False
+    #: The user's passes that have yet to run.
+    passes: tuple[Callable[[Design], Design], ...] = ()
 
     @property
     def top(self) -> Function:

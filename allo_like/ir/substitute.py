@@ -216,10 +216,10 @@ def inlined(call: Call, callee: Function) -> tuple[Block, Block]:
 
 
 def inline_calls(design: Design, block: Block, wanted: Callable[[Call], bool] = lambda _: True) -> Block:
-    """Inlines the wanted calls, and the wanted calls that this uncovers."""
+    """Inlines the wanted calls, and the wanted calls that this uncovers. External functions stay."""
 
     def expand(stmt: Stmt) -> Stmt | Block:
-        if isinstance(stmt, Call) and wanted(stmt):
+        if isinstance(stmt, Call) and wanted(stmt) and not design.functions[stmt.callee].external:
             setup, body = inlined(stmt, design.functions[stmt.callee])
             return (*setup, *inline_calls(design, body, wanted))
         return stmt

@@ -33,7 +33,9 @@ def split(at: Cursor, factor: int) -> tuple[Design, Symbol, Symbol]:
     body = substituted(loop.body, {loop.var: (linear(start) + offset).expr(span)})
     if (count % factor).hi:
         body = guard_innermost(exact(Op.LT, offset.expr(span), count.expr(span), span=span), body, loop)
-    tile = replace(loop, var=inner, start=zero, stop=as_expr(factor), body=body, label="", units=1)
+    tile = replace(
+        loop, var=inner, start=zero, stop=as_expr(factor), body=body, label="", units=1, pragmas=()
+    )
     whole = replace(
         loop, var=outer, start=zero, stop=tidy(tiles), body=(tile,), pipeline=None, unroll=1, dataflow=False
     )

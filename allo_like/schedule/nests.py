@@ -53,6 +53,7 @@ def fuse(cursors: Sequence[Cursor]) -> tuple[Design, Symbol]:
         stop=stop,
         body=guarded(all_of(guards), substitution.block(nest.body), at.loop.span),
         label=at.loop.label,
+        pragmas=tuple(mark for loop in loops for mark in loop.pragmas),
         reduction=all(loop.reduction for loop in loops),
         spatial=all(loop.spatial for loop in loops),
         unroll=loops[-1].unroll or (sizes[-1] if at.loop.unroll else 0),

@@ -5,10 +5,11 @@ from allo_like.errors import ConfigError
 from allo_like.hardware.devices import device_named
 from allo_like.ir.stmt import Design
 from allo_like.targets import BuildOptions
+from hls_backends.rtl.jitter import HIGHEST_CHANCE
 from hls_backends.rtl.top import compile_design
 from hls_backends.simulation import CONFIG_KEYS, VerilogModule
 
-_DEFAULTS = {"device": "ecp5-85f", "frequency": 100, "interface": "memory"}
+_DEFAULTS = {"device": "ecp5-85f", "frequency": 100, "interface": "memory", "lock_step": True, "stalls": 0.0}
 
 
 def build(design: Design, options: BuildOptions) -> VerilogModule:
@@ -28,5 +29,9 @@ def build(design: Design, options: BuildOptions) -> VerilogModule:
         raise ConfigError(
             f"the frequency must be between 0 and {fastest:.0f} MHz on {device.name}, not {mhz!r}"
         )
+    stalls = configs["stalls"]
+    if not isinstance(stalls, int | float) or not 0 <= stalls <= HIGHEST_CHANCE:
+        raise ConfigError(f"stalls is a chance between 0 and {HIGHEST_CHANCE}, not {stalls!r}")
+    rtl = compile_design(design, device, mhz, bool(configs["lock_step"]), stalls)
     written = Effects(design).writes(design.top.body)
-    return VerilogModule(compile_design(design, device, mhz), written, options.project, options.configs)
+    return VerilogModule(rtl, written, options.project, options.configs)

@@ -2,40 +2,63 @@
 
 from __future__ import annotations
 
+import itertools
 from pathlib import Path
 
 from allo_like.ir.expr import Var
-from allo_like.ir.names import Namer
+from allo_like.ir.names import Namer, identifier
 from allo_like.ir.stmt import Design, Function
 from allo_like.ir.symbols import Buffer, Stream, Symbol
 from hls_backends.manifest import Fifo, Process
+from hls_backends.rtl.conductor import Split, split_control
 from hls_backends.rtl.control import Planner, all_steps, cycles, is_predictable
 from hls_backends.rtl.graph import Event, full_width
+from hls_backends.rtl.intrinsics import build_wrapper
 from hls_backends.rtl.netlist import Heading, Module, Net, Signal, either
 from hls_backends.rtl.network import Network
 from hls_backends.rtl.sequencer import Sequencer
 from hls_backends.rtl.storage import Cores
-from hls_backends.rtl.timing import Clock, Context, Timing
+from hls_backends.rtl.tempo import tempo_of
+from hls_backends.rtl.timing import Clock, Context, Mode, Timing
 from hls_backends.rtl.units import Unit, build_unit
 from hls_backends.rtl.verilog import reserved_words
 from hls_backends.rtl.workshop import Built, Workshop
 
 
 class Compiler:
-    def __init__(self, design: Design, clock: Clock) -> None:
+    def __init__(self, design: Design, clock: Clock, lock_step: bool, stalls: float) -> None:
         self.design, self.clock = design, clock
+        self.lock_step, self.stalls = lock_step and not stalls, stalls
         self._names = Namer(reserved_words())
         self.top_name = self._names.fresh(design.top_name)
         self.cores = Cores(self.module_name)
         self.modules: dict[str, Module] = {}
         self.events: list[Event] = []
         self._event_numbers: dict[int, int] = {}
-        self._built: dict[tuple[str, frozenset[Buffer]], Built] = {}
+        self._built: dict[tuple[str, Mode], Built] = {}
+        self._splits: dict[str, Split] = {}
+        self._drafts = itertools.count()
         self._units: dict[Function, Unit] = {}
 
     def module_name(self, hint: str) -> str:
         """Every module starts with the top's name, so that two designs can live side by side."""
         return self._names.fresh(f"{self.top_name}_{hint.removeprefix(f'{self.design.top_name}_')}")
+
+    def draft_name(self, hint: str) -> str:
+        """A function may be built several ways before one is chosen, which then gets the plain name."""
+        return f"{hint}#{next(self._drafts)}"
+
+    def final_name(self, name: str) -> str:
+        """What a draft will be called, unless that is taken."""
+        return identifier(f"{self.top_name}_{name.partition('#')[0]}")
+
+    def split_control(self, module: Module) -> Split:
+        if module.name not in self._splits:
+            hint = module.name.partition("#")[0]
+            names = self.draft_name(f"{hint}_control"), self.draft_name(hint)
+            self._splits[module.name] = split = split_control(module, *names, reserved_words())
+            self.modules.update({part.name: part for part in (split.control, split.datapath)})
+        return self._splits[module.name]
 
     def event_number(self, event: Event) -> int:
         if id(event) not in self._event_numbers:
@@ -45,28 +68,30 @@ class Compiler:
 
     def unit(self, function: Function) -> Unit:
         if function not in self._units:
-            self._units[function] = unit = build_unit(self, function)
+            user = function.external.verilog if function.external else None
+            unit = build_wrapper(self, function, user) if user else build_unit(self, function)
+            self._units[function] = unit
             self.modules[unit.module.name] = unit.module
         return self._units[function]
 
     def unit_timing(self, function: Function) -> Timing:
         return self.unit(function).timing
 
-    def build(self, name: str, arbitrated: frozenset[Buffer]) -> Built:
+    def build(self, name: str, mode: Mode) -> Built:
         """A module that starts on a pulse of `go` and pulses `done`."""
-        if (name, arbitrated) not in self._built:
+        if (name, mode) not in self._built:
             function = self.design.functions[name]
             external = [param for param in function.signature if isinstance(param, Buffer)]
-            shop = self.workshop(function, self.module_name(name), external)
+            shop = self.workshop(function, self.draft_name(name), external)
             go, done = shop.module.pin("go", 1, "input"), shop.module.pin("done", 1, "output")
             scalars = {
                 param: shop.module.pin(param.name, full_width(Var(param)), "input")
                 for param in function.params
                 if isinstance(param, Symbol)
             }
-            shop.module.assign(done, self.body(shop, function, scalars, go, arbitrated))
-            self._built[name, arbitrated] = self.finish(shop, scalars, is_top=False)
-        return self._built[name, arbitrated]
+            shop.module.assign(done, self.body(shop, function, scalars, go, mode))
+            self._built[name, mode] = self.finish(shop, scalars, is_top=False)
+        return self._built[name, mode]
 
     def workshop(self, function: Function, name: str, external: list[Buffer]) -> Workshop:
         return Workshop(self, name, f"{function.name}, from {_source(function)}.", external)
@@ -77,19 +102,22 @@ class Compiler:
         function: Function,
         scalars: dict[Symbol, Signal],
         go: Net,
-        arbitrated: frozenset[Buffer],
+        mode: Mode,
     ) -> Net:
         shop.symbols.update(scalars)
         if function.dataflow:
-            return Network(shop, function, arbitrated).run(go)
-        plan = Planner(self.design, function, Context(self.clock, self.unit_timing, arbitrated))
-        sequencer = Sequencer(shop, function.name, arbitrated)
+            return Network(shop, function, mode).run(go)
+        plan = Planner(self.design, function, Context(self.clock, self.unit_timing, mode))
+        sequencer = Sequencer(shop, function.name, mode)
         done = sequencer.run(plan.steps, go) if plan.steps else shop.module.flag("idle", go)
         shop.finish_units()
         facts = shop.facts
         facts.cycles = cycles(plan.steps, sequencer.callee_cycles)
         facts.predictable &= all(map(is_predictable, all_steps(plan.steps)))
         facts.notes |= dict.fromkeys(plan.notes)
+        if mode.in_step:
+            shop.tempo, facts.cycles = tempo_of(plan.steps), max(facts.cycles, 1)
+            return done
         shop.module.items.append(Heading("For test benches"))
         facts.processes.append(
             Process("", _source(function), shop.module.probe("moves", either(*shop.activity)).name)
@@ -114,7 +142,7 @@ class Compiler:
         self.modules[shop.module.name] = shop.module
         alone = (pins for bank, pins in shop.storage.pins.items() if shop.storage.users(bank) == 1)
         plain = frozenset(pin for pins in alone for pin in pins.values() if len(facts.processes) == 1)
-        return Built(shop.module, shop.storage.pins, scalars, facts, plain)
+        return Built(shop.module, shop.storage.pins, scalars, facts, plain, shop.tempo)
 
 
 def _source(function: Function) -> str:

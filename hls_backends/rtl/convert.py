@@ -221,6 +221,7 @@ class Converter:
         return self._intern(value) in self._dynamic
 
     def _add(self, node: Node) -> Node:
+        node.guards = node.inputs[:1]
         self.graph.effects.append(node)
         return node
 

@@ -92,6 +92,8 @@ class Node:
     #: The subscripts of a load or a store in the whole array, for dependence analysis.
     index: tuple[Expr, ...] = ()
     event: Event | None = None
+    #: Of a get or a put: it happens when one of these holds. No rewrite touches them, so they stay affine.
+    guards: tuple[Expr, ...] = ()
 
     @property
     def bank(self) -> Bank:

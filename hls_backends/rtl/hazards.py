@@ -28,8 +28,12 @@ def exclusive(a: Node, b: Node) -> bool:
     return any(x == y and p.lo != q.lo for (x, p), (y, q) in itertools.combinations(equalities, 2))
 
 
-def find_edges(graph: Graph) -> list[Edge]:
-    edges: list[Edge] = []
+def find_edges(graph: Graph, ordered: bool) -> list[Edge]:
+    """With `ordered`, no get holds up a put that the program makes before it."""
+    pairs = itertools.combinations(graph.of_kind(Kind.GET, Kind.PUT) if ordered else [], 2)
+    edges = [
+        Edge(a, b, 1) for a, b in pairs if (a.kind, b.kind) == (Kind.PUT, Kind.GET) and not exclusive(a, b)
+    ]
     prints = [node for node in graph.of_kind(Kind.EVENT) if isinstance(node.event, Print)]
     edges += [Edge(a, b, 0) for a, b in itertools.pairwise(prints)]
     queues = [*graph.by_target(Kind.GET).values(), *graph.by_target(Kind.PUT).values()]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import replace
 
 from allo_like.ir.expr import Const, Expr, Load, Var
@@ -50,13 +50,21 @@ def banks_used(callee: Function, call: Call, built: Built) -> Iterator[tuple[Ban
     return ((outer_bank(views[bank.buffer], bank), pins) for bank, pins in built.pins.items())
 
 
-def instantiate(shop: Workshop, call: Call, built: Built, go: Net, answer: Answer, request: Request) -> Net:
+def instantiate(
+    shop: Workshop,
+    call: Call,
+    built: Built,
+    go: Net,
+    answer: Answer,
+    request: Request,
+    cues: Mapping[str, Net] | None = None,
+) -> Net:
     """Returns the instance's `done` pulse."""
     module, callee = shop.module, shop.compiler.design.functions[call.callee]
     label = call.instance or call.callee
     name = module.namer.fresh(f"u_{label}")
     done = module.declare(f"{label}_done", 1)
-    inputs: dict[str, Net] = {"ap_clk": CLOCK, "ap_rst": RESET, "go": go}
+    inputs: dict[str, Net] = {"ap_clk": CLOCK, "ap_rst": RESET, "go": go, **(cues or {})}
     outputs = {"done": done}
     for param, arg in zip(callee.signature, call.args, strict=True):
         if isinstance(param, Symbol) and isinstance(arg, Expr):

@@ -27,6 +27,7 @@ from allo_like.lowering.sharing import share_rams
 from allo_like.lowering.units import apply_units
 from allo_like.lowering.words import lower_packing, write_whole_words
 from hls_backends.rtl.interleaving import interleave_sums
+from hls_backends.rtl.intrinsics import apply_intrinsics
 from hls_backends.rtl.promotion import promote
 from hls_backends.rtl.registers import with_registers
 from hls_backends.rtl.unrolling import unroll
@@ -71,6 +72,7 @@ def promote_elements(design: Design) -> Design:
 
 
 PASSES: tuple[Callable[[Design], Design], ...] = (
+    apply_intrinsics,
     inline_everything,
     interleave_sums,
     lower_fills,

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 
 from allo_like.ir.expr import Const, Expr
 from allo_like.ir.symbols import Symbol
 from hls_backends.rtl.graph import Edge, Kind, Node
 from hls_backends.rtl.ports import cycles_needed
-from hls_backends.rtl.timing import Problem
+from hls_backends.rtl.timing import Problem, Timing
 
 #: The II of a region that runs once.
 ONCE = 1 << 20
@@ -67,10 +67,24 @@ def schedule(problem: Problem, requested_ii: int) -> Timetable:
             best = found
         else:
             low, blocking = middle, still_blocking
+    if problem.context.mode.in_step:
+        best = _attempt(problem, best.ii, _late_gets(best))[0] or best
     if best.ii > requested_ii:
         best.limit = _recurrence(blocking) if best.ii > least else limit
         best.limiting_edges = blocking
     return best
+
+
+def _late_gets(table: Timetable) -> dict[Node, int]:
+    """Takes each item only when it is needed, so that a value passed from PE to PE costs the fewest cycles."""
+    problem = table.problem
+    needed: dict[Node, int] = {}
+    for node in reversed(problem.nodes):
+        is_wiring = node.kind is Kind.COMPUTE and problem.timings[node] == Timing()
+        cycle = needed.get(node, 0) if is_wiring else table.start[node]
+        for source in (problem.producers[value] for value in node.inputs if value in problem.producers):
+            needed[source] = min(needed.get(source, cycle), cycle)
+    return {node: needed[node] for node in problem.graph.of_kind(Kind.GET) if node in needed}
 
 
 def _resource_bound(problem: Problem) -> tuple[int, str]:
@@ -97,9 +111,11 @@ def _recurrence(edges: list[Edge]) -> str:
     return f"a recurrence through {name}, from line {source.span.line} to line {sink.span.line}"
 
 
-def _attempt(problem: Problem, ii: int) -> tuple[Timetable | None, list[Edge]]:
+def _attempt(
+    problem: Problem, ii: int, wishes: Mapping[Node, int] | None = None
+) -> tuple[Timetable | None, list[Edge]]:
     """A timetable at this II, or the edges that stand in its way."""
-    earliest: dict[Node, int] = {}
+    earliest = dict(wishes or {})
     pushes = Counter[Edge]()
     while True:
         table = _place(problem, ii, earliest)

@@ -212,7 +212,7 @@ class Heading:
 Item = Wire | Register | Instance | Display | Heading
 
 
-def _read_by(item: Item) -> list[Net]:
+def read_by(item: Item) -> list[Net]:
     match item:
         case Wire():
             return [item.value]
@@ -225,7 +225,7 @@ def _read_by(item: Item) -> list[Net]:
     return []
 
 
-def _driven_by(item: Item) -> list[Signal]:
+def driven_by(item: Item) -> list[Signal]:
     if isinstance(item, Instance):
         return list(item.outputs.values())
     return [item.signal] if isinstance(item, Wire | Register) else []
@@ -246,7 +246,7 @@ class Module:
     def __post_init__(self) -> None:
         for signal in (CLOCK, RESET):
             self.pins[signal] = "input"
-            self.namer.fresh(signal.name)
+            self.namer.name(signal, signal.name)
 
     def declare(self, hint: str, width: int) -> Signal:
         """A signal whose driver comes later."""
@@ -298,7 +298,7 @@ class Module:
         """Drops what no output needs, and checks the rest."""
         drivers: dict[Signal, Item] = {}
         for item in self.items:
-            for signal in _driven_by(item):
+            for signal in driven_by(item):
                 require(
                     signal not in drivers and self.pins.get(signal) != "input",
                     f"{signal.name} has two drivers",
@@ -307,13 +307,13 @@ class Module:
         roots = [item for item in self.items if isinstance(item, Instance | Display | Heading)]
         outputs = [signal for signal, direction in self.pins.items() if direction == "output"]
         live = {id(item) for item in roots}
-        pending = [*outputs, *self.probes, *signals(net for item in roots for net in _read_by(item))]
+        pending = [*outputs, *self.probes, *signals(net for item in roots for net in read_by(item))]
         while pending:
             signal = pending.pop()
             require(signal in drivers or self.pins.get(signal) == "input", f"{signal.name} has no driver")
             if signal in drivers and id(item := drivers[signal]) not in live:
                 live.add(id(item))
-                pending.extend(signals(_read_by(item)))
+                pending.extend(signals(read_by(item)))
         self.items = [item for item in self.items if id(item) in live]
         wires = {item.signal: set(signals([item.value])) for item in self.items if isinstance(item, Wire)}
         try:
@@ -323,11 +323,11 @@ class Module:
         self._find_unused(outputs)
 
     def _find_unused(self, outputs: Sequence[Signal]) -> None:
-        driven = (signal for item in self.items for signal in _driven_by(item))
+        driven = (signal for item in self.items for signal in driven_by(item))
         unread = {signal: (1 << signal.width) - 1 for signal in (*self.pins, *driven)}
         for leaf in (
             *outputs,
-            *(leaf for item in self.items for net in _read_by(item) for leaf in leaves(net)),
+            *(leaf for item in self.items for net in read_by(item) for leaf in leaves(net)),
         ):
             signal, low = (leaf.signal, leaf.low) if isinstance(leaf, Slice) else (leaf, 0)
             unread[signal] &= ~((1 << leaf.width) - 1 << low)

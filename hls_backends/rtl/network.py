@@ -1,18 +1,22 @@
-"""A dataflow function as hardware: its processes side by side, and arbiters for the RAMs that they share."""
+"""A dataflow function as hardware: its processes side by side, each started once those before it allow."""
 
 from __future__ import annotations
 
 import itertools
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 from allo_like.ir.stmt import Call, Function
-from allo_like.ir.symbols import Buffer
+from allo_like.ir.symbols import Stream
+from hls_backends.rtl import lockstep
 from hls_backends.rtl.arbiters import Arbiters, User, needs_arbiter
-from hls_backends.rtl.graph import Bank
-from hls_backends.rtl.instances import banks_used, instantiate, params_among
-from hls_backends.rtl.netlist import HIGH, LOW, RESET, Heading, Net, both, either, invert
+from hls_backends.rtl.ensemble import EnsembleBuilder
+from hls_backends.rtl.graph import Bank, Kind
+from hls_backends.rtl.instances import banks_used, instantiate, outer_bank, params_among, views_of
+from hls_backends.rtl.netlist import HIGH, LOW, RESET, Heading, Net, Signal, both, either, invert
+from hls_backends.rtl.tempo import Beats
+from hls_backends.rtl.timing import Mode
 from hls_backends.rtl.workshop import Built, Workshop
 
 #: Up to this many processes, the network ends in the very cycle of the last one.
@@ -20,26 +24,55 @@ _MOST_UNREGISTERED = 4
 
 
 class Network:
-    def __init__(self, shop: Workshop, function: Function, arbitrated: frozenset[Buffer]) -> None:
-        self.shop, self.module, self.arbitrated = shop, shop.module, arbitrated
+    def __init__(self, shop: Workshop, function: Function, mode: Mode) -> None:
+        self.shop, self.module, self.function, self.mode = shop, shop.module, function, mode
         self.calls = [stmt for stmt in function.body if isinstance(stmt, Call)]
-        self.arbiters = Arbiters(shop, arbitrated)
-        self.contended = self._find_contention()
+        self.arbiters = Arbiters(shop, mode.arbitrated)
+        self.contended = mode.arbitrated
+        self.looped: set[Call] = set()
+        #: The banks that each call uses, with its pins there.
+        self.uses = {call: self._banks(call) for call in self.calls}
+        #: Each FIFO's writer and reader.
+        self.ends: dict[Bank, dict[str, Call]] = defaultdict(dict)
+        for call, banks in self.uses.items():
+            for bank, pins in banks:
+                self.ends[bank].update({role: call for role in ("write", "read") if role in pins})
+        self.looped = self._find_loops()
+        self._find_contention()
 
     def _callee(self, call: Call) -> Function:
         return self.shop.compiler.design.functions[call.callee]
 
-    def _built(self, call: Call, contended: frozenset[Buffer]) -> Built:
-        return self.shop.compiler.build(call.callee, params_among(self._callee(call), call, contended))
+    def _built(self, call: Call, in_step: bool = False) -> Built:
+        arbitrated = params_among(self._callee(call), call, self.contended) if self.contended else frozenset()
+        ordered = not in_step and (self.mode.ordered or call in self.looped)
+        return self.shop.compiler.build(call.callee, Mode(arbitrated, ordered, in_step))
 
-    def _rams(self, contended: frozenset[Buffer]) -> dict[Bank, list[User]]:
+    def _banks(self, call: Call) -> list[tuple[Bank, dict[str, Signal]]]:
+        return list(banks_used(self._callee(call), call, self._built(call)))
+
+    def _flows(self) -> list[tuple[Call, Call]]:
+        return [(ends["write"], ends["read"]) for ends in self.ends.values() if len(ends) == 2]
+
+    def _find_loops(self) -> set[Call]:
+        """The processes whose items may come back to them."""
+        numbers = {call: number for number, call in enumerate(self.calls)}
+        if all(numbers[writer] < numbers[reader] for writer, reader in self._flows()):
+            return set()
+        import networkx
+
+        parts = networkx.strongly_connected_components(networkx.DiGraph(self._flows()))
+        return {call for part in parts if len(part) > 1 for call in part}
+
+    def _shared_rams(self) -> dict[Bank, list[User]]:
         """The users of each RAM that two processes may want at once."""
         users: dict[Bank, list[User]] = defaultdict(list)
-        for call in self.calls:
-            built = self._built(call, contended)
-            for bank, pins in banks_used(self._callee(call), call, built):
-                if any(role.startswith("ce") for role in pins):
-                    users[bank].append(User(call, pins, built.plain_pins.issuperset(pins.values())))
+        for call, banks in self.uses.items():
+            for bank, pins in banks:
+                if "ce0" in pins or "ce1" in pins:
+                    users[bank].append(
+                        User(call, pins, self._built(call).plain_pins.issuperset(pins.values()))
+                    )
         earlier = _finished_before(self.calls)
         numbers = {call: number for number, call in enumerate(self.calls)}
         return {
@@ -50,58 +83,93 @@ class Network:
             )
         }
 
-    def _find_contention(self) -> frozenset[Buffer]:
-        rams = self._rams(self.arbitrated)
-        contended = self.arbitrated | {
-            bank.buffer for bank, users in rams.items() if needs_arbiter(bank, users)
-        }
-        for bank, users in self._rams(contended).items():
+    def _find_contention(self) -> None:
+        # How a process is built can change which ports it uses, so look again until nothing changes.
+        while True:
+            if self.contended or self.looped:
+                self.uses = {call: self._banks(call) for call in self.calls}
+            self.rams = self._shared_rams()
+            crowded = {bank.buffer for bank, users in self.rams.items() if needs_arbiter(bank, users)}
+            if crowded <= self.contended:
+                break
+            self.contended |= crowded
+        for bank, users in self.rams.items():
             self.arbiters.share(bank, users)
-            if bank.buffer in contended:
-                self.shop.facts.notes[
-                    f"processes share the ports of {bank.buffer.name}, and take turns if they meet"
-                ] = None
-        return contended
+            if bank.buffer in self.contended:
+                self._note(f"processes share the ports of {bank.buffer.name}, and take turns if they meet")
+
+    def _note(self, text: str) -> None:
+        self.shop.facts.notes[text] = None
+
+    def _ensembles(self) -> Iterator[EnsembleBuilder]:
+        users = {bank: list(ends.values()) for bank, ends in self.ends.items() if ends}
+        for calls in lockstep.components(users) if self.shop.compiler.lock_step else ():
+            if len({call.after for call in calls}) == 1 and all(map(self._is_independent, calls)):
+                beats = {call: self._beats(call) for call in calls}
+                if all(beats.values()) and (found := lockstep.ensemble(beats)):
+                    built = {call: self._built(call, in_step=True) for call in calls}
+                    yield EnsembleBuilder(self.shop, self.arbiters, found, built)
+
+    def _is_independent(self, call: Call) -> bool:
+        """Whether only this network's own FIFOs can hold the process up."""
+        return not self._callee(call).dataflow and not any(
+            bank.buffer in self.contended
+            or (isinstance(bank.buffer, Stream) and bank.buffer in self.function.params)
+            for bank, _ in self.uses[call]
+        )
+
+    def _beats(self, call: Call) -> dict[tuple[Bank, Kind], Beats]:
+        """Empty if the process cannot keep step."""
+        callee, built = self._callee(call), self._built(call, in_step=True)
+        shared = (
+            User(call, pins, False) for bank, pins in banks_used(callee, call, built) if bank in self.rams
+        )
+        # Ports were dealt out on the strength of the process as it was built before.
+        if not built.tempo or (self.rams and any(user.ports > 1 for user in shared)):
+            return {}
+        views = views_of(callee, call)
+        return {
+            (outer_bank(views[bank.buffer], bank), kind): beats for (bank, kind), beats in built.tempo.items()
+        }
 
     def run(self, go: Net) -> Net:
-        module, facts = self.module, self.shop.facts
+        module = self.module
         running = module.declare("running", 1)
-        finished = {call.instance: module.declare(f"{call.instance}_finished", 1) for call in self.calls}
-        cleared: dict[tuple[str, ...], Net] = {}
-        ends: dict[str, float] = {}
+        ensembles = {call: builder for builder in self._ensembles() for call in builder.offsets}
+        parts = list(dict.fromkeys(ensembles.get(call, call) for call in self.calls))
+        finished = {
+            part: module.declare(f"{getattr(part, 'instance', 'in_step')}_finished", 1) for part in parts
+        }
+        part_of = {call.instance: ensembles.get(call, call) for call in self.calls}
+        quick = 0 < len(parts) <= _MOST_UNREGISTERED
+        starts: dict[tuple[str, ...], Net] = {(): go}
+        ends: dict[Call | EnsembleBuilder, float] = {}
         over: list[Net] = []
-        quick = 0 < len(self.calls) <= _MOST_UNREGISTERED
-        for callee, calls in itertools.groupby(self.calls, key=lambda call: call.callee):
-            module.items.append(Heading(f"Process {callee}"))
-            for call in calls:
-                start = go
-                if call.after:
-                    if call.after not in cleared:
-                        cleared[call.after] = self._once(
-                            both(running, *map(finished.__getitem__, call.after)), go
-                        )
-                    start = cleared[call.after]
-                    facts.notes[
-                        f"{call.callee} waits for earlier processes, since they share an array that is written"
-                    ] = None
-                built = self._built(call, self.contended)
-                done = instantiate(
-                    self.shop,
-                    call,
-                    built,
-                    start,
-                    partial(self.arbiters.answer, call),
-                    partial(self.arbiters.request, call),
+        heading = ""
+        for part in parts:
+            call = part if isinstance(part, Call) else next(iter(part.offsets))
+            earlier = list(dict.fromkeys(part_of[name] for name in call.after))
+            if call.after not in starts:
+                starts[call.after] = self._once(both(running, *map(finished.__getitem__, earlier)), go)
+            if call.after:
+                self._note(f"{call.callee} waits for earlier processes, because they share {call.why}")
+            if isinstance(part, Call):
+                module.items += [Heading(f"Process {call.callee}")] * (heading != call.callee)
+                heading, built = call.callee, self._built(call)
+                hooks = partial(self.arbiters.answer, call), partial(self.arbiters.request, call)
+                done, cycles = (
+                    instantiate(self.shop, call, built, starts[call.after], *hooks),
+                    built.facts.cycles,
                 )
-                module.update(finished[call.instance], (go, LOW), (done, HIGH))
-                over.append(either(finished[call.instance], done) if quick else finished[call.instance])
-                ends[call.instance] = built.facts.cycles + max(
-                    (ends[name] + 1 for name in call.after), default=0
-                )
+            else:
+                done, cycles = part.run(starts[call.after]), part.cycles
+            module.update(finished[part], (go, LOW), (done, HIGH))
+            over.append(either(finished[part], done) if quick else finished[part])
+            ends[part] = cycles + max((ends.get(other, 0) + 1 for other in earlier), default=0)
         module.items.append(Heading("Completion"))
         all_done = module.wire("all_done", both(running, *over))
         module.update(running, (RESET, LOW), (go, HIGH), (all_done, LOW))
-        facts.cycles = max(ends.values(), default=0) + self._hops() + (not quick)
+        self.shop.facts.cycles = max(ends.values(), default=0) + self._hops(set(ensembles)) + (not quick)
         return all_done
 
     def _once(self, ready: Net, go: Net) -> Net:
@@ -112,16 +180,14 @@ class Network:
         module.update(started, (go, LOW), (pulse, HIGH))
         return pulse
 
-    def _hops(self) -> int:
+    def _hops(self, in_step: set[Call]) -> int:
         """The longest chain of FIFOs, each of which costs a cycle."""
-        ends = self.shop.facts.ends
-        feeds: dict[str, list[str]] = defaultdict(list)
-        for (bank, side), (_, reader) in ends.items():
-            if side == "reader" and (bank, "writer") in ends:
-                feeds[reader].append(ends[bank, "writer"][1])
-        hops: dict[str, int] = {}
+        feeds: dict[Call, list[Call]] = defaultdict(list)
+        for writer, reader in self._flows():
+            feeds[reader] += [writer] * (reader not in in_step)
+        hops: dict[Call, int] = {}
         for call in self.calls:
-            hops[call.instance] = max((hops.get(writer, 0) + 1 for writer in feeds[call.instance]), default=0)
+            hops[call] = max((hops.get(writer, 0) + 1 for writer in feeds[call]), default=0)
         return max(hops.values(), default=0)
 
 

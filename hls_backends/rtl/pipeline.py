@@ -79,6 +79,8 @@ class Datapath:
         hint = named or (value.op.name.lower() if isinstance(value, Operation) else "bits")
         if not is_wiring(net) or named or len(list(netlist.leaves(net))) > 4:
             net = self.module.wire(hint, net, source_line(node))
+        if self.problem.timings[node].latency:
+            net = self.module.register(f"{hint}_s{stage + 1}", net)
         self.define(value, net, net.name if isinstance(net, Signal) else hint)
         if all(isinstance(operand, Const) or operand in self._steady for operand in value.operands):
             self._steady.add(value)
@@ -205,11 +207,15 @@ class Pipeline(Datapath):
     def _fifo(self, node: Node) -> None:
         bank, stage, storage = node.bank, self.table.start[node], self.shop.storage
         enable, *item = self.inputs(node)
-        waits = both(enable, invert(storage.answer(bank, "full_n" if item else "empty_n")))
-        self._fifo_waits[stage].append(waits)
-        self.shop.waits[bank, "writer" if item else "reader"].append(both(self.stages.valid[stage], waits))
         fires = self._fires(node, enable)
-        storage.request(bank, {"write": fires, "din": item[0]} if item else {"read": fires})
+        if self.problem.can_block(node):
+            waits = both(enable, invert(storage.answer(bank, "full_n" if item else "empty_n")))
+            self._fifo_waits[stage].append(waits)
+            self.shop.waits[bank, "writer" if item else "reader"].append(
+                both(self.stages.valid[stage], waits)
+            )
+        if item or self.problem.can_block(node):
+            storage.request(bank, {"write": fires, "din": item[0]} if item else {"read": fires})
         if node.result:
             self.define(node.result, storage.answer(bank, "dout"), f"{bank.name}_item")
 

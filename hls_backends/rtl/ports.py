@@ -63,6 +63,7 @@ def share_ports(graph: Graph, ii: int) -> None:
                 own.append(node)
                 members[node] = [node]
     for leader, group in members.items():
+        leader.guards = tuple(guard for node in group for guard in node.guards)
         leader.inputs = (
             some(node.inputs[0] for node in group),
             *(_whichever(group, position) for position in range(1, len(leader.inputs))),

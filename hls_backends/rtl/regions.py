@@ -74,7 +74,7 @@ _PLAIN = Tactics()
 
 
 def scheduled(graph: Graph, context: Context, ii: int, tactics: Tactics = _PLAIN) -> Timetable:
-    graph.edges = find_edges(graph)
+    graph.edges = find_edges(graph, context.mode.ordered)
     forward_stores(graph, tactics.forwarded, tactics.forwarding)
     share_ports(graph, ii)
     decompose(graph, context.clock.fabric, context.clock.budget)

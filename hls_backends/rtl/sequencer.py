@@ -8,7 +8,6 @@ from pathlib import Path
 from allo_like.ir.build import conjuncts
 from allo_like.ir.expr import Var
 from allo_like.ir.stmt import Call, For, While
-from allo_like.ir.symbols import Buffer
 from hls_backends.manifest import LoopReport
 from hls_backends.rtl import netlist
 from hls_backends.rtl.control import Branch, Repeat, Steps
@@ -18,6 +17,7 @@ from hls_backends.rtl.instances import instantiate, operand_net, params_among
 from hls_backends.rtl.netlist import HIGH, Heading, Net, both, either, invert
 from hls_backends.rtl.pipeline import Pipeline
 from hls_backends.rtl.regions import Region
+from hls_backends.rtl.timing import Mode
 from hls_backends.rtl.workshop import Workshop
 
 
@@ -26,8 +26,8 @@ def _loop_name(loop: For | While) -> str:
 
 
 class Sequencer:
-    def __init__(self, shop: Workshop, process: str, arbitrated: frozenset[Buffer]) -> None:
-        self.shop, self.module, self.process, self.arbitrated = shop, shop.module, process, arbitrated
+    def __init__(self, shop: Workshop, process: str, mode: Mode) -> None:
+        self.shop, self.module, self.process, self.mode = shop, shop.module, process, mode
         #: The estimated cycles of each function that is called.
         self.callee_cycles: dict[str, float] = {}
 
@@ -91,8 +91,7 @@ class Sequencer:
     def _call(self, call: Call, go: Net) -> Net:
         self.module.items.append(Heading(f"The processes of {call.callee}"))
         compiler, storage = self.shop.compiler, self.shop.storage
-        built = compiler.build(
-            call.callee, params_among(compiler.design.functions[call.callee], call, self.arbitrated)
-        )
+        arbitrated = params_among(compiler.design.functions[call.callee], call, self.mode.arbitrated)
+        built = compiler.build(call.callee, Mode(arbitrated, self.mode.ordered))
         self.callee_cycles[call.callee] = built.facts.cycles
         return instantiate(self.shop, call, built, go, storage.answer, storage.request)

@@ -10,11 +10,13 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from allo_like.ir.symbols import Buffer, Lifetime, Stream
 from hls_backends import cores
 from hls_backends.rtl import netlist
 from hls_backends.rtl.graph import Bank
+from hls_backends.rtl.jitter import Jitter
 from hls_backends.rtl.netlist import CLOCK, LOW, RESET, Heading, Instance, Module, Net, Signal
 
 #: The roles that a bank drives. Those of a RAM port end in the port's number.
@@ -71,6 +73,8 @@ class Storage:
     cores: Cores
     #: The buffers that are outside the module.
     external: Collection[Buffer]
+    #: The chance that a FIFO stalls at random; for testing.
+    stalls: float = 0.0
     pins: Pins = field(default_factory=dict)
     #: The banks that are inside, and for each FIFO its instance's name.
     owned: dict[Bank, str] = field(default_factory=dict)
@@ -157,9 +161,16 @@ class Storage:
     def _fifo(self, bank: Bank, stream: Stream, requests: dict[str, Net], answers: dict[str, Signal]) -> None:
         idle = {"din": netlist.bits(0, bank.width), "write": LOW, "read": LOW}
         outputs = {role: self.answer(bank, role) for role in ("full_n", "dout", "empty_n")}
+        if self.stalls:
+            for flag, strobe in (("full_n", "write"), ("empty_n", "read")):
+                outputs[flag] = self._jitter.gated(outputs[flag], requests.get(strobe, LOW))
         self.owned[bank] = name = self.module.namer.fresh(f"u_{bank.name}")
         inputs = {"ap_clk": CLOCK, "ap_rst": RESET, **idle, **requests}
         self.module.items.append(Instance(self.cores.fifo(bank.width, stream.depth), name, inputs, outputs))
+
+    @cached_property
+    def _jitter(self) -> Jitter:
+        return Jitter(self.module, self.stalls)
 
     def _ram(self, bank: Bank, requests: dict[str, Net], answers: dict[str, Signal]) -> None:
         if not answers:

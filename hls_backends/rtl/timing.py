@@ -39,13 +39,24 @@ class Clock:
 
 
 @dataclass(frozen=True)
+class Mode:
+    """What a process has to expect of the others."""
+
+    #: The arrays whose ports an arbiter hands out.
+    arbitrated: frozenset[Buffer] = frozenset()
+    #: What it gets may be the answer to what it puts.
+    ordered: bool = False
+    #: It runs in lock step, so its FIFOs are registers that are always ready.
+    in_step: bool = False
+
+
+@dataclass(frozen=True)
 class Context:
     """What a region's timing depends on besides its graph."""
 
     clock: Clock
     unit_timing: Callable[[Function], Timing]
-    #: The arrays whose ports an arbiter hands out.
-    arbitrated: frozenset[Buffer] = frozenset()
+    mode: Mode = field(default_factory=Mode)
     #: When the region's inputs arrive in its first cycle.
     input_arrival: float = 0.0
 
@@ -123,13 +134,15 @@ class Problem:
         self._assign_timings()
 
     def can_block(self, node: Node) -> bool:
-        on_ram = node.kind in (Kind.LOAD, Kind.STORE)
-        return node.kind in (Kind.GET, Kind.PUT) or (on_ram and node.bank.buffer in self.context.arbitrated)
+        mode = self.context.mode
+        if node.kind in (Kind.LOAD, Kind.STORE):
+            return node.bank.buffer in mode.arbitrated
+        return node.kind in (Kind.GET, Kind.PUT) and not mode.in_step
 
     def needs_capture(self, node: Node, ii: int) -> bool:
         """Whether something else could use a load's port while the load's answer is stalled."""
         crowded = ii > 1 and len(self.accesses[node.target]) > 1
-        return self.can_stall and (crowded or node.bank.buffer in self.context.arbitrated)
+        return self.can_stall and (crowded or self.can_block(node))
 
     def _ordered(self) -> list[Node]:
         before: dict[Node, list[Node]] = {}
@@ -173,7 +186,9 @@ class Problem:
             return self.context.unit_timing(node.result.function)
         if node.kind is Kind.COMPUTE:
             assert node.result
-            return Timing(operator_delay(node.result, self.widths[node.result], fabric))
+            # An array is only as fast as its worst-placed DSP, so there each has a cycle to itself.
+            registered = self.context.mode.in_step and is_op(node.result, Op.MUL)
+            return Timing(operator_delay(node.result, self.widths[node.result], fabric), int(registered))
         if node.kind is Kind.LOOKUP:
             return Timing(fabric.ram_setup, 1, fabric.ram_answer)
         if node.kind in (Kind.LOAD, Kind.STORE):
@@ -182,11 +197,13 @@ class Problem:
             return Timing(
                 fabric.ram_setup + sharing, int(node.kind is Kind.LOAD), fabric.ram_answer + capture
             )
+        if not self.can_block(node):
+            return Timing()
         # A condition on a FIFO access goes on through the stall logic, to the enables of earlier stages.
         stalling = 0.0 if not node.inputs or isinstance(node.inputs[0], Const) else 3 * fabric.logic(1)
         if node.kind is Kind.GET:
             return Timing(max(fabric.fifo_answer, stalling))
-        return Timing(fabric.fifo_setup + stalling if node.kind is Kind.PUT else 0.0)
+        return Timing(fabric.fifo_setup + stalling)
 
     def shares(self, unit: Function) -> bool:
         """A stall freezes part of a pipeline, so a unit that could be in both parts is not shared."""

@@ -15,9 +15,10 @@ from hls_backends import manifest
 from hls_backends.manifest import Argument, Manifest, MemoryReport, Pin, RamPort, Rtl
 from hls_backends.rtl.compiler import Compiler
 from hls_backends.rtl.graph import Bank
+from hls_backends.rtl.jitter import LONGEST_STALL
 from hls_backends.rtl.lower import lower
 from hls_backends.rtl.netlist import HIGH, LOW, RESET, Heading, Instance, Signal, both, invert
-from hls_backends.rtl.timing import Clock
+from hls_backends.rtl.timing import Clock, Mode
 from hls_backends.rtl.verilog import module_text
 from hls_backends.rtl.workshop import Built
 
@@ -25,8 +26,10 @@ from hls_backends.rtl.workshop import Built
 _QUIET_CYCLES = 16
 
 
-def compile_design(design: Design, device: Device, mhz: float) -> Rtl:
-    compiler = Compiler(lower(design), Clock(device.fabric, mhz))
+def compile_design(
+    design: Design, device: Device, mhz: float, lock_step: bool = True, stalls: float = 0
+) -> Rtl:
+    compiler = Compiler(lower(design), Clock(device.fabric, mhz), lock_step, stalls)
     built, returns = _build_top(compiler)
     facts, function = built.facts, compiler.design.top
     arguments = (
@@ -41,7 +44,7 @@ def compile_design(design: Design, device: Device, mhz: float) -> Rtl:
         arguments=tuple(arguments),
         fifos=tuple(facts.fifos),
         processes=tuple(replace(process, name=process.name or function.name) for process in facts.processes),
-        patience=_QUIET_CYCLES + facts.longest_ii,
+        patience=_QUIET_CYCLES + facts.longest_ii + LONGEST_STALL * bool(stalls),
         stateful=any(
             b.lifetime is Lifetime.STATEFUL for f in design.functions.values() for b in declared_in(f.body)
         ),
@@ -56,9 +59,10 @@ def compile_design(design: Design, device: Device, mhz: float) -> Rtl:
         loops=tuple(facts.loops),
         memories=tuple(_memories(function, facts.banks)),
         notes=(*facts.notes, *[slow] * (estimated_mhz < mhz - 0.01)),
-        estimated_cycles=round(facts.cycles) + 1 if facts.predictable else None,
+        estimated_cycles=round(facts.cycles) + 1 if facts.predictable and not stalls else None,
         estimated_dsp=facts.dsp,
         estimated_mhz=estimated_mhz,
+        links=tuple(facts.links),
     )
 
 
@@ -79,7 +83,7 @@ def _build_top(compiler: Compiler) -> tuple[Built, dict[Buffer, Signal]]:
     scalars = {p: module.pin(p.name, p.dtype.bits, "input") for p in function.params if isinstance(p, Symbol)}
     busy = module.declare("busy", 1)
     go = module.wire("go", both(start, invert(busy)))
-    last_cycle = compiler.body(shop, function, scalars, go, frozenset())
+    last_cycle = compiler.body(shop, function, scalars, go, Mode())
     module.items.append(Heading("The ap_ctrl_hs protocol"))
     finished = module.flag("finished", last_cycle)
     module.update(busy, (RESET, LOW), (go, HIGH), (finished, LOW))
@@ -122,13 +126,18 @@ def _argument(
 def _files(compiler: Compiler) -> dict[str, str]:
     """The modules that the top one uses. Planning may have built others."""
     files: dict[str, str] = {}
-    pending = [compiler.top_name]
-    while pending:
-        name = pending.pop()
-        if f"{name}.v" not in files:
-            module = compiler.modules.get(name)
-            files[f"{name}.v"] = module_text(module) if module else compiler.cores.files[f"{name}.v"]
-            pending += [item.module for item in module.items if isinstance(item, Instance)] if module else []
+    names = {compiler.top_name: compiler.top_name}
+    pending = [compiler.modules[compiler.top_name]]
+    for module in pending:
+        for item in (item for item in module.items if isinstance(item, Instance)):
+            if item.module not in names:
+                hint, is_draft, _ = item.module.partition("#")
+                names[item.module] = compiler.module_name(hint) if is_draft else hint
+                if item.module in compiler.modules:
+                    pending.append(compiler.modules[item.module])
+                else:
+                    files[f"{hint}.v"] = compiler.cores.files[f"{hint}.v"]
+        files[f"{names[module.name]}.v"] = module_text(module, names)
     return files
 
 

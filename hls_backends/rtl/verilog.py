@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cache
 from importlib import resources
 
@@ -87,7 +87,7 @@ def _register_lines(register: Register) -> Iterator[str]:
             return
 
 
-def _paragraph(kind: type[Item], items: list[Item]) -> dict[str, object]:
+def _paragraph(kind: type[Item], items: list[Item], names: Mapping[str, str]) -> dict[str, object]:
     """A run of items of one kind, as the template's `kind` and `entries`."""
     entries: list[object] = []
     said = ""
@@ -107,7 +107,7 @@ def _paragraph(kind: type[Item], items: list[Item]) -> dict[str, object]:
                 entries += _register_lines(item)
             case Instance():
                 pins = [f".{pin}({net_text(net)})" for pin, net in (item.inputs | item.outputs).items()]
-                entries.append((item.module, item.name, _wrapped(", ".join(pins))))
+                entries.append((names[item.module], item.name, _wrapped(", ".join(pins))))
             case Display():
                 values = [
                     f"$signed({net_text(net)})" if signed else net_text(net) for net, signed in item.values
@@ -117,7 +117,8 @@ def _paragraph(kind: type[Item], items: list[Item]) -> dict[str, object]:
     return {"kind": kind.__name__, "entries": entries}
 
 
-def module_text(module: Module) -> str:
+def module_text(module: Module, names: Mapping[str, str]) -> str:
+    """`names` gives each module its name in the text."""
     registers = [item.signal for item in module.items if isinstance(item, Register)]
     ahead = [item.signal for item in module.items if isinstance(item, Wire) and item.declared]
     ahead += [
@@ -130,12 +131,12 @@ def module_text(module: Module) -> str:
     runs = itertools.groupby((item for _, item in placed), key=type)
     return render(
         "rtl/module.v.j2",
-        name=module.name,
+        name=names[module.name],
         comment=comment(module.comment),
         pins=[f"{direction} wire {_declaration(signal)}" for signal, direction in module.pins.items()],
         registers=map(_declaration, registers),
         wires=[_declaration(signal) for signal in ahead if signal not in module.pins],
-        paragraphs=[_paragraph(kind, list(items)) for kind, items in runs],
+        paragraphs=[_paragraph(kind, list(items), names) for kind, items in runs],
         unused=_wrapped(", ".join(map(net_text, module.unused))),
         unused_name=module.namer.fresh("unused"),
     )

@@ -12,7 +12,7 @@ from allo_like.ir.names import Namer
 from allo_like.ir.ops import Op
 from allo_like.ir.stmt import Function
 from allo_like.ir.symbols import Buffer, Symbol
-from hls_backends.manifest import Fifo, LoopReport, Process
+from hls_backends.manifest import Fifo, LinkReport, LoopReport, Process
 from hls_backends.rtl import netlist
 from hls_backends.rtl.graph import Bank, Event
 from hls_backends.rtl.modulo import Timetable
@@ -22,6 +22,7 @@ from hls_backends.rtl.verilog import reserved_words
 
 if TYPE_CHECKING:
     from hls_backends.rtl.compiler import Compiler
+    from hls_backends.rtl.tempo import Tempo
 
 #: A FIFO's "writer" or "reader".
 End = tuple[Bank, str]
@@ -32,6 +33,7 @@ class Facts:
     """About one module and everything in it. Paths and names are relative to the module."""
 
     fifos: list[Fifo] = field(default_factory=list)
+    links: list[LinkReport] = field(default_factory=list)
     processes: list[Process] = field(default_factory=list)
     #: The wire on which each end waits, and its process, for the FIFOs that are outside the module.
     ends: dict[End, tuple[str, str]] = field(default_factory=dict)
@@ -49,6 +51,7 @@ class Facts:
         self.loops |= inner.loops
         self.notes |= inner.notes
         self.banks += inner.banks
+        self.links += inner.links
         self.dsp += inner.dsp
         self.longest_path = max(self.longest_path, inner.longest_path)
         self.longest_ii = max(self.longest_ii, inner.longest_ii)
@@ -64,14 +67,19 @@ class Built:
     facts: Facts
     #: The pins of the banks that just one access of this module itself uses.
     plain_pins: frozenset[Signal] = frozenset()
+    #: Of a process that is built for lock step, and can keep it.
+    tempo: Tempo | None = None
 
 
 class Workshop:
     def __init__(self, compiler: Compiler, name: str, comment: str, external: Collection[Buffer]) -> None:
         self.compiler = compiler
-        self.module = Module(name, comment, Namer([*reserved_words(), name, compiler.top_name]))
-        self.storage = Storage(self.module, compiler.cores, external)
+        self.module = Module(
+            name, comment, Namer([*reserved_words(), compiler.final_name(name), compiler.top_name])
+        )
+        self.storage = Storage(self.module, compiler.cores, external, compiler.stalls)
         self.facts = Facts()
+        self.tempo: Tempo | None = None
         #: The scalar parameters, and the counters of the loops around the region being built.
         self.symbols: dict[Symbol, Net] = {}
         #: One of these is high in each cycle in which the process moves.

@@ -103,7 +103,8 @@ def report_of(rtl: Rtl, outcome: Outcome | None, cycles: int | None) -> Report:
         fifos=tuple(
             FifoReport(fifo.name, fifo.width, fifo.depth, *(measured[n] if measured else ()))
             for n, fifo in enumerate(manifest.fifos)
-        ),
+        )
+        + tuple(FifoReport(link.name, link.width, link.depth, link.peak, 0, 0) for link in rtl.links),
         memories=rtl.memories,
         notes=rtl.notes,
         estimated_cycles=rtl.estimated_cycles,

@@ -1,0 +1,16 @@
+"""Whether an array parameter is an input of its function, or only an output."""
+
+from allo_like.analysis.model import Model
+from allo_like.ir.stmt import Design, View
+from allo_like.ir.symbols import Buffer
+
+
+def needs_old_value(design: Design, param: Buffer) -> bool:
+    """Whether the top function may read an element before writing it, or may leave one as it was."""
+    if param in design.top.results:
+        return False
+    model = Model(design, design.top.body)
+    accesses = model.of_buffer(param)
+    sure = [access for access in accesses if access.writes and model.is_exact(access)]
+    covered = model.elements(View.of(param)).is_subset(model.union(sure, param).range())
+    return not covered or any(not a.writes and not model.exposed(a).is_empty() for a in accesses)

@@ -1,0 +1,130 @@
+"""Processes in lock step as hardware: delayed starts, shared control, and registers for FIFOs."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property, partial
+
+from allo_like.ir.stmt import Call
+from allo_like.ir.symbols import Stream
+from hls_backends.manifest import LinkReport, Process
+from hls_backends.rtl import netlist
+from hls_backends.rtl.arbiters import Arbiters
+from hls_backends.rtl.graph import Bank
+from hls_backends.rtl.instances import instantiate
+from hls_backends.rtl.lockstep import Ensemble, Link
+from hls_backends.rtl.netlist import CLOCK, HIGH, LOW, RESET, Bits, Heading, Instance, Module, Net, Signal
+from hls_backends.rtl.workshop import Built, Workshop
+
+
+class _Taps:
+    """A signal, and its copies from one, two and more cycles ago."""
+
+    def __init__(self, module: Module, name: str, source: Net, idle: Bits | None) -> None:
+        self._module, self._name, self._idle, self._taps = module, name, idle, [source]
+
+    def __getitem__(self, delay: int) -> Net:
+        while len(self._taps) <= delay:
+            tap = self._module.declare(f"{self._name}_d{len(self._taps)}", self._taps[0].width)
+            reset = [(RESET, self._idle)] if self._idle else []
+            self._taps.append(self._module.update(tap, *reset, (HIGH, self._taps[-1])))
+        return self._taps[delay]
+
+
+class EnsembleBuilder:
+    def __init__(
+        self, shop: Workshop, arbiters: Arbiters, ensemble: Ensemble, built: Mapping[Call, Built]
+    ) -> None:
+        self.shop, self.module, self.arbiters = shop, shop.module, arbiters
+        self.offsets, self.links, self.built = ensemble.offsets, ensemble.links, built
+        self.cycles = max(offset + built[call].facts.cycles for call, offset in self.offsets.items())
+        self._items: dict[Bank, Signal] = {}
+        self._puts: dict[Bank, dict[str, Net]] = {}
+
+    def run(self, go: Net) -> Net:
+        """Returns the pulse of the last cycle of the last process."""
+        module, facts = self.module, self.shop.facts
+        starts = _Taps(module, "go", go, LOW)
+        kinds: dict[str, list[Call]] = defaultdict(list)
+        for call in self.offsets:
+            kinds[self.built[call].module.name].append(call)
+        done: dict[Call, Net] = {}
+        for calls in kinds.values():
+            module.items.append(Heading(f"Process {calls[0].callee}, in lock step"))
+            built, cues = self._conducted(calls, starts)
+            first = min(self.offsets[call] for call in calls)
+            for call in calls:
+                offset = self.offsets[call]
+                inputs = {cue.name: taps[offset - first] for cue, taps in cues.items()}
+                hooks = partial(self._answer, call), partial(self._request, call)
+                done[call] = instantiate(self.shop, call, built, starts[offset], *hooks, inputs)
+        module.items.append(Heading("FIFOs that lock step has made into registers"))
+        for link in self.links:
+            self._connect(link)
+        last = max(done, key=lambda call: self.offsets[call] + self.built[call].facts.cycles)
+        playing = module.update(module.declare("in_step", 1), (RESET, LOW), (go, HIGH), (done[last], LOW))
+        module.probes.append(playing)
+        facts.processes.append(Process(last.instance, f"line {last.span.line}", playing.name))
+        facts.notes[
+            f"{len(done)} processes run in lock step, so their {len(self.links)} FIFOs are registers"
+        ] = None
+        return done[last]
+
+    def _conducted(self, calls: list[Call], starts: _Taps) -> tuple[Built, dict[Signal, _Taps]]:
+        """The module to instantiate, and its cues if one copy of its control can serve all instances."""
+        built, offsets = self.built[calls[0]], [self.offsets[call] for call in calls]
+        if len(calls) < 2:
+            return built, {}
+        split = self.shop.compiler.split_control(built.module)
+        delaying = sum(cue.width for cue in split.cues) * (max(offsets) - min(offsets))
+        # A flip-flop of control comes with a LUT or two, and one of a shift register with none.
+        if delaying >= 2 * split.state * (len(calls) - 1):
+            return built, {}
+        module, name = self.module, calls[0].callee
+        outputs = {
+            pin.name: module.declare(f"{name}_{cue.name}", cue.width) for cue, (pin, _) in split.cues.items()
+        }
+        inputs = {"ap_clk": CLOCK, "ap_rst": RESET, "go": starts[min(offsets)]}
+        module.items.append(
+            Instance(split.control.name, module.namer.fresh(f"u_{name}_control"), inputs, outputs)
+        )
+        taps = {
+            cue: _Taps(module, outputs[pin.name].name, outputs[pin.name], idle)
+            for cue, (pin, idle) in split.cues.items()
+        }
+        return replace(built, module=split.datapath), taps
+
+    def _item(self, bank: Bank) -> Signal:
+        if bank not in self._items:
+            self._items[bank] = self.module.declare(bank.name, bank.width)
+        return self._items[bank]
+
+    def _answer(self, call: Call, bank: Bank, role: str) -> Net:
+        if not isinstance(bank.buffer, Stream):
+            return self.arbiters.answer(call, bank, role)
+        return self._item(bank) if bank in self._linked else netlist.bits(0, bank.width)
+
+    @cached_property
+    def _linked(self) -> set[Bank]:
+        return {link.bank for link in self.links}
+
+    def _request(self, call: Call, bank: Bank, nets: dict[str, Net]) -> None:
+        if not isinstance(bank.buffer, Stream):
+            self.arbiters.request(call, bank, nets)
+        elif nets:
+            self._puts[bank] = nets
+
+    def _connect(self, link: Link) -> None:
+        bank, delay, crowd = link.bank, link.delay(self.offsets), link.in_flight(self.offsets)
+        assert isinstance(bank.buffer, Stream)
+        item, put = self._item(bank), self._puts[bank]
+        if crowd == 1:
+            self.module.update(item, (HIGH if delay == 1 else put["write"], put["din"]))
+        else:
+            line = self.module.declare(f"{bank.name}_line", (delay - 1) * bank.width)
+            moved = netlist.joined(line, put["din"])
+            self.module.update(line, (HIGH, netlist.part(moved, 0, line.width)))
+            self.module.update(item, (HIGH, netlist.part(moved, line.width, bank.width)))
+        self.shop.facts.links.append(LinkReport(bank.name, bank.width, bank.buffer.depth, crowd))
