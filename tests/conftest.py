@@ -12,6 +12,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 from hypothesis.configuration import set_hypothesis_home_dir
 
+from allo_like import ScheduleError
 from hls_backends.simulation.verilator import find_verilator
 
 settings.register_profile(
@@ -41,3 +42,22 @@ def scratch_folder(tmp_path_factory):
     """Projects and waveforms with default names go to the current folder."""
     with contextlib.chdir(tmp_path_factory.mktemp("cwd")):
         yield
+
+
+@pytest.fixture
+def refusal():
+    """`refusal(s, s.split, "i", 0)` gives the message without file positions. `s` must not change."""
+
+    def message(schedule, primitive, *args, **kwargs):
+        before = str(schedule)
+        with pytest.raises(ScheduleError) as caught:
+            primitive(*args, **kwargs)
+        assert str(schedule) == before
+        error = caught.value
+        marked = [f"at `{span.text[span.start : span.end]}`" for span in error.spans]
+        notes = [
+            f"{label}: {text}" for label, text in (("witness", error.witness), ("help", error.remedy)) if text
+        ]
+        return "\n".join([error.cause, *marked, *notes])
+
+    return message
