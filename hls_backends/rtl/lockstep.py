@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from hls_backends.rtl.tempo import Beats
 
 #: A longer shift register costs more than the FIFO that it would replace.
-_LONGEST_LINE = 128
+_LONGEST_LINE = 256
 
 
 @dataclass(frozen=True)

@@ -113,7 +113,7 @@ class RegionMaker:
         best, chosen = attempt(_PLAIN)
         waits = (e for e in best.limiting_edges if e.source.kind is Kind.STORE and e.sink.kind is Kind.LOAD)
         banks = tuple(dict.fromkeys(edge.source.bank for edge in waits))
-        for depth in range(1, min(best.ii, _DEEPEST_FORWARDING + 1) if banks else 0):
+        for depth in range(1, min(best.ii, _DEEPEST_FORWARDING) + 1 if banks else 0):
             table, tactics = attempt(Tactics(depth, banks))
             if table.ii < best.ii:
                 best, chosen = table, tactics
