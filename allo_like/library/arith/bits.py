@@ -43,12 +43,14 @@ def normalize(x: UInt(W)) -> (UInt(W), count_type(MOST)):
 def shift_right(x: UInt(W), distance: UInt(N)) -> (UInt(W), bool):
     """`x >> distance`, and whether a set bit fell off."""
     shifted: UInt(W) = x
+    # Two running ORs, for alternate levels, keep up with the shifter where one would trail it.
     sticky: bool = 0
+    other: bool = 0
     with meta_for(N) as level:
         STEP: ConstExpr[int] = min(W, 1 << N - 1 - level)
-        sticky |= distance[N - 1 - level] & (shifted[0:STEP] != 0)
+        sticky, other = other | distance[N - 1 - level] & (shifted[0:STEP] != 0), sticky
         shifted = shifted >> STEP if distance[N - 1 - level] else shifted
-    return shifted, sticky
+    return shifted, sticky | other
 
 
 @generic("N", "D")

@@ -45,24 +45,29 @@ def unpack_normalized(x: UInt(T.bits)) -> (wide_exponent(T), UInt(T.fracs + 1)):
     return exponent - distance, normalized
 
 
-@generic("T", "X")
+@generic("T")
 def pack(
-    sign: bool, exponent: X, significand: UInt(T.fracs + 3), zero: bool, infinite: bool, nan: bool
+    sign: bool,
+    exponent: UInt(T.exponent),
+    significand: UInt(T.fracs + 2),
+    sticky: bool,
+    zero: bool,
+    infinite: bool,
+    nan: bool,
 ) -> UInt(T.bits):
-    """Rounds to nearest even. The significand ends in a guard bit and a sticky bit.
+    """Rounds to nearest even. The significand ends in a guard bit; `sticky` says that more follows.
 
-    Its top bit is clear for a subnormal. Each of the flags overrides the number and the flags before it.
+    Its top bit is clear for a subnormal. Any flag overrides the number; `nan` wins, then `zero`.
+    The caller sets `infinite` for too great an exponent, since it can often tell early.
     """
     F: ConstExpr[int] = T.fracs
-    huge: bool = infinite | nan | (exponent > 2 * T.bias) & (not zero)
-    ordinary: bool = not (huge | zero)
-    forced_field: UInt(T.exponent) = 2 * T.bias + 1 if huge else 0
-    ordinary_field: UInt(T.exponent) = exponent if ordinary else forced_field
-    field: UInt(T.exponent) = ordinary_field if significand[F + 2] else forced_field
-    fraction: UInt(F) = significand[2 : F + 2] if ordinary else nan << F - 1
-    up: bool = (significand[1] & ordinary) & (significand[0] | significand[2])
+    ordinary: bool = not (zero | nan | infinite)
+    forced: UInt(T.bits - 1) = (2 * T.bias + 1 if nan | (not zero) else 0) << F | nan << F - 1
+    field: UInt(T.exponent) = exponent if significand[F + 1] else 0
+    truncated: UInt(T.bits - 1) = field << F | significand[1 : F + 1] if ordinary else forced
+    up: bool = (significand[0] & ordinary) & (significand[1] | sticky)
     # A carry out of the fraction steps the exponent, up to infinity.
-    magnitude: UInt(T.bits - 1) = (field << F | fraction) + up
+    magnitude: UInt(T.bits - 1) = truncated + up
     return (sign & (not nan)) << T.bits - 1 | magnitude
 
 
@@ -76,11 +81,12 @@ def rounded(sign: bool, exponent: X, significand: UInt(W), zero: bool, infinite:
     padded: UInt(PADDED) = significand << PADDED - W
     kept = padded[PADDED - KEPT : PADDED]
     inexact: bool = padded[0 : PADDED - KEPT] != 0
+    overflows: bool = infinite | (exponent > 2 * T.bias)
     with meta_if(X.signed):
         N: ConstExpr[int] = KEPT.bit_length()
         deficit: UInt(X.bits) = 1 - exponent if exponent < 1 else 0
         shifted, sticky = shift_right[KEPT, N](kept, deficit)
-        vanishes: bool = zero | (deficit >> N != 0)
-        return pack[T, X](sign, exponent, shifted << 1 | sticky | inexact, vanishes, infinite, nan)
+        vanishes: bool = zero | (deficit >> N != 0) & (not infinite)
+        return pack[T](sign, exponent, shifted, sticky | inexact, vanishes, overflows, nan)
     with meta_else():
-        return pack[T, X](sign, exponent, kept << 1 | inexact, zero, infinite, nan)
+        return pack[T](sign, exponent, kept, inexact, zero, overflows, nan)

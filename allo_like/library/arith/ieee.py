@@ -42,14 +42,14 @@ def add(a: UInt(T.bits), b: UInt(T.bits)) -> UInt(T.bits):
     floor: UInt(W) = 1 << W - 1 >> exponent
     zeros = leading_zeros[W](total | floor)
     normalized: UInt(W) = total << zeros
-    significand: UInt(W - 2) = normalized[2:W] | (normalized[0:2] != 0)
 
     _, a_infinite, a_nan = classify[T](a)
     _, b_infinite, b_nan = classify[T](b)
     nan: bool = a_nan | b_nan | a_infinite & b_infinite & subtract
+    infinite: bool = a_infinite | b_infinite | (exponent == 2 * T.bias) & total[W - 1]
     cancels: bool = subtract & (total == 0)
     sign: bool = (b[SIGN] if swap else a[SIGN]) & (not cancels)
-    return pack[T, UInt(T.exponent)](sign, exponent + 1 - zeros, significand, 0, a_infinite | b_infinite, nan)
+    return pack[T](sign, exponent + 1 - zeros, normalized[3:W], normalized[0:3] != 0, 0, infinite, nan)
 
 
 @generic("T")
@@ -69,16 +69,19 @@ def multiply(a: UInt(T.bits), b: UInt(T.bits)) -> UInt(T.bits):
     distance: UInt(T.exponent + 1) = F - (headroom if spare < 0 else zeros)
     shifted, sticky = shift_right[W, N](product << 1, distance)
     carry = shifted[F + 2]
-    significand: UInt(F + 3) = (shifted if carry else shifted << 1) | sticky
-    exponent: UInt(T.exponent + 1) = (0 if spare < 0 else spare) + (2 if carry else 1)
+    significand: UInt(F + 2) = shifted >> 1 if carry else shifted
+    # The carry comes last, so it only chooses between finished answers.
+    base: UInt(T.exponent + 1) = 1 if spare < 0 else spare + 1
+    exponent: UInt(T.exponent) = base + 1 if carry else base
 
     a_zero, a_infinite, a_nan = classify[T](a)
     b_zero, b_infinite, b_nan = classify[T](b)
     infinite: bool = a_infinite | b_infinite
     nan: bool = a_nan | b_nan | infinite & (a_zero | b_zero)
     zero: bool = a_zero | b_zero | (distance >> N != 0)
+    overflows: bool = infinite | (base >= 2 * T.bias) if carry else infinite | (base > 2 * T.bias)
     sign: bool = a[T.bits - 1] ^ b[T.bits - 1]
-    return pack[T, UInt(T.exponent + 1)](sign, exponent, significand, zero, infinite, nan)
+    return pack[T](sign, exponent, significand, sticky | carry & shifted[0], zero, overflows, nan)
 
 
 @generic("T")
@@ -120,6 +123,4 @@ def square_root(x: UInt(T.bits)) -> UInt(T.bits):
     zero, infinite, nan = classify[T](x)
     sign = x[T.bits - 1]
     # No root lies halfway between two floats, so the sticky bit may always be set.
-    return pack[T, UInt(T.exponent)](
-        sign, exponent + T.bias >> 1, root << 1 | 1, zero, infinite, nan | sign & (not zero)
-    )
+    return pack[T](sign, exponent + T.bias >> 1, root, 1, zero, infinite, nan | sign & (not zero))
