@@ -6,6 +6,7 @@ import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from allo_like.analysis.balance import check_streams
 from allo_like.analysis.bounds import check_bounds
 from allo_like.frontend import elaborate
 from allo_like.ir.symbols import Partition
@@ -33,6 +34,7 @@ def customize(
     """
     design = verify(elaborate(fn, instantiate=instantiate, global_vars=global_vars), after="the front end")
     check_bounds(design)
+    check_streams(design)
     schedule = Schedule(design, instantiate or ())
     if verbose:
         print(schedule)

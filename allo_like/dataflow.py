@@ -9,6 +9,9 @@ from typing import TYPE_CHECKING, Any
 from allo_like.concurrency import gather, get_pid, kernel, region, scatter
 from allo_like.customize import Schedule
 from allo_like.customize import customize as customize_function
+from allo_like.ir.stmt import Block, Call, Design, For, While
+from allo_like.ir.visit import walk
+from allo_like.schedule.handles import LoopHandle, bands_of
 
 if TYPE_CHECKING:
     from allo_like.runtime.module import Module
@@ -30,7 +33,30 @@ def customize(
     schedule = customize_function(
         func, enable_tensor=enable_tensor, global_vars=global_vars, instantiate=instantiate
     )
+    if opt_default:
+        for loop in _innermost_loops(schedule.design):
+            schedule.pipeline(loop)
     return schedule
+
+
+def _innermost_loops(design: Design) -> list[LoopHandle]:
+    """Those that have no directive yet. A loop that is unrolled in full counts as straight code."""
+
+    def is_straight(block: Block) -> bool:
+        return not any(
+            isinstance(stmt, While)
+            or (isinstance(stmt, For) and stmt.unroll != 0)
+            or (isinstance(stmt, Call) and not is_straight(design.functions[stmt.callee].body))
+            for stmt in walk(block)
+        )
+
+    return [
+        LoopHandle(function, band, name)
+        for function in design.functions
+        for band, loops in bands_of(design, function).items()
+        for name, at in loops.items()
+        if at.loop.pipeline is None and at.loop.unroll != 0 and is_straight(at.loop.body)
+    ]
 
 
 def build(

@@ -8,7 +8,7 @@ from __future__ import annotations
 import math
 import sys
 from collections import defaultdict, deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -62,6 +62,9 @@ class Array:
         return found
 
 
+Entry = Callable[[Sequence[int | Array]], None]
+
+
 @dataclass(slots=True)
 class _Cell:
     value: Any = None
@@ -70,10 +73,11 @@ class _Cell:
 class Interpreter:
     """Stateful buffers last as long as this object."""
 
-    def __init__(self, design: Design) -> None:
+    def __init__(self, design: Design, foreign: Mapping[str, Entry] | None = None) -> None:
+        """`foreign` runs the functions that are C++ alone, by name."""
         self._design = design
         self._cells: dict[Parameter, _Cell] = defaultdict(_Cell)
-        self._functions: dict[Function, Callable[[Sequence[int | Array]], None]] = {}
+        self._functions = {design.functions[name]: entry for name, entry in (foreign or {}).items()}
 
     def run(self, args: Sequence[int | Array]) -> None:
         """`args` has a raw value or an `Array` for each entry of the top function's signature."""
@@ -94,10 +98,19 @@ class Interpreter:
 
         return evaluate
 
-    def _function(self, function: Function) -> Callable[[Sequence[int | Array]], None]:
+    def _function(self, function: Function) -> Entry:
         if function in self._functions:
             return self._functions[function]
-        body = self._block(function.body)
+        bind, body = self._binder(function), self._block(function.body)
+
+        def enter(args: Sequence[int | Array]) -> None:
+            bind(args)
+            body()
+
+        self._functions[function] = enter
+        return enter
+
+    def _binder(self, function: Function) -> Entry:
         cells = [self._cells[param] for param in function.signature]
         extents = [
             (self._cells[size], self._cells[param], dim)
@@ -106,15 +119,17 @@ class Interpreter:
             for dim, size in param.dynamic
         ]
 
-        def enter(args: Sequence[int | Array]) -> None:
+        def bind(args: Sequence[int | Array]) -> None:
             for cell, arg in zip(cells, args, strict=True):
                 cell.value = arg
             for size, array, dim in extents:
                 size.value = array.value.shape[dim]
-            body()
 
-        self._functions[function] = enter
-        return enter
+        return bind
+
+    def _arguments(self, call: Call) -> Callable[[], list[int | Array]]:
+        args = [self._view(a, call.span) if isinstance(a, View) else self._expr(a) for a in call.args]
+        return lambda: [arg() for arg in args]
 
     def _block(self, block: Block) -> Action:
         actions = [self._statement(stmt) for stmt in block]
@@ -149,8 +164,8 @@ class Interpreter:
                 return lambda: then() if condition() else otherwise()
             case Call():
                 enter = self._function(self._design.functions[stmt.callee])
-                args = [self._view(a, stmt.span) if isinstance(a, View) else self._expr(a) for a in stmt.args]
-                return lambda: enter([arg() for arg in args])
+                arguments = self._arguments(stmt)
+                return lambda: enter(arguments())
             case Put() | Get():
                 return self._stream_access(stmt)
         assert isinstance(stmt, Print | Assert)

@@ -7,18 +7,30 @@ from typing import Any
 import numpy as np
 
 from allo_like.analysis.effects import Effects
+from allo_like.ir.concurrent import ConcurrentInterpreter
 from allo_like.ir.interpreter import Array, Interpreter
 from allo_like.ir.stmt import Design
 from allo_like.ir.symbols import Symbol
+from allo_like.ir.visit import loops_in
+from allo_like.lowering.network import outline_processes
 from allo_like.lowering.units import apply_math
 from allo_like.runtime import raw
+from allo_like.runtime.foreign import foreign_caller
 from allo_like.runtime.module import Module
 
 
 class InterpretedModule(Module):
     def __init__(self, design: Design) -> None:
         super().__init__(design.top, Effects(design).writes(design.top.body))
-        self._interpreter = Interpreter(apply_math(design))
+        foreign = {name: foreign_caller(f) for name, f in design.functions.items() if f.is_opaque}
+        if any(
+            f.concurrent or any(x.concurrent for x in loops_in(f.body)) for f in design.functions.values()
+        ):
+            self._interpreter: Interpreter = ConcurrentInterpreter(
+                apply_math(outline_processes(design)), foreign
+            )
+        else:
+            self._interpreter = Interpreter(apply_math(design), foreign)
 
     def run(self, values: list[np.ndarray[Any, Any]]) -> None:
         args: list[int | Array] = []

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
+from allo_like.analysis.kernels import groups_named
 from allo_like.errors import ScheduleError
 from allo_like.ir.stmt import Design, Function
 from allo_like.ir.symbols import Buffer, Symbol
@@ -15,6 +16,7 @@ from allo_like.ir.utils import MockBuffer
 from allo_like.ir.verify import verify
 from allo_like.schedule import handles
 from allo_like.schedule.handles import Axis, Cursor, LoopHandle, Target
+from allo_like.schedule.kernels import addressed
 
 Params = ParamSpec("Params")
 Result = TypeVar("Result")
@@ -37,9 +39,12 @@ class Naming:
     #: The function of a name that has none.
     home: str
     suffix: str = ""
+    #: While a step is applied to one group of a kernel: the name that it was given, and an instance.
+    kernel: str = ""
+    instance: str = ""
 
     def function(self, name: str | None) -> str:
-        return f"{name or self.home}{self.suffix}"
+        return self.instance if name and name == self.kernel else f"{name or self.home}{self.suffix}"
 
 
 def primitive(
@@ -51,7 +56,7 @@ def primitive(
     def recorded(self: Self, /, *args: Params.args, **kwargs: Params.kwargs) -> Result:
         design, steps = self.design, self.steps
         try:
-            result = method(self, *args, **kwargs)
+            result = self._in_each_group([*args, *kwargs.values()], lambda: method(self, *args, **kwargs))
         except BaseException:
             self.design, self.steps = design, steps
             raise
@@ -98,6 +103,27 @@ class ScheduleBase:
             yield
         finally:
             self._naming = outer
+
+    def _in_each_group(self, args: Sequence[object], step: Callable[[], Result]) -> Result:
+        """A step that names a kernel applies to each of its groups that has the step's loops and arrays."""
+        owners = (
+            arg.rpartition(":")[0] if isinstance(arg, str) else getattr(arg, "func", "") for arg in args
+        )
+        kernel = next((name for name in owners if name and groups_named(self.design, name)), "")
+        if not kernel or self._naming.kernel:
+            return step()
+        self.design, instances = addressed(self.design, kernel)
+        results: list[Result] = []
+        misses: list[ScheduleError] = []
+        for instance in instances:
+            with self._named(replace(self._naming, kernel=kernel, instance=instance)):
+                try:
+                    results.append(step())
+                except handles.UnknownNameError as miss:
+                    misses.append(miss)
+        if not results:
+            raise misses[0]
+        return results[0]
 
     def _resolved(self, name: object, kind: str) -> tuple[str, str]:
         """The function and the plain name in `"name"` or `"func:name"`."""
@@ -147,9 +173,9 @@ class ScheduleBase:
         return buffer
 
     def _buffer_handle(self, function: Function, name: str) -> MockBuffer:
-        return MockBuffer(function.name.removesuffix(self._naming.suffix), name)
+        return MockBuffer(self._naming.kernel or function.name.removesuffix(self._naming.suffix), name)
 
     def _loop_handle(self, function: Function, var: Symbol) -> LoopHandle:
         """Of the loop that counts `var` in the current design."""
-        handle = handles.handle_of(self.design, function.name, var)
-        return replace(handle, func=handle.func.removesuffix(self._naming.suffix))
+        handle = handles.handle_of(self.design, self._naming.instance or function.name, var)
+        return replace(handle, func=self._naming.kernel or handle.func.removesuffix(self._naming.suffix))

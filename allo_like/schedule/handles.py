@@ -7,12 +7,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Generic, TypeVar
 
+from allo_like.analysis.kernels import grid_from, groups_in, groups_named
 from allo_like.errors import ScheduleError
 from allo_like.ir.names import unused_name
 from allo_like.ir.stmt import Block, Design, For, Function, Stmt
 from allo_like.ir.symbols import Buffer, Symbol
 from allo_like.ir.utils import MockBuffer
-from allo_like.ir.visit import blocks, declared_in, loops_in, pruned, replaced
+from allo_like.ir.visit import blocks, buffers_in, declared_in, loops_in, pruned, replaced
 
 Item = TypeVar("Item")
 
@@ -83,7 +84,12 @@ def with_body(design: Design, function: Function, body: Block) -> Design:
 
 def _outermost(block: Block, origin: str) -> Iterator[For]:
     for stmt in block:
-        if isinstance(stmt, For) and origin in ("", stmt.origin):
+        if isinstance(stmt, For) and stmt.concurrent:
+            # The loops of a region and of its grids are not the user's to schedule.
+            for stage in stmt.body:
+                assert isinstance(stage, For)
+                yield from _outermost(grid_from(stage)[-1].body, origin)
+        elif isinstance(stmt, For) and origin in ("", stmt.origin):
             yield stmt
         else:
             for inner in blocks(stmt):
@@ -92,23 +98,28 @@ def _outermost(block: Block, origin: str) -> Iterator[For]:
 
 def bands_of(design: Design, name: str) -> dict[str, dict[str, Cursor]]:
     """The loops of a function by band and name, also where a primitive has inlined the function."""
-    places = [(design.functions[name], "")] if name in design.functions else []
-    places += [(function, name) for function in design.functions.values()]
+    groups = groups_named(design, name)
+    places = [(group.function, group.body, "") for group in groups]
+    places += [(f, f.body, "") for f in design.functions.values() if f.name == name]
+    places += [(function, function.body, name) for function in design.functions.values()]
     bands: dict[str, dict[str, Cursor]] = {}
-    for function, origin in places:
-        for root in _outermost(function.body, origin):
+    for function, body, origin in places:
+        for root in _outermost(body, origin):
             loops = bands[unused_name(root.label or f"S_{root.var.name}", bands)] = {}
             # The function's own loops come first, so that they keep their plain names.
             for loop in sorted(loops_in([root]), key=lambda loop: loop.origin != origin):
                 loops[unused_name(loop.var.name, loops)] = Cursor(design, function, loop)
-    if not bands and name not in design.functions:
-        raise unknown("function", name, "the design", design.functions)
+    if not bands and not groups:
+        function_named(design, name)
     return bands
 
 
 def function_named(design: Design, name: str) -> Function:
     if name not in design.functions:
-        raise unknown("function", name, "the design", design.functions)
+        kernels = [group.stage.label for f in design.functions.values() for group in groups_in(design, f)]
+        if groups_named(design, name):
+            raise ScheduleError(f"{name} is a kernel of a region, and this step takes a whole function")
+        raise unknown("function", name, "the design", [*design.functions, *kernels])
     return design.functions[name]
 
 
@@ -167,9 +178,13 @@ def buffers_of(function: Function) -> list[Buffer]:
 
 
 def find_buffer(design: Design, func: str, name: str) -> tuple[Function, Buffer]:
-    function = function_named(design, func)
+    if groups := groups_named(design, func):
+        function, visible = groups[0].function, buffers_in(groups[0].body)
+    else:
+        function = function_named(design, func)
+        visible = buffers_of(function)
     # An array wins over a scalar of the same name in another scope.
-    buffers = sorted(buffers_of(function), key=lambda buffer: not buffer.shape)
+    buffers = sorted(visible, key=lambda buffer: not buffer.shape)
     for buffer in buffers:
         if name in (buffer.name, *buffer.sharers):
             return function, buffer

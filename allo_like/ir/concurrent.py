@@ -1,0 +1,310 @@
+"""Runs regions: processes that block on bounded FIFOs, taking turns in one thread.
+
+A statement that can block becomes a generator, which yields when its process has to wait. All others keep
+the plain interpreter's closures.
+"""
+
+from __future__ import annotations
+
+import io
+import itertools
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import redirect_stdout
+from dataclasses import dataclass, field
+from functools import cache
+
+from allo_like.errors import SimulationError, Span
+from allo_like.ir.deadlock import Wait, blocking, deadlock, fifo_name
+from allo_like.ir.interpreter import Array, Entry, Interpreter
+from allo_like.ir.stmt import Block, Call, Declare, Design, For, Function, Get, If, Put, Stmt, View, While
+from allo_like.ir.symbols import Buffer, Parameter, Stream
+from allo_like.ir.visit import declared_in, loops_in, walk
+
+Steps = Iterator[None]
+Arguments = Sequence[int | Array]
+
+#: The search for depths that cure a deadlock gives up after adding this many places.
+_MOST_GROWTH = 1 << 16
+
+
+@dataclass(eq=False)
+class _Process:
+    name: str
+    steps: Steps
+    parent: _Process | None = None
+    #: The unfinished processes of the region that it has called.
+    children: dict[_Process, None] = field(default_factory=dict)
+    wait: tuple[_Fifo, bool, Span] | None = None
+
+
+@dataclass(eq=False)
+class _Fifo:
+    name: str
+    #: None outside a region, where processes run one after another.
+    depth: int | None
+    items: deque[int] = field(default_factory=deque)
+    sleeper: _Process | None = None
+    #: By name, the processes that may get from it and those that may put into it.
+    ends: tuple[dict[str, _Process], dict[str, _Process]] = field(default_factory=lambda: ({}, {}))
+
+
+class _Scheduler:
+    """Each process runs until it must wait. Those that can go on take turns in the order they woke."""
+
+    def __init__(self, name: str, steps: Steps) -> None:
+        self.current = self.root = _Process(name, steps)
+        self.ready = deque([self.root])
+        self.unfinished = {self.root: None}
+
+    def within(self, name: str) -> str:
+        return name if self.current is self.root else f"{self.current.name}.{name}"
+
+    def spawn(self, name: str, steps: Steps) -> _Process:
+        child = _Process(self.within(name), steps, self.current)
+        self.current.children[child] = self.unfinished[child] = None
+        self.ready.append(child)
+        return child
+
+    def sleep(self, fifo: _Fifo, puts: bool, span: Span) -> None:
+        fifo.sleeper, self.current.wait = self.current, (fifo, puts, span)
+
+    def wake(self, fifo: _Fifo) -> None:
+        assert fifo.sleeper
+        self.ready.append(fifo.sleeper)
+        fifo.sleeper.wait = fifo.sleeper = None
+
+    def run(self) -> None:
+        self._advance()
+        if self.unfinished:
+            waits = list(self._waits())
+            raise deadlock(self.root.name, waits, self._cure())
+
+    def _advance(self) -> None:
+        while self.ready:
+            process = self.current = self.ready.popleft()
+            if next(process.steps, process) is process:
+                del self.unfinished[process]
+                if parent := process.parent:
+                    del parent.children[process]
+                    if not parent.children:
+                        self.ready.append(parent)
+
+    def _waits(self) -> dict[Wait, _Fifo]:
+        waits = {}
+        for process in self.unfinished:
+            if process.wait:
+                fifo, puts, span = process.wait
+                partner = self._partner(fifo, not puts)
+                waits[
+                    Wait(process.name, fifo.name, puts, len(fifo.items), fifo.depth or 0, partner, span)
+                ] = fifo
+        return waits
+
+    def _partner(self, fifo: _Fifo, puts: bool) -> str:
+        """Of the processes that hold this end, the innermost unfinished one."""
+        holders = sorted(fifo.ends[puts].values(), key=lambda process: process in self.unfinished)
+        if not holders:
+            return ""
+        process = holders[-1]
+        while process.children:
+            process = next(iter(process.children))
+        return process.name
+
+    def _cure(self) -> dict[str, int] | None:
+        """Runs on, each time deepening the shallowest full FIFO of the cycle (Parks's algorithm)."""
+        depths: dict[str, int] = {}
+        for _ in range(_MOST_GROWTH // len(self.unfinished) + 1):
+            waits = self._waits()
+            full = [wait for wait in blocking(list(waits)) if wait.puts]
+            if not full:
+                return {}
+            wait = min(full, key=lambda wait: wait.depth)
+            waits[wait].depth = wait.depth + 1
+            depths[wait.fifo] = max(wait.depth + 1, depths.get(wait.fifo, 0))
+            self.wake(waits[wait])
+            try:
+                with redirect_stdout(io.StringIO()):
+                    self._advance()
+            except SimulationError:
+                return None
+            if not self.unfinished:
+                return depths
+        return None
+
+
+class ConcurrentInterpreter(Interpreter):
+    """Runs a design whose regions `outline_processes` has made into `concurrent` functions."""
+
+    def __init__(self, design: Design, foreign: Mapping[str, Entry] | None = None) -> None:
+        super().__init__(design, foreign)
+        self._scheduler = _Scheduler("", iter(()))
+        self._coroutine = cache(self._new_coroutine)
+        self._ends = cache(self._find_ends)
+
+    def run(self, args: Arguments) -> None:
+        self._scheduler = _Scheduler(self._design.top_name, self._coroutine(self._design.top)(args))
+        self._scheduler.run()
+
+    def _can_block(self, block: Block) -> bool:
+        for stmt in walk(block):
+            callee = self._design.functions[stmt.callee] if isinstance(stmt, Call) else None
+            if isinstance(stmt, Put | Get) or (
+                callee and (callee.concurrent or self._can_block(callee.body))
+            ):
+                return True
+        return False
+
+    def _find_ends(self, function: Function) -> set[tuple[Buffer, bool]]:
+        """Each stream that the function uses, and whether by `put`."""
+        ends: set[tuple[Buffer, bool]] = set()
+        for stmt in walk(function.body):
+            if isinstance(stmt, Put | Get):
+                ends.add((stmt.stream, isinstance(stmt, Put)))
+            elif isinstance(stmt, Call):
+                callee = self._design.functions[stmt.callee]
+                given = {
+                    p: a.buffer
+                    for p, a in zip(callee.signature, stmt.args, strict=True)
+                    if isinstance(a, View)
+                }
+                ends.update((given[stream], puts) for stream, puts in self._ends(callee) if stream in given)
+        return ends
+
+    def _new_coroutine(self, function: Function) -> Callable[[Arguments], Steps]:
+        bind = self._binder(function)
+        body = self._region(function) if function.concurrent else self._steps(function.body)
+        own: list[Parameter] = [*function.signature, *declared_in(function.body)]
+        own += [size for buffer in own if isinstance(buffer, Buffer) for _, size in buffer.dynamic]
+        cells = [self._cells[symbol] for symbol in (*own, *(loop.var for loop in loops_in(function.body)))]
+
+        def enter(args: Arguments) -> Steps:
+            bind(args)
+            for _ in body():
+                # Other instances of the function use the same cells meanwhile.
+                saved = [cell.value for cell in cells]
+                yield
+                for cell, value in zip(cells, saved, strict=True):
+                    cell.value = value
+
+        return enter
+
+    def _region(self, function: Function) -> Callable[[], Steps]:
+        declarations = [
+            self._fifos(stmt.buffer, stmt.buffer.depth)
+            if isinstance(stmt.buffer, Stream)
+            else self._statement(stmt)
+            for stmt in function.body
+            if isinstance(stmt, Declare)
+        ]
+        starts = [self._start(stmt) for stmt in function.body if isinstance(stmt, Call)]
+
+        def run() -> Steps:
+            for action in (*declarations, *starts):
+                action()
+            if starts:
+                yield
+
+        return run
+
+    def _start(self, call: Call) -> Callable[[], None]:
+        callee = self._design.functions[call.callee]
+        enter, arguments = self._coroutine(callee), self._arguments(call)
+
+        def start() -> None:
+            args = arguments()
+            process = self._scheduler.spawn(call.instance, enter(args))
+            for param, arg in zip(callee.signature, args, strict=True):
+                for puts in (False, True):
+                    if isinstance(arg, Array) and (param, puts) in self._ends(callee):
+                        for position in arg.positions():
+                            arg.items[position].ends[puts][process.name] = process
+
+        return start
+
+    def _declare(self, buffer: Buffer) -> Callable[[], None]:
+        return self._fifos(buffer, None) if isinstance(buffer, Stream) else super()._declare(buffer)
+
+    def _fifos(self, stream: Stream, depth: int | None) -> Callable[[], None]:
+        cell = self._cells[stream]
+        names = [fifo_name(stream.name, index) for index in itertools.product(*map(range, stream.shape))]
+
+        def declare() -> None:
+            cell.value = Array.of(
+                [_Fifo(self._scheduler.within(name), depth) for name in names], stream.shape
+            )
+
+        return declare
+
+    def _steps(self, block: Block) -> Callable[[], Steps]:
+        parts = [
+            self._resumable(stmt) if self._can_block((stmt,)) else self._statement(stmt) for stmt in block
+        ]
+
+        def run() -> Steps:
+            for part in parts:
+                if steps := part():
+                    yield from steps
+
+        return run
+
+    def _resumable(self, stmt: Stmt) -> Callable[[], Steps | None]:
+        if isinstance(stmt, Put | Get):
+            return self._put(stmt) if isinstance(stmt, Put) else self._get(stmt)
+        if isinstance(stmt, Call):
+            enter, arguments = self._coroutine(self._design.functions[stmt.callee]), self._arguments(stmt)
+            return lambda: enter(arguments())
+        if isinstance(stmt, If):
+            condition = self._expr(stmt.condition)
+            then, otherwise = self._steps(stmt.then), self._steps(stmt.otherwise)
+            return lambda: then() if condition() else otherwise()
+        assert isinstance(stmt, For | While)
+        return self._resumable_loop(stmt)
+
+    def _resumable_loop(self, loop: For | While) -> Callable[[], Steps]:
+        body = self._steps(loop.body)
+        if isinstance(loop, While):
+            condition = self._expr(loop.condition)
+
+            def repeat() -> Steps:
+                while condition():
+                    yield from body()
+
+            return repeat
+        cell, start, stop = self._cells[loop.var], self._expr(loop.start), self._expr(loop.stop)
+
+        def count() -> Steps:
+            for cell.value in range(start(), stop()):
+                yield from body()
+
+        return count
+
+    def _put(self, stmt: Put) -> Callable[[], Steps]:
+        cell, position = self._cells[stmt.stream], self._position(stmt.stream, stmt.index, stmt.span)
+        value = self._expr(stmt.value)
+
+        def put() -> Steps:
+            item, fifo = value(), cell.value.items[position()]
+            while len(fifo.items) == fifo.depth:
+                self._scheduler.sleep(fifo, True, stmt.span)
+                yield
+            fifo.items.append(item)
+            if fifo.sleeper:
+                self._scheduler.wake(fifo)
+
+        return put
+
+    def _get(self, stmt: Get) -> Callable[[], Steps]:
+        cell, position = self._cells[stmt.stream], self._position(stmt.stream, stmt.index, stmt.span)
+        target = self._cells[stmt.target]
+
+        def get() -> Steps:
+            fifo = cell.value.items[position()]
+            while not fifo.items:
+                self._scheduler.sleep(fifo, False, stmt.span)
+                yield
+            target.value.items[target.value.offset] = fifo.items.popleft()
+            if fifo.sleeper:
+                self._scheduler.wake(fifo)
+
+        return get

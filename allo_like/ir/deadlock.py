@@ -1,0 +1,84 @@
+"""The words of a deadlock, which are the same on every target."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from allo_like.errors import GENERATED, DeadlockError, Span
+
+_MOST_SHOWN = 12
+
+
+@dataclass(frozen=True)
+class Wait:
+    """A process that is blocked on a FIFO."""
+
+    process: str
+    fifo: str
+    #: It waits for room, and otherwise for an item.
+    puts: bool
+    fill: int
+    depth: int
+    #: The process at the FIFO's other end, if there is one. If it has no wait, it has finished.
+    partner: str = ""
+    #: The `put` or the `get`; or, where a target knows only that, the process's "file:line".
+    at: Span | str = GENERATED
+
+
+def fifo_name(stream: str, index: Sequence[int]) -> str:
+    return f"{stream}[{', '.join(map(str, index))}]" if index else stream
+
+
+def blocking(waits: Sequence[Wait]) -> list[Wait]:
+    """The waits that hold up the first: a cycle, or one wait for a process that will never act."""
+    # In hardware a process can wait for several FIFOs at once. Any one of them is enough to stop it.
+    by_process = {wait.process: wait for wait in reversed(waits)}
+    chain: dict[str, Wait] = {}
+    wait = waits[0]
+    while wait.process not in chain:
+        chain[wait.process] = wait
+        if wait.partner not in by_process:
+            return [wait]
+        wait = by_process[wait.partner]
+    return list(chain.values())[list(chain).index(wait.process) :]
+
+
+def deadlock(
+    top: str, waits: Sequence[Wait], cure: Mapping[str, int] | None = None, when: str = ""
+) -> DeadlockError:
+    """`cure` gives the depths with which the run finishes. It is empty if none do, and None if not known."""
+    cause = f"{top} is deadlocked" + f": {when}" * bool(when)
+    if not waits:
+        return DeadlockError(cause)
+    core, waiting = blocking(waits), {wait.process for wait in waits}
+    lines = _capped([_sentence(wait, waiting) for wait in core], "in the cycle")
+    if others := [wait for wait in waits if wait not in set(core)]:
+        lines += ["also waiting:", *_capped([f"  {_sentence(wait, waiting)}" for wait in others], "")]
+    return DeadlockError(
+        cause,
+        [wait.at for wait in core[:_MOST_SHOWN] if isinstance(wait.at, Span)],
+        witness=("a cycle of waits" if core[-1].partner in waiting else "a wait that cannot end")
+        + "".join(f"\n  {line}" for line in lines),
+        remedy=_remedy(core, cure),
+    )
+
+
+def _capped(lines: list[str], where: str) -> list[str]:
+    more = f"and {len(lines) - _MOST_SHOWN} more {where}".rstrip()
+    return lines if len(lines) <= _MOST_SHOWN else [*lines[:_MOST_SHOWN], more]
+
+
+def _sentence(wait: Wait, waiting: set[str]) -> str:
+    who = wait.process + f" ({wait.at})" * (wait.at not in (GENERATED, ""))
+    need, role = ("room in", "reader") if wait.puts else ("an item from", "writer")
+    other = f"its {role} is {wait.partner}" if wait.partner else f"it has no {role}"
+    finished = ", which has finished" * bool(wait.partner and wait.partner not in waiting)
+    return f"{who} waits for {need} {wait.fifo}, which holds {wait.fill} of {wait.depth}; {other}{finished}"
+
+
+def _remedy(core: Sequence[Wait], cure: Mapping[str, int] | None) -> str:
+    if cure:
+        depths = _capped([f"a depth of {depth} for {fifo}" for fifo, depth in cure.items()], "")
+        return f"this run finishes with {', '.join(depths)}"
+    if cure is None and (full := [wait.fifo for wait in core if wait.puts]):
+        return f"deepen {' or '.join(full[:_MOST_SHOWN])}, or get its items sooner"
+    return "no depth cures this: give every get its put, and start each feedback loop with a put"
