@@ -99,7 +99,8 @@ def attributes(entries: Mapping[str, str | int | None]) -> str:
 
 def storage_attributes(buffer: Buffer) -> str:
     banks = ", ".join(f"dim {b.dim + 1} {b.kind.name.lower()} {b.banks}" for b in buffer.banking)
-    return attributes({"allo.partition": banks, "allo.memory": buffer.memory and repr(buffer.memory)})
+    memory = repr(buffer.memory) if buffer.memory else None
+    return attributes({"allo.partition": banks, "allo.memory": memory, "allo.ahead": buffer.ahead or None})
 
 
 class Layout(IntEnum):

@@ -51,7 +51,11 @@ class _Slot:
             raise self.error(f"is {error}", f"pass one {self.dtype}") from None
         if self.param.bounds and not self.param.bounds[0] <= number <= self.param.bounds[1]:
             raise self.error(f"is {number}", "pass a value from {} to {}".format(*self.param.bounds))
-        return raw.from_ints((number,), self.dtype, ())
+        return (
+            np.array(number, self.storage)
+            if self.dtype.bits <= 64
+            else raw.from_ints([number], self.dtype, ())
+        )
 
     def array(self, value: object, extents: dict[Symbol, int]) -> Array:
         """The caller's value as an array of the right shape, with its own dtype and memory."""

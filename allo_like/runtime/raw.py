@@ -56,7 +56,8 @@ def user_dtype(dtype: AlloType) -> np.dtype[Any]:
     if dtype.name == "bfloat16":
         import ml_dtypes
 
-        return np.dtype(ml_dtypes.bfloat16)
+        brain: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
+        return brain
     if isinstance(dtype, Float):
         return np.dtype(dtype.name)
     if dtype == BOOL:
@@ -112,7 +113,7 @@ def pack(value: object, dtype: AlloType) -> Array:
     with np.errstate(all="ignore"):
         packed = _pack_at_once(array, dtype)
     if packed is not None:
-        return np.require(packed, requirements="CA")
+        return np.require(packed, requirements=["C", "A"])
     return from_ints(_each(_items(array, dtype), lambda item: _raw(item, dtype)), dtype, array.shape)
 
 
@@ -194,6 +195,8 @@ def _items(array: Array, dtype: AlloType) -> list[Any]:
 
 
 def _number(item: object) -> semantics.Number:
+    if type(item) is int or type(item) is float:
+        return item
     if isinstance(item, np.longdouble):
         return Fraction(*item.as_integer_ratio()) if item and np.isfinite(item) else float(item)
     if isinstance(item, np.generic):

@@ -2,6 +2,7 @@
 
 import ctypes
 import sys
+from collections.abc import Generator
 
 from allo_like.errors import SimulationError
 from allo_like.ir import events
@@ -21,10 +22,12 @@ class Host:
         self._program = program
         self._words: list[int] = []
         self._failure: BaseException | None = None
+        writes = self._writes()
+        next(writes)
         #: By symbol. They must live as long as the machine code.
         self.callbacks = {
             "allo.operand": ctypes.CFUNCTYPE(None, ctypes.c_uint64)(self._words.append),
-            "allo.write": ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_int32)(self._write),
+            "allo.write": ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_int32)(writes.send),
         }
 
     def _operands(self, event: Event) -> list[int]:
@@ -35,18 +38,28 @@ class Host:
             for operand in event_operands(event)
         ]
 
-    def _write(self, number: int) -> bool:
-        try:
-            stmt = self._program.events[number]
-            assert isinstance(stmt, Print)
-            raws = iter(self._operands(stmt))
-            parts = [p if isinstance(p, str) else events.shown(next(raws), p.dtype) for p in stmt.parts]
-            sys.stdout.write("".join(parts))
-        except BaseException as failure:
-            # No exception can pass through machine code. The program stops, and `error` hands this on.
-            self._failure = failure
-            return False
-        return True
+    def _writes(self) -> Generator[bool, int, None]:
+        """Takes the number of each print, and yields whether the program may go on.
+
+        A pending Ctrl-C is raised where Python resumes. In a function, that would be before any `try`.
+        """
+        goes_on = True
+        while True:
+            try:
+                self._write((yield goes_on))
+                goes_on = True
+            except GeneratorExit:
+                return
+            except BaseException as failure:
+                # No exception can pass through machine code. The program stops, and `error` hands this on.
+                self._failure, goes_on = failure, False
+
+    def _write(self, number: int) -> None:
+        stmt = self._program.events[number]
+        assert isinstance(stmt, Print)
+        raws = iter(self._operands(stmt))
+        parts = [p if isinstance(p, str) else events.shown(next(raws), p.dtype) for p in stmt.parts]
+        sys.stdout.write("".join(parts))
 
     def error(self, status: int) -> BaseException:
         """Why a run stopped."""
@@ -61,7 +74,8 @@ class Host:
         if isinstance(event, Print):
             failure, self._failure = self._failure, None
             self._words.clear()
-            return failure or KeyboardInterrupt()
+            assert failure is not None
+            return failure
         if isinstance(event, Assert):
             return events.failed_assertion(event)
         if event.op is Op.IN_BOUNDS:

@@ -1,8 +1,11 @@
 """From MLIR text to machine code."""
 
+import ctypes
+from functools import cache
 from typing import Any
 
 from mlir import ir
+from mlir._mlir_libs import _mlirExecutionEngine
 from mlir.execution_engine import ExecutionEngine
 from mlir.passmanager import PassManager
 
@@ -37,7 +40,25 @@ def compiled(text: str) -> Any:
         for name, attributes in tuning:
             for key, value in attributes.items():
                 functions[name].attributes[key] = value
+        if _host_has_avx512():
+            _keep_to_avx2(module)
         return ExecutionEngine(module, opt_level=3)
+
+
+@cache
+def _host_has_avx512() -> bool:
+    features = ctypes.CDLL(_mlirExecutionEngine.__file__).LLVMGetHostCPUFeatures
+    features.restype = ctypes.c_char_p
+    return b"+avx512f" in features().split(b",")
+
+
+def _keep_to_avx2(module: Any) -> None:
+    """LLVM 22 miscompiles AVX-512: x86-compress-evex drops a mask of sign bits that is still in use."""
+    processor = ir.StringAttr.get("x86-64-v3")
+    features = ir.Attribute.parse('#llvm.target_features<["-avx512f"]>')
+    for op in module.body.operations:
+        if op.operation.name == "llvm.func":
+            op.attributes["target_cpu"], op.attributes["target_features"] = processor, features
 
 
 def _is_definition(op: Any) -> bool:
