@@ -9,8 +9,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import allo_like as allo
 from allo_like import te
+from allo_like.ir.stmt import Call
 from allo_like.ir.symbols import Buffer
-from allo_like.ir.visit import declared_in, loops_in
+from allo_like.ir.types import int32
+from allo_like.ir.visit import declared_in, loops_in, walk
 from allo_like.runtime.interpreted import InterpretedModule
 from tests.te.support import argmax, matmul, random
 
@@ -299,3 +301,28 @@ def test_random_schedules_keep_the_result(count):
             checked(*drawn_schedule(Random(seed)))
             accepted += 1
     assert accepted > count * 0.4
+
+
+def test_tensorize_finds_an_accumulating_tile():
+    def block(X: int32[2, 3], Y: int32[3, 2], Z: int32[2, 2]):
+        for i, j, k in allo.grid(2, 2, 3):
+            Z[i, j] += X[i, k] * Y[k, j]
+
+    A, B, C = matmul(4, 6, 9, "int32")
+    s = te.create_schedule(C.op)
+    _, _, mi, ni = s[C].tile(*C.op.axis, 2, 2)
+    ko, ki = s[C].split(C.op.reduce_axis[0], 3)
+    s[C].reorder(ko, mi, ni, ki)
+    s[C].tensorize(mi, allo.Intrinsic(block))
+    assert [stmt.callee for stmt in walk(checked(s, [A, B, C]).body) if isinstance(stmt, Call)] == ["block"]
+
+
+def test_a_pragma_marks_its_loop():
+    s, A, _, B = blur()
+    s[B].pragma(B.op.axis[1], "mine", 3)
+    marks = [
+        (loop.var.name, mark.name, mark.value)
+        for loop in loops_in(checked(s, [A, B]).body)
+        for mark in loop.pragmas
+    ]
+    assert marks == [("x", "mine", 3)]
