@@ -12,9 +12,10 @@ import islpy as isl
 from allo_like.analysis.accesses import Site
 from allo_like.analysis.model import Model, dims
 from allo_like.errors import Span
-from allo_like.ir.build import FALSE, TRUE, all_of, any_of, as_expr, counter, exact, guarded, select
+from allo_like.ir.build import FALSE, TRUE, all_of, any_of, as_expr, counter, exact, guarded, is_op, select
 from allo_like.ir.expr import Expr, Var
-from allo_like.ir.ops import Op
+from allo_like.ir.linear import Linear, linear, quotient_parts
+from allo_like.ir.ops import COMPARISONS, Op
 from allo_like.ir.stmt import Block, For
 from allo_like.ir.substitute import tidy
 
@@ -56,7 +57,28 @@ def _expr(node: isl.AstExpr, names: Mapping[str, Expr]) -> Expr:
         return select(_truth(args[0]), args[1], args[2])
     if kind == _KIND.minus:
         return exact(Op.NEG, args[0])
-    return reduce(lambda left, right: exact(_OPERATORS[kind], left, right), args)
+    op = _OPERATORS[kind]
+    if op in COMPARISONS and (gap := _with_remainders(exact(Op.SUB, *args))):
+        return exact(op, (gap - gap.constant).expr(), -gap.constant)
+    result = reduce(lambda left, right: exact(op, left, right), args)
+    return short.expr() if op in (Op.ADD, Op.SUB) and (short := _with_remainders(result)) else result
+
+
+def _with_remainders(expr: Expr) -> Linear | None:
+    """The sum with `x - d * (x // d)` as `x % d`, if that shortens it."""
+    form = best = linear(expr)
+    for atom, coefficient in form.terms.items():
+        if is_op(atom, Op.FLOORDIV) and (parts := quotient_parts(atom)) and coefficient % parts[1] == 0:
+            dividend, divisor = parts
+            multiple = (dividend - dividend % divisor) * (coefficient // divisor)
+            best = min(best, best - Linear({atom: coefficient}) + multiple, key=lambda f: len(f.terms))
+    return None if best is form else best
+
+
+def _builder(context: isl.Set) -> isl.AstBuild:
+    # ISL's own search for remainders can flip a sign: it wrote `(a - b + 2) mod 8` as `(b - a + 10) % 8`.
+    context.get_ctx().set_ast_build_prefer_pdiv(0)
+    return isl.AstBuild.from_context(context)
 
 
 def _truth(value: Expr) -> Expr:
@@ -84,7 +106,7 @@ def condition(model: Model, holds: isl.Set, context: isl.Set) -> Expr:
     holds = holds.intersect(context).coalesce()
     if holds.is_empty():
         return FALSE
-    build = isl.AstBuild.from_context(context.align_params(holds.get_space()))
+    build = _builder(context.align_params(holds.get_space()))
     return _truth(_expr(build.expr_from_set(holds.gist(context)), model.parameters.meanings))
 
 
@@ -102,7 +124,7 @@ def value(model: Model, function: isl.PwAff, context: isl.Set) -> Expr:
     """A function of the parameters. Where it is undefined, the expression has any value."""
     known = context.intersect(function.domain()).coalesce()
     known.get_ctx().set_ast_build_detect_min_max(1)
-    node = isl.AstBuild.from_context(known).expr_from_pw_aff(function.gist_params(known).coalesce())
+    node = _builder(known).expr_from_pw_aff(function.gist_params(known).coalesce())
     return tidy(_expr(node, model.parameters.meanings))
 
 
@@ -129,7 +151,7 @@ def scan(
         name = str(points.get_dim_name(isl.dim_type.param, position))
         meaning = model.parameters.meanings[name]
         known = known.intersect(isl.Set(f"[{name}] -> {{ : {meaning.lo} <= {name} <= {meaning.hi} }}"))
-    tree = isl.AstBuild.from_context(known).node_from_schedule_map(isl.UnionMap.from_map(order))
+    tree = _builder(known).node_from_schedule_map(isl.UnionMap.from_map(order))
     return _Scanner(dict(model.parameters.meanings), names, body, span, dress).block(tree)
 
 
