@@ -12,7 +12,7 @@ from tests.fuzz.kernels import kernel_source
 from tests.fuzz.shrinking import shrunk
 
 #: g++ and Verilator cost least for each case in large builds. A batch of one is the top function itself.
-_BATCH = {"interpreter": 1, "cpu": 10, "csim": 150, "verilator": 30, "icarus": 4}
+_BATCH = {"interpreter": 1, "cpu": 20, "csim": 300, "verilator": 30, "icarus": 5}
 
 
 def option(name, default):

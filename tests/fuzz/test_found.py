@@ -37,6 +37,12 @@ FOUND = {
                 for j in range(i):
                     A[1] = A[2] * B[j, i]
         """, "s.buffer_at('kernel:A', 'kernel:j')", "s.to('kernel:A_buf', 'S_i_0', depth=5)"),
+    "a copy of a copy whose footprint wraps around": case("""
+        def kernel(A: int16[8, 6], B: int16[8]):
+            for i in range(5):
+                for j in range(6):
+                    A[j, i] &= B[(i + j) % 8]
+        """, "s.buffer_at('kernel:B', 'kernel:i')", "s.buffer_at('kernel:B_buf', 'kernel:j_init')"),
 }  # fmt: skip
 
 
