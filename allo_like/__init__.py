@@ -1,7 +1,7 @@
 """An accelerator design language in Python."""
 
 from importlib import import_module
-from types import ModuleType
+from typing import Any
 
 from allo_like import backend, dataflow, dsl, frontend, ir, library, template
 from allo_like.concurrency import get_pid
@@ -47,8 +47,19 @@ __all__ += dsl.__all__
 __all__ += template.__all__
 
 
-def __getattr__(name: str) -> ModuleType:
-    # Most programs use no tensor expressions, and so should not wait for them.
-    if name == "te":
-        return import_module("allo_like.te")
+#: Most programs use none of these, and so should not wait for them.
+_LAZY = {
+    "HLSModule": "external.modules",
+    "IPModule": "external.ip",
+    "Intrinsic": "external.intrinsic",
+    "LLVMModule": "external.modules",
+    "verify": "equivalence",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in ("primitives", "te"):
+        return import_module(f"allo_like.{name}")
+    if name in _LAZY:
+        return getattr(import_module(f"allo_like.{_LAZY[name]}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

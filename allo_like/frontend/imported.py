@@ -71,13 +71,19 @@ def call_imported(
         if isinstance(value, Region):
             regions.append((param, value))
             if value.dtype != param.dtype and param in writes:
-                cause = f"`{callee.name}` may write an array of {param.dtype}, but is given one of {value.dtype}"
+                cause = (
+                    f"`{callee.name}` may write an array of {param.dtype}, but is given one of {value.dtype}"
+                )
                 raise KernelError(cause, span, remedy="give both the same element type")
         view = _in_place(value, param, param in writes)
         if view is None:
             copy = arrays.stored(ctx, value, span, param.dtype)
             view = View.of(copy.buffer)
-            if param in writes and isinstance(value, Region) and value.buffer.lifetime is not Lifetime.CONSTANT:
+            if (
+                param in writes
+                and isinstance(value, Region)
+                and value.buffer.lifetime is not Lifetime.CONSTANT
+            ):
                 copies.append((value, copy))
         passed.append(view)
     _require_apart(callee, regions, writes, span)
@@ -101,7 +107,7 @@ def _require_apart(
     for (param, region), (other, beside) in permutations(regions, 2):
         if param in writes and region.buffer is beside.buffer and not _disjoint(region, beside):
             raise KernelError(
-                f"`{param.name}` and `{other.name}` may overlap, and `{callee.name}` may write `{param.name}`",
+                f"`{callee.name}` may write `{param.name}`, which may overlap `{other.name}`",
                 span,
                 remedy="pass a copy for one of them, or declare both `const` if neither is written",
             )

@@ -48,6 +48,19 @@ def expr_text(expr: Expr) -> str:
     return _Printer().expr(expr)
 
 
+def signature_text(function: Function) -> str:
+    """The types and shapes: all that a caller from Python relies on."""
+
+    def typed(param: Parameter) -> str:
+        if not isinstance(param, Buffer) or not param.shape:
+            return str(param.dtype)
+        extents = ("..." if dim in dict(param.dynamic) else str(n) for dim, n in enumerate(param.shape))
+        return f"{param.dtype}[{', '.join(extents)}]"
+
+    params, results = (", ".join(map(typed, part)) for part in (function.params, function.results))
+    return f"({params})" + f" -> {results}" * bool(results)
+
+
 class _Printer:
     def __init__(self) -> None:
         #: The names in scope. Two symbols of one spelling are told apart by a number.
@@ -60,6 +73,8 @@ class _Printer:
 
     def function(self, function: Function) -> Iterator[str]:
         yield from ["@dataflow"] * function.dataflow + ["@inline"] * function.inline
+        if external := function.external:
+            yield from (f"@external({c.name!r}, {c.file!r})" for c in (external.cpp, external.verilog) if c)
         params = ", ".join(self.declaration(param) for param in function.params)
         results = ", ".join(self.declaration(result) for result in function.results)
         yield f"def {function.name}({params})" + (f" -> ({results}):" if results else ":")
@@ -138,8 +153,9 @@ class _Printer:
         if loop.unroll != 1:
             args.append(f"unroll={loop.unroll or True}")
         args += [f"units={loop.units}"] * (loop.units > 1) + ["dataflow=True"] * loop.dataflow
+        marks = f"  # pragma {', '.join(map(str, loop.pragmas))}" * bool(loop.pragmas)
         kind = "spatial" if loop.spatial else "reduction" if loop.reduction else "range"
-        yield f"for {self.bind(loop.var)} in {kind}({', '.join(args)}):"
+        yield f"for {self.bind(loop.var)} in {kind}({', '.join(args)}):{marks}"
         yield from self.block(loop.body)
         del self.names[loop.var]
 

@@ -27,6 +27,7 @@ from allo_like.ir.symbols import Buffer, Lifetime, Parameter, Symbol
 from allo_like.lowering.rounding import clamped
 from allo_like.mlir.affine import bound_text
 from allo_like.mlir.expressions import Expressions
+from allo_like.mlir.foreign import call_out
 from allo_like.mlir.types import Layout, MemRef, attributes, item_bytes, scalar_type, storage_attributes
 from allo_like.mlir.writer import Shared, Writer
 
@@ -57,6 +58,8 @@ class FunctionWriter:
         if result:
             self._declare(result)
         self._block(function.body)
+        if function.is_opaque:
+            call_out(function, self.values, self.out, self.shared)
         self.values.forget()
         value = f" {self.values.stored(Load(result))} : {scalar_type(result.dtype)}" if result else ""
         for buffer in reversed(self._heap):
@@ -218,9 +221,12 @@ def _directives(loop: For) -> str:
             "loop_name": loop.var.name,
             "op_name": loop.label,
             "reduction": loop.reduction,
-            "pipeline_ii": loop.pipeline and loop.pipeline.ii,
-            "rewind": loop.pipeline and loop.pipeline.rewind,
+            "pipeline_ii": loop.pipeline.ii if loop.pipeline else None,
+            "rewind": loop.pipeline.rewind if loop.pipeline else None,
             "unroll": None if loop.unroll == 1 else loop.unroll,
             "spatial": loop.spatial,
+            "parallel": None if loop.units == 1 else loop.units,
+            "dataflow": loop.dataflow,
+            "allo.pragmas": ", ".join(map(str, loop.pragmas)),
         }
     )

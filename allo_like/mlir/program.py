@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 from allo_like.analysis.effects import Effects
+from allo_like.ir.external import CppFunction
 from allo_like.ir.stmt import Call, Design, Function, View
 from allo_like.ir.symbols import Buffer, Lifetime
 from allo_like.ir.visit import pruned, reachable, walk
@@ -34,6 +35,8 @@ class Program:
     events: tuple[Event, ...]
     #: The local arrays that lie on the heap.
     allocated: tuple[Buffer, ...]
+    #: The C++ functions that the host has to provide, by symbol.
+    foreign: dict[str, CppFunction]
 
     def __str__(self) -> str:
         lines = (*(_HOST if self.events else ()), *self.definitions)
@@ -58,7 +61,9 @@ def translate(design: Design) -> Program:
     for helper in shared.applied:
         lines += FunctionWriter(shared).text(_prepared(helper), shared.symbol(helper), returns=True)
     tables = [_global(buffer, shared) for buffer in shared.tables]
-    return Program((*tables, *lines), top.removeprefix("@"), tuple(shared.events), tuple(shared.allocated))
+    tables += [f"func.func private @{symbol}(index)" for symbol in shared.foreign]
+    events, allocated = tuple(shared.events), tuple(shared.allocated)
+    return Program((*tables, *lines), top.removeprefix("@"), events, allocated, shared.foreign)
 
 
 def _prepared(helper: Function) -> Function:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 
 from allo_like.analysis.effects import Effects
 from allo_like.ir.expr import Operation
+from allo_like.ir.external import CppFunction
 from allo_like.ir.names import Namer
 from allo_like.ir.stmt import Assert, Design, Function, Print
 from allo_like.ir.symbols import Buffer
@@ -35,6 +36,8 @@ class Shared:
     applied: list[Function] = field(default_factory=list)
     #: The buffers that lie on the heap.
     allocated: list[Buffer] = field(default_factory=list)
+    #: The functions that are C++ alone, by the symbol under which the host provides each.
+    foreign: dict[str, CppFunction] = field(default_factory=dict)
 
     def symbol(self, named: Function | Buffer) -> str:
         return "@" + self.names.name(named, named.name)

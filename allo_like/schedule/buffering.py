@@ -102,7 +102,15 @@ def inline_users(design: Design, block: Block, buffer: Buffer) -> Block:
     def takes_it(call: Call) -> bool:
         return buffer in named_buffers(call) or buffer in effects.of_function(call.callee)[1]
 
-    return inline_calls(design, block, takes_it)
+    block = inline_calls(design, block, takes_it)
+    for call in walk(block):
+        if isinstance(call, Call) and takes_it(call):
+            raise ScheduleError(
+                f"{buffer.name} is passed to {call.callee}, whose code is the user's and cannot be rewritten",
+                call.span,
+                remedy="apply this primitive before tensorize, or pass a local copy of the array",
+            )
+    return block
 
 
 def buffered(region: Region, buffer: Buffer, kind: Kind, pad: float | None = None) -> tuple[Design, str]:

@@ -17,7 +17,9 @@ from allo_like.schedule.extension_primitives import ExtensionPrimitives
 from allo_like.schedule.handles import LoopHandle, Table
 from allo_like.schedule.loop_primitives import LoopPrimitives
 from allo_like.schedule.memory_primitives import MemoryPrimitives
+from allo_like.schedule.module_text import ModuleText
 from allo_like.schedule.overlap import streamed_where_possible
+from allo_like.schedule.passes import Pass, checked_pass, run_passes
 from allo_like.schedule.script import script
 from allo_like.schedule.stage_primitives import StagePrimitives
 from allo_like.targets import BuildOptions, back_end
@@ -26,18 +28,16 @@ if TYPE_CHECKING:
     from allo_like.runtime.module import Module
 
 
-class Schedule(LoopPrimitives, MemoryPrimitives, StagePrimitives, ExtensionPrimitives):
+class Schedule(LoopPrimitives, StagePrimitives, ExtensionPrimitives, MemoryPrimitives):
     """Each primitive applies at once, or raises `ScheduleError` and leaves the schedule as it was.
 
     `s.X` is a handle to the top function's array `X`.
     """
 
     @property
-    def module(self) -> str:
+    def module(self) -> ModuleText:
         """The design as upstream MLIR."""
-        from allo_like.mlir import mlir_text
-
-        return mlir_text(self.design)
+        return ModuleText(self.design, self.original)
 
     @property
     def script(self) -> str:
@@ -98,8 +98,13 @@ class Schedule(LoopPrimitives, MemoryPrimitives, StagePrimitives, ExtensionPrimi
         configs: Mapping[str, Any] | None = None,
         wrap_io: bool = True,
         use_memory: bool = False,
+        passes: Sequence[Pass] = (),
     ) -> Module:
-        """A callable module for `target`. `use_memory` changes nothing: `@ Memory` always applies."""
+        """A callable module for `target`. `use_memory` changes nothing: `@ Memory` always applies.
+
+        `passes` run after those of `add_pass`, for this build alone.
+        """
+        design = run_passes(self.design, map(checked_pass, passes if isinstance(passes, Sequence) else [passes]))
         folder = None if project is None else Path(project)
         options = BuildOptions(target or "llvm", mode, folder, dict(configs or {}), wrap_io, self.original)
-        return back_end(options.target)(widen_bursts(streamed_where_possible(self.design)), options)
+        return back_end(options.target)(widen_bursts(streamed_where_possible(design)), options)

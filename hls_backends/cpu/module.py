@@ -12,6 +12,7 @@ from allo_like.runtime.module import Module
 from allo_like.runtime.raw import Array
 from allo_like.targets import BuildOptions
 from hls_backends.cpu.arguments import PackedArguments
+from hls_backends.cpu.foreign import entry_point
 from hls_backends.cpu.host import OUT_OF_MEMORY, Host
 from hls_backends.cpu.jit import compiled
 from hls_backends.rendering import render
@@ -43,6 +44,8 @@ class LLVMModule(Module):
         )
         for symbol, callback in self._host.callbacks.items():
             self._engine.raw_register_runtime(symbol, ctypes.cast(callback, ctypes.c_void_p))
+        for symbol, cpp in program.foreign.items():
+            self._engine.raw_register_runtime(symbol, entry_point(cpp))
         top = self._engine.raw_lookup(program.top)
         self._status = ctypes.c_int32()
         self._entry = _PackedFunction(self._engine.raw_lookup("allo.guard") if guarded else top)

@@ -10,6 +10,7 @@ from allo_like.analysis.effects import early_exit
 from allo_like.errors import InternalError, KernelError
 from allo_like.ir.build import bare, negation
 from allo_like.ir.expr import Const, Expr
+from allo_like.ir.external import CppFunction
 from allo_like.ir.names import Namer
 from allo_like.ir.ops import Op
 from allo_like.ir.scalars import AlloType, IntegerType, integer
@@ -36,6 +37,7 @@ from hls_backends.rendering import comment
 from hls_backends.vitis import pragmas
 from hls_backends.vitis.code import BOOL, INT, INT64, Code, Kind, whole
 from hls_backends.vitis.expressions import Expressions, indented, symbol_type
+from hls_backends.vitis.external import calling_body, cpp_of
 from hls_backends.vitis.layout import POINTER_DEPTH, Layout, is_pointer, lengths
 from hls_backends.vitis.names import Scope, reserved_everywhere
 from hls_backends.vitis.temporaries import without_temporaries
@@ -114,7 +116,9 @@ class FunctionWriter:
         prototype = head + (", ".join(params) if fits else "\n    " + ",\n    ".join(params)) + ")"
 
         self._function_pragmas(passed)
-        if returned:
+        if (cpp := cpp_of(function)) and (function.is_opaque or not layout.plain):
+            self._calling(cpp, returned)
+        elif returned:
             self._returning(returned)
         else:
             self._block(self._body)
@@ -180,6 +184,14 @@ class FunctionWriter:
                     return
         self._block((Declare(result, span=result.span), *self._body))
         self._emit(f"return {self._scope[result]};")
+
+    def _calling(self, cpp: CppFunction, returned: Buffer | None) -> None:
+        if returned:
+            self._declare(returned)
+        written = self._layout.effects.of_function(self._function.name)[1]
+        self._emit(*calling_body(self._function, cpp, written, self._scope))
+        if returned:
+            self._emit(f"return {self._scope[returned]};")
 
     def _begin(self, stmt: Stmt) -> None:
         self._unit.span = stmt.span
@@ -339,6 +351,7 @@ class FunctionWriter:
                 assert isinstance(guard, If)
                 self._break_unless(guard, exit_test)
                 self._block(guard.then)
+        self._emit(*(f"// pragma {comment(str(mark))}" for mark in loop.pragmas))
         self._emit(f"{label}: for ({ctype} {name} = {start}; {test}; {name}++) {{", *indented(body), "}")
 
     def _count_step(self) -> None:

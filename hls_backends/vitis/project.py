@@ -8,6 +8,7 @@ from allo_like.ir.scalars import Float
 from allo_like.ir.stmt import Design
 from allo_like.ir.symbols import Lifetime
 from allo_like.ir.visit import all_expressions
+from hls_backends.headers import find_headers
 from hls_backends.vitis import compiler
 from hls_backends.vitis.program import Program, translate
 from hls_backends.vitis.settings import Settings
@@ -57,7 +58,7 @@ def project_files(program: Program, original: Design) -> dict[str, str]:
         sources=sorted(files),
         flags=compiler.EXACT_FLAGS,
         uses_vendor_headers=bool(sources.vendor_headers),
-        include=_make_text(str((sources.vendor_headers and compiler.find_headers()) or "")),
+        include=_make_text(str((sources.vendor_headers and find_headers()) or "")),
         commands=commands,
     )
     standard = "-std=c++0x" if settings.is_vivado_hls else "-std=c++14"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import PurePath
 
@@ -12,6 +12,7 @@ from allo_like.ir.symbols import Buffer, Symbol
 from hls_backends.rendering import comment, render
 from hls_backends.vitis.code import ctype_of
 from hls_backends.vitis.expressions import symbol_type
+from hls_backends.vitis.external import source_files, used_by
 from hls_backends.vitis.functions import dimensions
 from hls_backends.vitis.layout import POINTER_DEPTH, is_pointer, lengths
 from hls_backends.vitis.names import Scope, reserved_everywhere
@@ -96,10 +97,14 @@ def _position(span: Span) -> str:
 class Sources:
     """`others` share the kernel's headers, which must then serve them too."""
 
-    def __init__(self, program: Program, others: Iterable[Program] = ()) -> None:
+    def __init__(self, program: Program, others: Sequence[Program] = ()) -> None:
         self.program = program
         units = [program.unit, *(other.unit for other in others)]
         needs = {"cstdint"}.union(*(unit.needs for unit in units))
+        #: The user's functions. A reference is the kernel as written, and calls only those that have no body.
+        self.user_functions = used_by([*program.layout.functions, *(f for p in others for f in p.layout.functions if f.is_opaque)])
+        self.user_files = source_files(self.user_functions)
+        needs.update(h for cpp in self.user_functions for h in cpp.vendor_headers if h in VENDOR_HEADERS)
         needs.update(*(_REQUIRES.get(need, ()) for need in list(needs)))
         self.headers = [header for header in _HEADERS if header in needs]
         self.vendor_headers = [header for header in VENDOR_HEADERS if header in needs]
@@ -113,6 +118,8 @@ class Sources:
                 "program": self.program,
                 "headers": self.headers,
                 "helpers": self.helpers,
+                "user_functions": self.user_functions,
+                "user_files": list(self.user_files),
                 "widest": self.widest,
                 "streams": "hls_stream.h" in self.headers,
                 "linkage": 'extern "C" ' * (self.program.layout.settings.target == "vitis_hls"),
@@ -139,4 +146,5 @@ class Sources:
         return {
             "kernel.cpp": self._kernel('#include "kernel.h"'),
             **{name: self.render(name) for name in headers},
+            **self.user_files,
         }

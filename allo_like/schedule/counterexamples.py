@@ -1,0 +1,70 @@
+"""Searches for an input on which two expressions differ."""
+
+import math
+import random
+
+from allo_like.analysis.effects import surely_inside
+from allo_like.ir import events
+from allo_like.ir.build import constant, with_operands
+from allo_like.ir.expr import Const, Expr, Load, Var
+from allo_like.ir.printer import expr_text
+from allo_like.ir.scalars import Float
+from allo_like.ir.symbols import Lifetime
+from allo_like.ir.visit import subexpressions
+from allo_like.schedule.symbolic import Element
+
+_WITNESS_TRIES = 24
+_MOST_SHOWN = 16
+
+
+def _is_unknown(node: Expr) -> bool:
+    if isinstance(node, Load) and node.buffer.lifetime is Lifetime.CONSTANT:
+        return False
+    return isinstance(node, Load | Var)
+
+
+def _draw(unknown: Expr, attempt: int, source: random.Random) -> Const:
+    """Small numbers first, which a reader can follow."""
+    dtype = unknown.dtype
+    if isinstance(dtype, Float):
+        return constant(source.randint(1, 9) if attempt < 2 else source.randint(-999, 999) / 10, dtype)
+    lo, hi = unknown.lo, unknown.hi
+    if attempt < _WITNESS_TRIES // 3 and lo <= 9 and hi >= 1:
+        lo, hi = max(lo, 1 if attempt < 2 else -9), min(hi, 9)
+    return Const(source.randint(lo, hi), dtype)
+
+
+def _evaluated(root: Expr, values: dict[Expr, Const]) -> Expr:
+    """A constant, unless an operator faults or is the math library's."""
+    done: dict[int, Expr] = {}
+    for node in subexpressions([root]):
+        new = values.get(node) or with_operands(node, [done[id(operand)] for operand in node.operands])
+        if (
+            isinstance(new, Load)
+            and new.buffer.lifetime is Lifetime.CONSTANT
+            and all(isinstance(e, Const) for e in new.index)
+            and surely_inside(new.buffer, new.index)
+        ):
+            position = sum(e.lo * math.prod(new.buffer.shape[dim + 1 :]) for dim, e in enumerate(new.index))
+            new = Const(new.buffer.data[position], new.dtype)
+        done[id(node)] = new
+    return done[id(root)]
+
+
+def differing_input(element: Element, expected: Expr, got: Expr) -> str:
+    nodes = list(subexpressions([expected, got]))
+    unknowns = list(dict.fromkeys(filter(_is_unknown, nodes)))
+    outer = {id(operand) for node in nodes if not _is_unknown(node) for operand in node.operands}
+    used = {node for node in nodes if id(node) in outer or node in (expected, got)}
+    source, dtype = random.Random(0), element[0].dtype
+    for attempt in range(_WITNESS_TRIES):
+        values = {unknown: _draw(unknown, attempt, source) for unknown in unknowns}
+        ours, theirs = _evaluated(expected, values), _evaluated(got, values)
+        if isinstance(ours, Const) and isinstance(theirs, Const) and ours.raw != theirs.raw:
+            inputs = sorted(
+                f"{expr_text(e)} = {events.shown(v.raw, e.dtype)}" for e, v in values.items() if e in used
+            )
+            listed = ", ".join(inputs[:_MOST_SHOWN] + ["..."] * (len(inputs) > _MOST_SHOWN)) or "any input"
+            right, wrong = (events.shown(value.raw, dtype) for value in (ours, theirs))
+            return f"with {listed}, the nest gives {right} and the intrinsic {wrong}"
+    return ""
