@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import reduce
 
@@ -26,25 +26,26 @@ def dma_copy(at: Cursor) -> Design:
 
 
 def dma_copies_of(design: Design, function: Function, buffer: Buffer) -> Design:
-    """Of every nest that only copies to or from the buffer."""
-    nests = list(_copy_nests(function.body, buffer))
-    if not nests:
+    """Of every nest that copies a box to or from the buffer."""
+    bursts = dict(_bursts(design, function, function.body, buffer))
+    if not bursts:
         raise ScheduleError(
-            f"no nest of {function.name} only copies to or from {buffer.name}",
+            f"no nest of {function.name} copies a box to or from {buffer.name}",
             buffer.span,
             remedy="make one with cache_read or cache_write, or name a loop to learn why it is no copy",
         )
-    bursts: dict[Stmt, Block] = {nest: _burst(Cursor(design, function, nest)) for nest in nests}
     return with_body(design, function, replaced(function.body, bursts))
 
 
-def _copy_nests(block: Block, buffer: Buffer) -> Iterator[For]:
+def _bursts(design: Design, function: Function, block: Block, buffer: Buffer) -> list[tuple[Stmt, Block]]:
+    found: list[tuple[Stmt, Block]] = []
     for stmt in (stmt for stmt in block if buffer in buffers_in([stmt])):
-        if isinstance(stmt, For) and _source(_only_store(transform((stmt,), _as_one_store))):
-            yield stmt
-        else:
-            for inner in blocks(stmt):
-                yield from _copy_nests(inner, buffer)
+        if isinstance(stmt, For):
+            with suppress(ScheduleError):
+                found.append((stmt, _burst(Cursor(design, function, stmt))))
+                continue
+        found += [burst for inner in blocks(stmt) for burst in _bursts(design, function, inner, buffer)]
+    return found
 
 
 def _as_one_store(stmt: Stmt) -> Stmt:
@@ -72,11 +73,11 @@ def _leaves(value: Expr, bits: int) -> list[Expr]:
     return _leaves(value.value, bits) if isinstance(value, Cast) and value.dtype.bits >= bits else [value]
 
 
-def _source(store: Store | None) -> Load | None:
+def _source(store: Store) -> Load | None:
     """The element that the store copies, if its only other values are constants."""
-    leaves = _leaves(store.value, store.buffer.dtype.bits) if store else []
+    leaves = _leaves(store.value, store.buffer.dtype.bits)
     match list(dict.fromkeys(leaf for leaf in leaves if not isinstance(leaf, Const))):
-        case [Load() as load] if store and load.index and store.index and load.dtype == store.buffer.dtype:
+        case [Load() as load] if load.index and store.index and load.dtype == store.buffer.dtype:
             return load
     return None
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from allo_like.ir.scalars import AlloType, Float, IntegerType
 from allo_like.ir.utils import MockBuffer
+from allo_like.memory import Memory
 from allo_like.schedule.base import ScheduleBase
 from allo_like.schedule.handles import LoopHandle
 
@@ -41,6 +42,8 @@ class _Writer:
                 return f"{owner}.get_loops({value.func!r})[{value.band!r}][{value.name!r}]"
             case MockBuffer():
                 return repr(f"{value.func}:{value.name}")
+            case Memory():
+                return f"allo.{value!r}"
             case Enum():
                 return f"allo.{type(value).__name__}.{value.name}"
             case AlloType():

@@ -226,8 +226,9 @@ def buffer_tile(design: Design, function: Function, buffer: Buffer, ranges: Sequ
 def first_fill(block: Block, buffer: Buffer) -> Fill | None:
     """The fill that gives the array its first value, if that is the same wherever it stands."""
     first = next((s for s in block if not isinstance(s, Declare) and buffer in buffers_in([s])), None)
-    is_fill = isinstance(first, Fill) and first.target == View.of(buffer) and not loaded_by(first.value)
-    return first if is_fill and isinstance(first, Fill) else None
+    if isinstance(first, Fill) and first.target == View.of(buffer) and not loaded_by(first.value):
+        return first
+    return None
 
 
 def allocate_at(at: Cursor, buffer: Buffer) -> Design:
@@ -275,9 +276,7 @@ def _require_private(model: Model, loop: For, buffer: Buffer, refusal: str) -> N
     def crosses(write: Access, read: Access) -> bool:
         return write.buffer is buffer and write.writes > read.writes and is_inside(write) != is_inside(read)
 
-    remedy = (
-        "bring its other uses into the loop with compute_at, or copy a part with cache_read or cache_write"
-    )
+    remedy = "bring its other uses into the loop with compute_at, or cache a part of it instead"
     for flow in dependences(model, model.earlier, crosses):
         raise flow.refusal(
             f"{refusal}: a value flows {'out of' if is_inside(flow.first) else 'into'} the loop", remedy
