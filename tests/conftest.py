@@ -29,7 +29,9 @@ def pytest_configure(config):
         cache = Path(os.environ.get("ALLO_LIKE_TEST_CACHE") or scratch.name).absolute()
         os.environ["ALLO_LIKE_CACHE"] = str(cache)
         os.environ["PYTHONPYCACHEPREFIX"] = str(cache / "bytecode")
-        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+        # Children keep their bytecode there, and a make that a test starts is no sub-make of `make test`.
+        for name in ("PYTHONDONTWRITEBYTECODE", "MAKEFLAGS", "MAKELEVEL"):
+            os.environ.pop(name, None)
     set_hypothesis_home_dir(Path(os.environ["ALLO_LIKE_CACHE"]) / "hypothesis")
 
 
@@ -61,3 +63,16 @@ def refusal():
         return "\n".join([error.cause, *marked, *notes])
 
     return message
+
+
+@pytest.fixture
+def golden(request):
+    """Compares text with a file beside the test. ALLO_LIKE_UPDATE_GOLDENS=1 rewrites the file instead."""
+
+    def compare(name, text):
+        path = request.path.with_name(name)
+        if os.environ.get("ALLO_LIKE_UPDATE_GOLDENS"):
+            path.write_text(text)
+        assert text == path.read_text()
+
+    return compare

@@ -127,7 +127,7 @@ def test_a_refusal_in_a_neighbour_shows_its_line(run, tmp_path):
     """)
     assert finished.returncode == 1
     assert 'recipes.py", line 2, in tile' in finished.stderr
-    assert "ScheduleError: " in finished.stderr
+    assert "Error: top has no loop 'nothing'" in finished.stderr
     assert "allo_like" not in finished.stderr
 
 
