@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -49,7 +50,15 @@ class Intrinsic(CallableImport):
     ) -> None:
         design = customize(kernel, instantiate=instantiate, global_vars=global_vars).design
         function = _self_contained(design)
-        self.__name__ = function.name
+        given = {
+            "verilog": verilog,
+            "cpp": cpp,
+            "top": top,
+            "latency": latency,
+            "include_paths": include_paths,
+            "instantiate": instantiate,
+        }
+        self._options = {key: _plain(value) for key, value in given.items() if value is not None}
         super().__init__(function.name, tuple(param.name for param in function.params))
         top = top or function.name
         if (verilog is None) != (latency is None):
@@ -63,8 +72,19 @@ class Intrinsic(CallableImport):
         module = None if verilog is None else _verilog_module(design, top, verilog, latency)
         self.function = replace(function, external=External(code, module) if code or module else None)
 
+    def __repr__(self) -> str:
+        """As a schedule's script recreates it."""
+        options = "".join(f", {key}={value!r}" for key, value in self._options.items())
+        return f"allo.Intrinsic({self.name}{options})"
+
     def function_for(self, shapes: tuple[Shape, ...]) -> Function:
         return self.function
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, list | tuple):
+        return [*map(_plain, value)]
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
 def _self_contained(design: Design) -> Function:

@@ -23,7 +23,7 @@ class _Fingerprint:
         self._functions: dict[str, int] = {}
         self.nodes: dict[Hashable, int] = {}
 
-    def _node(self, *key: Hashable) -> int:
+    def _node(self, *key: object) -> int:
         return self.nodes.setdefault(key, len(self.nodes))
 
     def _symbol(self, symbol: Parameter) -> int:
@@ -47,7 +47,7 @@ class _Fingerprint:
     def _block(self, block: Block) -> Hashable:
         return tuple(map(self._statement, block))
 
-    def _statement(self, stmt: Stmt) -> Hashable:
+    def _statement(self, stmt: Stmt) -> tuple[object, ...]:
         detail: Hashable = None
         match stmt:
             case For():

@@ -1,9 +1,7 @@
 """Searches for an input on which two expressions differ."""
 
-import math
 import random
 
-from allo_like.analysis.effects import surely_inside
 from allo_like.ir import events
 from allo_like.ir.build import constant, with_operands
 from allo_like.ir.expr import Const, Expr, Load, Var
@@ -11,7 +9,7 @@ from allo_like.ir.printer import expr_text
 from allo_like.ir.scalars import Float
 from allo_like.ir.symbols import Lifetime
 from allo_like.ir.visit import subexpressions
-from allo_like.schedule.symbolic import Element
+from allo_like.schedule.symbolic import Element, table_entry
 
 _WITNESS_TRIES = 24
 _MOST_SHOWN = 16
@@ -39,15 +37,7 @@ def _evaluated(root: Expr, values: dict[Expr, Const]) -> Expr:
     done: dict[int, Expr] = {}
     for node in subexpressions([root]):
         new = values.get(node) or with_operands(node, [done[id(operand)] for operand in node.operands])
-        if (
-            isinstance(new, Load)
-            and new.buffer.lifetime is Lifetime.CONSTANT
-            and all(isinstance(e, Const) for e in new.index)
-            and surely_inside(new.buffer, new.index)
-        ):
-            position = sum(e.lo * math.prod(new.buffer.shape[dim + 1 :]) for dim, e in enumerate(new.index))
-            new = Const(new.buffer.data[position], new.dtype)
-        done[id(node)] = new
+        done[id(node)] = (table_entry(new) if isinstance(new, Load) else None) or new
     return done[id(root)]
 
 

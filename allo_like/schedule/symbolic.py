@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections import ChainMap, defaultdict
 from dataclasses import dataclass
 
 from allo_like.analysis.effects import surely_inside
-from allo_like.errors import ScheduleError, Span
+from allo_like.errors import GENERATED, ScheduleError, Span
 from allo_like.ir.build import cast, is_op, operation, select
 from allo_like.ir.expr import Const, Expr, Load, Var
 from allo_like.ir.linear import Linear, linear
@@ -17,7 +18,7 @@ from allo_like.ir.scalars import Float, raw_type
 from allo_like.ir.stmt import Block, Declare, Fill, For, If, Stmt, Store
 from allo_like.ir.substitute import fill_loops
 from allo_like.ir.symbols import Buffer, Lifetime, Symbol
-from allo_like.ir.visit import subexpressions
+from allo_like.ir.visit import loaded_by, subexpressions
 from allo_like.lowering.fixed import on_raw
 
 MOST_STEPS = 1 << 16
@@ -36,6 +37,18 @@ class Visit:
 
 def load_of(element: Element, span: Span) -> Load:
     return Load(element[0], tuple(subscript.expr(span) for subscript in element[1]), span=span)
+
+
+def table_entry(load: Load) -> Const | None:
+    """The value, if the load is of a ROM at constant subscripts."""
+    rom, index = load.buffer, load.index
+    if (
+        rom.lifetime is not Lifetime.CONSTANT
+        or any(e.lo < e.hi for e in index)
+        or not surely_inside(rom, index)
+    ):
+        return None
+    return Const(rom.data[sum(e.lo * math.prod(rom.shape[d + 1 :]) for d, e in enumerate(index))], rom.dtype)
 
 
 def element_text(element: Element) -> str:
@@ -59,13 +72,19 @@ class Trace:
         self._steps = 0
         self._visits: dict[tuple[Buffer, tuple[Expr, ...]], Visit] = {}
         self._spans: dict[Element, Span] = {}
-        #: The last statement that writes each element.
+        self._makers: dict[int, tuple[Expr, Span]] = {}
+        #: The statement that computed each element's last value, which others may have passed on.
         self.writers: dict[Element, Span] = {}
         #: The elements whose first value is used.
         self.inputs: set[Element] = set()
         self._block(block)
         self._require_apart()
-        self.visits = [visit for visit in self._visits.values() if visit.element[0] not in self._locals]
+        #: Those whose elements can be named outside the block.
+        self.visits = [
+            v
+            for v in self._visits.values()
+            if self._locals.isdisjoint(loaded_by(load_of(v.element, GENERATED)))
+        ]
         outside = (element for element in self._spans if element[0] not in self._locals)
         #: The elements outside the block's own arrays, numbered in the order of their first access.
         self.touched = {element: number for number, element in enumerate(outside)}
@@ -90,7 +109,10 @@ class Trace:
                 value = self._value(stmt.value)
                 index = [self._value(subscript) for subscript in stmt.index]
                 element = self._visit(stmt.buffer, stmt.index, index, stmt.span, len(self._state.maps) > 1)
-                self._state[element], self.writers[element] = value, stmt.span
+                self._state[element] = value
+                self.writers[element] = (
+                    self._makers.setdefault(id(value), (value, stmt.span))[1] if value.operands else stmt.span
+                )
             case Fill() if not stmt.target.buffer.dynamic:
                 self._block(fill_loops(stmt))
             case For():
@@ -131,6 +153,8 @@ class Trace:
         if element in self._state:
             return self._state[element]
         buffer = element[0]
+        if buffer in self._locals and (entry := table_entry(load_of(element, span))):
+            return as_raw(entry)
         if buffer.lifetime is Lifetime.CONSTANT or buffer not in self._locals:
             self.inputs.add(element)
             return as_raw(load_of(element, span))

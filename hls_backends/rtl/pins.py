@@ -35,7 +35,15 @@ def check_pins(user: VerilogModule, span: Span) -> None:
     def build(folder: Path) -> None:
         verilator = find_verilator()
         write_files(folder, files)
-        command = [verilator.program, "--lint-only", "-Wall", "-Wno-fatal", "--top-module", _PROBE, *files]
+        command = [
+            str(verilator.program),
+            "--lint-only",
+            "-Wall",
+            "-Wno-fatal",
+            "--top-module",
+            _PROBE,
+            *files,
+        ]
         finished = tools.run(command, folder, verilator.link_into(folder), check=False)
         faults = re.findall(
             rf"^%\w+-(?:{_PIN_FAULTS})\w*: {_PROBE}\.v:[\d:]+ (.*)", finished.stdout, re.MULTILINE
