@@ -110,7 +110,7 @@ def require_commuting(
                 forbidden = forbidden.subtract(model.pairs(agree(plain)))
             if not forbidden.is_empty():
                 raise Dependence(model, first, second, forbidden).refusal(
-                    f"{cause}: a float sum would round differently",
+                    f"{cause.partition(':')[0]}: a float sum would round differently",
                     "write the loops of the sum with `allo.reduction` to permit that",
                 )
             reassociates = True

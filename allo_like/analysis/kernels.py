@@ -11,9 +11,12 @@ from allo_like.analysis.effects import is_decided
 from allo_like.ir.interpreter import Interpreter
 from allo_like.ir.stmt import Block, Design, For, Function, If
 from allo_like.ir.symbols import Symbol
-from allo_like.ir.visit import loops_in
 
 Point = tuple[int, ...]
+
+
+def instance_name(kernel: str, point: Point) -> str:
+    return "_".join([kernel, *map(str, point)]).replace("-", "m")
 
 
 def grid_from(stage: For) -> list[For]:
@@ -62,11 +65,11 @@ class KernelGroup:
     def instances(self) -> dict[str, Point]:
         holds = Interpreter(self.design).evaluator([guard.condition for guard in self.guards], self.ids)
         box = itertools.product(*(range(loop.start.lo, loop.stop.lo) for loop in self.grid))
-        return {"_".join([self.stage.label, *map(str, point)]): point for point in box if all(holds(point))}
+        return {instance_name(self.stage.label, point): point for point in box if all(holds(point))}
 
 
 def groups_in(design: Design, function: Function) -> Iterator[KernelGroup]:
-    for region in (loop for loop in loops_in(function.body) if loop.concurrent):
+    for region in (stmt for stmt in function.body if isinstance(stmt, For) and stmt.concurrent):
         yield from (KernelGroup(design, function, stage) for stage in region.body if isinstance(stage, For))
 
 

@@ -109,10 +109,17 @@ class ScheduleBase:
         owners = (
             arg.rpartition(":")[0] if isinstance(arg, str) else getattr(arg, "func", "") for arg in args
         )
-        kernel = next((name for name in owners if name and groups_named(self.design, name)), "")
-        if not kernel or self._naming.kernel:
+        kernels = list(dict.fromkeys(name for name in owners if name and groups_named(self.design, name)))
+        if not kernels or self._naming.kernel:
             return step()
-        self.design, instances = addressed(self.design, kernel)
+        kernel, *others = kernels
+        if others:
+            cause = f"{kernel} and {others[0]} are separate processes, and a step takes one"
+            raise ScheduleError(cause, remedy="name the same kernel or instance in each argument")
+        # A composed schedule means the kernel of its own copy of the region.
+        own = f"{self._naming.function(None)}.{kernel}"
+        is_copy = self._naming.suffix and groups_named(self.design, own)
+        self.design, instances = addressed(self.design, own if is_copy else kernel)
         results: list[Result] = []
         misses: list[ScheduleError] = []
         for instance in instances:

@@ -37,6 +37,8 @@ def compute_at(source: Cursor, target: Cursor) -> Design:
             "compute_at takes loops of two nests that stand side by side in one function",
             (source.loop.span, target.loop.span),
         )
+    if any(isinstance(outer, For) and outer.concurrent and outer.body is block for outer in ours):
+        raise ScheduleError("these loops run in separate processes", (source.loop.span, target.loop.span))
     first, last = block.index(producer), block.index(theirs[depth])
     if last < first:
         raise ScheduleError(

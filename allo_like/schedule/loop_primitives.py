@@ -24,7 +24,7 @@ class LoopPrimitives(ScheduleBase):
             factor = max(
                 1,
                 -(
-                    -loops.require_constant_trips(at.loop, "split into parts")
+                    -loops.require_constant_trips(at.loop, "split into nparts")
                     // whole_number(nparts, "nparts", 1)
                 ),
             )

@@ -90,7 +90,7 @@ def require_constant_trips(loop: For, verb: str) -> int:
     count = constant_trips(loop)
     if count is None:
         raise ScheduleError(
-            f"cannot {verb} {loop.var.name}: its length is not constant", loop.span, remedy="give a number"
+            f"cannot {verb}: the length of {loop.var.name} is not constant", loop.span, remedy="give a number"
         )
     return count
 

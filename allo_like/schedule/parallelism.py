@@ -62,7 +62,7 @@ def bind(at: Cursor, units: int | None) -> Design:
             "choose a loop that carries no dependence; rfactor splits a reduction",
         )
     count = (
-        require_constant_trips(loop, "bind")
+        require_constant_trips(loop, "give each iteration a unit")
         if units is None
         else whole_number(units, "the number of units", 1)
     )

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 from allo_like.errors import ScheduleError
 from allo_like.ir.stmt import Call, Function
@@ -13,6 +14,7 @@ from allo_like.ir.visit import loops_in, walk
 from allo_like.schedule import handles
 from allo_like.schedule.base import ScheduleBase, primitive
 from allo_like.schedule.handles import Axis, LoopHandle, Target, whole_number
+from allo_like.schedule.overlap import streamed_where_possible
 
 
 class StagePrimitives(ScheduleBase):
@@ -45,6 +47,39 @@ class StagePrimitives(ScheduleBase):
         self._commit(design, "to")
 
     relay = to
+
+    @primitive
+    def fifo_depth(self, target: Target, depth: int) -> None:
+        """Sets the depth of each FIFO of a stream."""
+        from allo_like.schedule.sizing import streams_of, with_depths
+
+        place = self._place(target)
+        design = self.design if place in streams_of(self.design) else streamed_where_possible(self.design)
+        if place not in streams_of(design):
+            raise handles.unknown("stream", place[1], place[0], (name for _, name in streams_of(design)))
+        self._commit(
+            with_depths(design, {place: whole_number(depth, "the depth of a FIFO", 1)}), "fifo_depth"
+        )
+
+    def size_fifos(self, *args: Any, configs: Mapping[str, Any] | None = None) -> dict[str, int]:
+        """Gives each stream the smallest depth that keeps full throughput, and returns the depths.
+
+        It simulates the Verilog on `args`, or on zeros; pass typical ones if the timing depends on data.
+        """
+        from allo_like.schedule.sizing import smallest_depths
+
+        found = smallest_depths(streamed_where_possible(self.design), args, configs or {})
+        depths = {
+            name if func == self.top_func_name else f"{func}:{name}": d for (func, name), d in found.items()
+        }
+        for name, depth in depths.items():
+            self.fifo_depth(name, depth)
+        return depths
+
+    def _place(self, target: Target) -> tuple[str, str]:
+        if isinstance(target, MockBuffer):
+            return self._naming.function(target.func), target.name
+        return self._resolved(target, "stream")
 
     def _require_stage(self, function: Function, name: str) -> None:
         calls = [stmt.callee for stmt in walk(function.body) if isinstance(stmt, Call)]

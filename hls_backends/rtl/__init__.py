@@ -4,7 +4,7 @@ from allo_like.analysis.effects import Effects
 from allo_like.errors import ConfigError
 from allo_like.hardware.devices import device_named
 from allo_like.ir.stmt import Design
-from allo_like.targets import BuildOptions
+from allo_like.targets import BuildOptions, back_end
 from hls_backends.rtl.jitter import HIGHEST_CHANCE
 from hls_backends.rtl.top import compile_design
 from hls_backends.simulation import CONFIG_KEYS, VerilogModule
@@ -34,4 +34,6 @@ def build(design: Design, options: BuildOptions) -> VerilogModule:
         raise ConfigError(f"stalls is a chance between 0 and {HIGHEST_CHANCE}, not {stalls!r}")
     rtl = compile_design(design, device, mhz, bool(configs["lock_step"]), stalls)
     written = Effects(design).writes(design.top.body)
-    return VerilogModule(rtl, written, options.project, options.configs)
+    module = VerilogModule(rtl, written, options.project, options.configs)
+    module.replay = lambda values: back_end("simulator")(design, BuildOptions("simulator")).run(values)
+    return module

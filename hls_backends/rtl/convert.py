@@ -47,7 +47,7 @@ class _Known:
     loads: tuple[tuple[Node, list[Expr]], ...] = ()
 
 
-@dataclass
+@dataclass(eq=False)
 class _Access:
     index: tuple[Expr, ...]
     nodes: list[Node]
@@ -288,7 +288,7 @@ class Converter:
                 for node, chosen in entry.loads:
                     node.inputs = (either_of(node.inputs[0], every([*conditions, *chosen])), node.inputs[1])
                 return entry.value
-        values, loads = {}, []
+        values, loads, first = {}, [], len(self.graph.effects)
         for bank, chosen, address in self._banks(buffer, index):
             if bank.words == 1:
                 values[bank] = self._read(bank)
@@ -297,8 +297,16 @@ class Converter:
                     Kind.LOAD, bank, (every([*conditions, *chosen]), address), span, index
                 )
                 loads.append((self.graph.effects[-1], chosen))
-        self._history.setdefault(buffer, []).append(_Access(index, []))
-        value = self._intern(self._pick(buffer, index, values))
+        value, history = self._pick(buffer, index, values), self._history.setdefault(buffer, [])
+        if (store := self._last_store(buffer, index)) and store.stored and store.nodes:
+            # Read ahead of the store and forward it, so that it can still be merged with the next one.
+            effects, position = self.graph.effects, self.graph.effects.index(store.nodes[0])
+            effects[position:] = [*effects[first:], *effects[position:first]]
+            value = choice(store.stored.when, store.stored.value, value)
+            history.insert(history.index(store), _Access(index, []))
+        else:
+            history.append(_Access(index, []))
+        value = self._intern(value)
         self._known[buffer].append(_Known(index, value, frozenset(conditions), tuple(loads)))
         return value
 
@@ -342,13 +350,20 @@ class Converter:
             else:
                 self.registers[bank] = self._merged(bank, here, _Assigned(value), self.registers.get(bank))
 
+    def _last_store(self, buffer: Buffer, index: tuple[Expr, ...]) -> _Access | None:
+        """The latest access that may have touched the element, if it is a store to just that one."""
+        history = reversed(self._history.get(buffer, []))
+        last = next(
+            (access for access in history if access.index == index or not differ(access.index, index)), None
+        )
+        return last if last and last.stored and last.index == index else None
+
     def _absorb_earlier_store(self, buffer: Buffer, index: tuple[Expr, ...], stored: _Assigned) -> _Assigned:
         """Two stores to one element with no access to it between them need only one port."""
-        history = self._history.get(buffer, [])
-        earlier = next((a for a in reversed(history) if a.index == index or not differ(a.index, index)), None)
-        if not earlier or not earlier.stored or earlier.index != index:
+        earlier = self._last_store(buffer, index)
+        if not earlier or not earlier.stored:
             return stored
-        history.remove(earlier)
+        self._history[buffer].remove(earlier)
         for node in earlier.nodes:
             self.graph.effects.remove(node)
         value = choice(stored.when, stored.value, earlier.stored.value)
