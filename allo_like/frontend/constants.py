@@ -178,8 +178,9 @@ def annotation_value(ctx: Context, node: ast.expr) -> object:
         case ast.Tuple(elts=parts) | ast.List(elts=parts):
             return tuple(annotation_value(ctx, part) for part in parts)
         case ast.BinOp(op=ast.MatMult()):
-            left = _annotation(annotation_value(ctx, node.left), ctx.span(node.left))
-            return left @ run_python(ctx, node.right)
+            if isinstance(left := annotation_value(ctx, node.left), Stream):
+                raise KernelError("a stream takes no `@`", ctx.span(node))
+            return _annotation(left, ctx.span(node.left)) @ run_python(ctx, node.right)
         case ast.Subscript():
             base = annotation_value(ctx, node.value)
             if base is ConstExpr or base is tuple:

@@ -219,6 +219,8 @@ def _attribute(ctx: Context, base: object, name: str, span: Span) -> object:
             "T": lambda: transpose(Site(ctx, span, "T", Destination()), base),
             "copy": lambda: OPERATIONS[dsl.copy](Site(ctx, span, "copy", Destination()), base),
         }
+    elif isinstance(base, Fifos):
+        raise KernelError(streams.METHODS, span)
     elif isinstance(base, Scalar) and (name == "reverse" or not is_constant(base)):
         properties = {"reverse": lambda: bits.reverse(base, span), "dtype": lambda: typed(base, span).dtype}
     else:

@@ -12,6 +12,7 @@ from collections.abc import Callable, Hashable, Sequence
 import numpy as np
 
 from allo_like.analysis.effects import is_decided
+from allo_like.analysis.kernels import Point
 from allo_like.errors import Span
 from allo_like.frontend.values import Array, Quotient, Shape, Subscripts, identity, known
 from allo_like.ir import build
@@ -21,7 +22,6 @@ from allo_like.ir.linear import Linear
 from allo_like.ir.ops import Op
 from allo_like.ir.stmt import Design, Stmt
 
-Point = tuple[int, ...]
 #: One value for each instance of a group.
 Column = Sequence[object]
 

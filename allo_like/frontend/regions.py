@@ -12,21 +12,24 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from allo_like import concurrency
+from allo_like.analysis.kernels import Point, instance_name
+from allo_like.analysis.trips import MOST_INSTANCES
 from allo_like.errors import KernelError, Span
 from allo_like.frontend import jumps, statements
 from allo_like.frontend.constants import annotation, run_python
 from allo_like.frontend.context import Context
 from allo_like.frontend.expressions import evaluate
-from allo_like.frontend.groups import Disagreement, Group, Point
+from allo_like.frontend.groups import Disagreement, Group
+from allo_like.frontend.instances import Instance
 from allo_like.frontend.scopes import Binding, Scope
 from allo_like.frontend.tables import Initialise, Table
 from allo_like.frontend.values import Fifos, Region, Shape, constant_integer, describe, type_text
 from allo_like.ir import build
 from allo_like.ir.names import unused_name
-from allo_like.ir.stmt import Block, Declare, For
-from allo_like.ir.symbols import UNBOUNDED
+from allo_like.ir.stmt import Block, Call, Declare, For
+from allo_like.ir.symbols import UNBOUNDED, Lifetime
+from allo_like.ir.visit import walk
 
-MAX_INSTANCES = 1 << 16
 _USAGE = "write `@df.kernel(mapping=[P0, P1], args=[A, B])`"
 
 
@@ -93,8 +96,8 @@ def _mapping(value: object, span: Span) -> Shape:
     if not isinstance(value, list | tuple) or not value:
         raise KernelError(f"`mapping` lists one or more extents, not {describe(value)}", span, remedy=_USAGE)
     mapping = tuple(constant_integer(extent, "an extent of `mapping`", span) for extent in value)
-    if min(mapping) < 1 or math.prod(mapping) > MAX_INSTANCES:
-        raise KernelError(f"a kernel has 1 to {MAX_INSTANCES} instances, and no empty axis", span)
+    if min(mapping) < 1 or math.prod(mapping) > MOST_INSTANCES:
+        raise KernelError(f"a kernel has 1 to {MOST_INSTANCES} instances, and no empty axis", span)
     return mapping
 
 
@@ -145,7 +148,7 @@ def _groups(kernel: _Kernel, points: list[Point]) -> Iterator[tuple[Group, Block
         parts = disagreement.parts
     except KernelError as error:
         if len(points) == 1:
-            error.witness = error.witness or "in " + "_".join([kernel.name, *map(str, points[0])])
+            error.witness = error.witness or f"in {instance_name(kernel.name, points[0])}"
             raise
         parts = _with_constant_id(kernel, points)
     else:
@@ -174,9 +177,24 @@ def _group(kernel: _Kernel, points: list[Point]) -> Group:
 
 
 def _compiled(kernel: _Kernel, points: list[Point]) -> tuple[Group, Block]:
+    instance, effects = kernel.region.instance, kernel.region.program.effects
+    group, body = _compiled_in(kernel, points, instance)
+    written = (
+        b for stmt in walk(body) if isinstance(stmt, Call) for b in effects.of_function(stmt.callee)[1]
+    )
+    if all(buffer.lifetime is not Lifetime.STATEFUL for buffer in written):
+        return group, body
+    # A function that keeps state is copied for each instance that calls it.
+    if len(points) > 1:
+        raise Disagreement([[point] for point in points])
+    suffix = "_".join(filter(None, [instance.suffix, instance_name(kernel.name, points[0])]))
+    return _compiled_in(kernel, points, replace(instance, suffix=suffix))
+
+
+def _compiled_in(kernel: _Kernel, points: list[Point], instance: Instance) -> tuple[Group, Block]:
     region, group = kernel.region, _group(kernel, points)
     scope = Scope(region.scope, is_function=True, names=dict(kernel.parameters))
-    ctx = Context(region.program, region.instance, scope, tables=region.tables, group=group, region=region)
+    ctx = Context(region.program, instance, scope, tables=region.tables, group=group, region=region)
     statements.block(ctx, kernel.node.body)
     body = jumps.without_skips(ctx, ctx.block)
     return group, (*jumps.raised(ctx.function), *body)

@@ -22,6 +22,7 @@ from allo_like.ir.visit import transform
 
 #: A block of up to this many bits travels as one word, and a larger one element by element.
 WIDEST_WORD = 1024
+METHODS = "a stream has the methods `put(item)` and `get()`"
 
 
 def _is_packed(dtype: AlloType, block: Shape) -> bool:
@@ -49,11 +50,6 @@ def select(ctx: Context, fifos: Fifos, key: object, span: Span) -> Fifos:
     keys = key if isinstance(key, tuple) else (key,)
     if len(keys) > len(fifos.region.shape):
         raise KernelError(f"{len(keys)} subscripts for {describe(fifos)}", span)
-    for part, extent in zip(keys, fifos.region.shape, strict=False):
-        unsure = isinstance(part, Expr) and (part.lo < 0 or part.hi >= extent)
-        for value in (ctx.group and unsure and ctx.group.column(part)) or ():
-            if isinstance(value, int) and not -extent <= value < extent:
-                raise KernelError(f"subscript {value} is out of bounds for an extent of {extent}", span)
     chosen = arrays.select(ctx, fifos.region, key, span)
     assert isinstance(chosen, Region)
     return replace(fifos, region=arrays.pinned(ctx, chosen))
@@ -63,7 +59,7 @@ def method(
     ctx: Context, fifos: Fifos, name: str, args: Sequence[object], destination: Destination, span: Span
 ) -> object:
     if (name, len(args)) not in (("put", 1), ("get", 0)):
-        raise KernelError("a stream has the methods `put(item)` and `get()`", span)
+        raise KernelError(METHODS, span)
     if fifos.region.shape:
         remedy = "choose one with a subscript for each dimension"
         raise KernelError(f"`{name}` needs one stream, not {describe(fifos)}", span, remedy=remedy)

@@ -69,7 +69,7 @@ class _Place:
 def _place(ctx: Context, node: ast.expr) -> _Place:
     span = ctx.span(node)
     if isinstance(node, ast.Name):
-        value, binding = ctx.lookup(node.id, span), ctx.scope.local(node.id)
+        value, binding = ctx.lookup(node.id, span), ctx.variable(node.id)
         if isinstance(value, Region):
             return _Place(value.at(span))
         role = binding.role if binding and binding.role else "a compile-time constant"

@@ -44,7 +44,7 @@ class _Fifo:
     #: None outside a region, where processes run one after another.
     depth: int | None
     items: deque[int] = field(default_factory=deque)
-    sleeper: _Process | None = None
+    sleepers: list[_Process] = field(default_factory=list)
     #: By name, the processes that may get from it and those that may put into it.
     ends: tuple[dict[str, _Process], dict[str, _Process]] = field(default_factory=lambda: ({}, {}))
 
@@ -67,12 +67,14 @@ class _Scheduler:
         return child
 
     def sleep(self, fifo: _Fifo, puts: bool, span: Span) -> None:
-        fifo.sleeper, self.current.wait = self.current, (fifo, puts, span)
+        fifo.sleepers.append(self.current)
+        self.current.wait = (fifo, puts, span)
 
     def wake(self, fifo: _Fifo) -> None:
-        assert fifo.sleeper
-        self.ready.append(fifo.sleeper)
-        fifo.sleeper.wait = fifo.sleeper = None
+        for process in fifo.sleepers:
+            process.wait = None
+        self.ready += fifo.sleepers
+        fifo.sleepers.clear()
 
     def run(self) -> None:
         self._advance()
@@ -289,7 +291,7 @@ class ConcurrentInterpreter(Interpreter):
                 self._scheduler.sleep(fifo, True, stmt.span)
                 yield
             fifo.items.append(item)
-            if fifo.sleeper:
+            if fifo.sleepers:
                 self._scheduler.wake(fifo)
 
         return put
@@ -304,7 +306,7 @@ class ConcurrentInterpreter(Interpreter):
                 self._scheduler.sleep(fifo, False, stmt.span)
                 yield
             target.value.items[target.value.offset] = fifo.items.popleft()
-            if fifo.sleeper:
+            if fifo.sleepers:
                 self._scheduler.wake(fifo)
 
         return get

@@ -175,7 +175,8 @@ class ScheduleBase:
             raise ScheduleError(
                 f"{buffer.name} belongs to {function.name}, but the loop to {at.function.name}",
                 at.loop.span,
-                remedy=f"name the array as {at.function.name} knows it: MockBuffer({at.function.name!r}, ...)",
+                remedy=f"name the array as {at.function.name} knows it: "
+                f"MockBuffer({at.function.name!r}, ...)",
             )
         return buffer
 

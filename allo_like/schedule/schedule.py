@@ -7,8 +7,9 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from allo_like.errors import ScheduleError
+from allo_like.errors import KernelError, ScheduleError
 from allo_like.ir.printer import python_text
+from allo_like.ir.symbols import Stream
 from allo_like.ir.utils import MockBuffer
 from allo_like.lowering.bursts import widen_bursts
 from allo_like.schedule import handles
@@ -104,7 +105,12 @@ class Schedule(LoopPrimitives, StagePrimitives, ExtensionPrimitives, MemoryPrimi
 
         `passes` run after those of `add_pass`, for this build alone.
         """
-        design = run_passes(self.design, map(checked_pass, passes if isinstance(passes, Sequence) else [passes]))
+        design = run_passes(
+            self.design, map(checked_pass, passes if isinstance(passes, Sequence) else [passes])
+        )
+        if streams := [param for param in design.top.params if isinstance(param, Stream)]:
+            cause = f"`{streams[0].name}` is a stream, which a call from Python cannot supply"
+            raise KernelError(cause, streams[0].span, remedy="build a region that declares it and calls this")
         folder = None if project is None else Path(project)
         options = BuildOptions(target or "llvm", mode, folder, dict(configs or {}), wrap_io, self.original)
         return back_end(options.target)(widen_bursts(streamed_where_possible(design)), options)

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import io
 import re
 import sys
+from collections.abc import Callable
+from contextlib import redirect_stdout
 
 from allo_like.errors import DeadlockError, SimulationError
 from allo_like.ir import events
+from allo_like.ir.deadlock import Wait, deadlock
 from allo_like.ir.expr import Operation
 from allo_like.ir.ops import Op
 from allo_like.ir.stmt import Assert, Print
@@ -14,7 +18,6 @@ from hls_backends.manifest import Manifest, Rtl
 from hls_backends.simulation.outcome import Outcome, Stop
 
 _EVENT = re.compile(r"\[allo:(\d+)\](.*)")
-_MOST_WAITS_SHOWN = 24
 
 
 def show(rtl: Rtl, line: str) -> None:
@@ -51,13 +54,8 @@ def error_of(rtl: Rtl, outcome: Outcome) -> SimulationError:
             remedy="look for an endless loop, or raise `hw.max_cycles`",
         )
     if outcome.stop is Stop.DEADLOCK:
-        return DeadlockError(
-            f"{manifest.top} is deadlocked: no process has moved since cycle "
-            f"{max(0, outcome.cycles - manifest.patience)}",
-            span,
-            witness=_waits(manifest, outcome),
-            remedy="deepen a full FIFO, or make the puts and gets of an empty one match",
-        )
+        when = f"no process has moved since cycle {max(0, outcome.cycles - manifest.patience)}"
+        return deadlock(manifest.top, _waits(manifest, outcome), when=when)
     pin = manifest.pins[outcome.pin].name
     what = {
         Stop.BAD_ADDRESS: f"{pin} is {outcome.address}, beyond the end of its bank",
@@ -67,14 +65,24 @@ def error_of(rtl: Rtl, outcome: Outcome) -> SimulationError:
     return SimulationError(f"in cycle {outcome.cycles}, {what}", span)
 
 
-def _waits(manifest: Manifest, outcome: Outcome) -> str:
-    sources = {process.name: f" ({process.source})" for process in manifest.processes if process.source}
-    lines = []
+def _waits(manifest: Manifest, outcome: Outcome) -> list[Wait]:
+    sources = {process.name: process.source for process in manifest.processes}
+    waits = []
     for fifo, state in zip(manifest.fifos, outcome.fifos, strict=True):
-        for bit, process, need in ((1, fifo.writer, "room in"), (2, fifo.reader, "an item from")):
+        for bit, process, partner in ((1, fifo.writer, fifo.reader), (2, fifo.reader, fifo.writer)):
             if state.waits & bit:
-                who = f"{process}{sources.get(process, '')}" if process else "a process"
-                lines.append(f"{who} waits for {need} {fifo.name}, which holds {state.fill} of {fifo.depth}")
-    if len(lines) > _MOST_WAITS_SHOWN:
-        lines[_MOST_WAITS_SHOWN:] = [f"and {len(lines) - _MOST_WAITS_SHOWN} more"]
-    return "".join(f"\n  {line}" for line in lines)
+                who, at = process or "a process", sources.get(process or "", "")
+                waits.append(Wait(who, fifo.name, bit == 1, state.fill, fifo.depth, partner or "", at))
+    return waits
+
+
+def add_cure(error: DeadlockError, replay: Callable[[], None]) -> None:
+    """Hardware cannot run on with deeper FIFOs. The same call on the CPU can, and knows the lines."""
+    try:
+        with redirect_stdout(io.StringIO()):
+            replay()
+    except DeadlockError as same:
+        error.spans, error.remedy = same.spans, same.remedy
+    except SimulationError:
+        # A fault that the hardware did not get as far as says nothing about its deadlock.
+        return

@@ -5,14 +5,14 @@ from __future__ import annotations
 import numbers
 import os
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from numpy.typing import NDArray
 
-from allo_like.errors import ConfigError, InternalError
+from allo_like.errors import ConfigError, DeadlockError, InternalError
 from allo_like.ir.scalars import AlloType
 from allo_like.ir.symbols import Buffer
 from allo_like.lowering.words import packed, unpacked, word_type
@@ -60,6 +60,8 @@ class VerilogModule(Module):
         self._sizes = [array.size * array.item_bytes for array in arrays_of(rtl)]
         self._simulator: Simulator | None = None
         self._outcome: Outcome | None = None
+        #: Runs raw arguments on the CPU's bounded FIFOs, to explain a deadlock.
+        self.replay: Callable[[list[NDArray[Any]]], None] | None = None
         self._busy = threading.Lock()
         if self.project is not None:
             write_project(self.project, project_files(rtl))
@@ -114,7 +116,14 @@ class VerilogModule(Module):
     def run(self, values: list[NDArray[Any]]) -> None:
         ports = list(zip(self.function.signature, self.manifest.arguments, values, strict=True))
         words = [_as_words(value, param.dtype, argument) for param, argument, value in ports]
-        self._simulate(words)
+        replay = self.replay if self.manifest.fifos and not self.manifest.stateful else None
+        inputs = [value.copy() for value in values] if replay else []
+        try:
+            self._simulate(words)
+        except DeadlockError as error:
+            if replay:
+                diagnosis.add_cure(error, partial(replay, inputs))
+            raise
         for (param, argument, value), held in zip(ports, words, strict=True):
             if (layout := argument.packed) and (param in self.written or argument.role == "result"):
                 ints = raw.to_ints(held, word_type(param.dtype, layout.factor))
