@@ -41,7 +41,7 @@ class CosimReport:
     def __str__(self) -> str:
         timing = "" if self.cycles is None else f" ({self.cycles} cycles)"
         lines = [
-            f"PASS: {', '.join(self.agreed)} agree with the unscheduled kernel on the {self.reference}{timing}"
+            f"PASS: {', '.join(self.agreed)} agree with the plain kernel on the {self.reference}{timing}"
         ]
         return "\n".join([*lines, *(f"skipped {target}: {why}" for target, why in self.skipped.items())])
 

@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from allo_like.designs.command import run
-from benchmarks import compiling, hardware, running, simulating
+from benchmarks import arrays, compiling, hardware, running, simulating
 from benchmarks.bench import Bench
 from hls_backends import tools
 from hls_backends.simulation.verilator import find_verilator
@@ -18,6 +18,10 @@ from hls_backends.simulation.verilator import find_verilator
 SECTIONS = {
     "cycles": hardware.cycles,
     "area": hardware.area,
+    "utilisation": arrays.utilisation,
+    "array-area": arrays.array_area,
+    "array-clock": arrays.array_clock,
+    "array-tools": arrays.array_tools,
     "import": compiling.imports,
     "build": compiling.builds,
     "turnaround": simulating.turnaround,

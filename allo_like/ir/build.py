@@ -1,6 +1,7 @@
 """Constructors of IR that fold what they can. Each returns exactly the type that it was asked for."""
 
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from functools import reduce
 
 from allo_like.errors import GENERATED, Span
@@ -246,6 +247,13 @@ def loop_nest(
     for depth in reversed(range(len(symbols))):
         block = (For(symbols[depth], zero, stops[depth], block, "" if depth else label, span=span),)
     return block
+
+
+def nested(loops: Sequence[For], body: Block) -> Block:
+    """The loops, outermost first, around another body."""
+    for loop in reversed(loops):
+        body = (replace(loop, body=body),)
+    return body
 
 
 def guarded(condition: Expr, then: Block, span: Span, otherwise: Block = ()) -> Block:

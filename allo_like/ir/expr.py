@@ -26,6 +26,8 @@ class Expr:
     #: Bounds on the raw value wherever the expression is evaluated. Back ends take widths from them.
     lo: int = field(init=False, repr=False)
     hi: int = field(init=False, repr=False)
+    #: Where `linear` keeps its answer.
+    form: object = field(init=False, repr=False)
     _key: tuple[object, ...] = field(init=False, repr=False)
     _hash: int = field(init=False, repr=False)
 
@@ -41,6 +43,7 @@ class Expr:
         assign(self, "operands", operands)
         assign(self, "lo", lo)
         assign(self, "hi", hi)
+        assign(self, "form", None)
         assign(self, "_key", key)
         assign(self, "_hash", hash(key))
 

@@ -95,19 +95,19 @@ class Linear:
 
 def linear(expr: Expr) -> Linear:
     """`expr` is an integer."""
-    return _linear(expr, {})
+    if expr.form is None:
+        object.__setattr__(expr, "form", _linear(bare(expr)))
+    assert isinstance(expr.form, Linear)
+    return expr.form
 
 
-def _linear(expr: Expr, known: dict[Expr, Linear]) -> Linear:
-    expr = bare(expr)
+def _linear(expr: Expr) -> Linear:
     if isinstance(expr, Const) or (isinstance(expr, Var) and expr.lo == expr.hi):
         return Linear({}, expr.lo)
-    if expr not in known:
-        decomposed = None
-        if isinstance(expr, Operation) and expr.op in _LINEAR and all(a.is_integer for a in expr.args):
-            decomposed = _decompose(expr, *[_linear(arg, known) for arg in expr.args])
-        known[expr] = Linear({expr: 1}) if decomposed is None else decomposed
-    return known[expr]
+    decomposed = None
+    if isinstance(expr, Operation) and expr.op in _LINEAR and all(a.is_integer for a in expr.args):
+        decomposed = _decompose(expr, *map(linear, expr.args))
+    return Linear({expr: 1}) if decomposed is None else decomposed
 
 
 _LINEAR = frozenset({Op.ADD, Op.SUB, Op.NEG, Op.MUL, Op.DIV, Op.FLOORDIV, Op.MOD, Op.SHL, Op.SHR, Op.AND})
@@ -167,7 +167,8 @@ def differ(a: tuple[Expr | None, ...], b: tuple[Expr | None, ...]) -> bool:
     """Whether two lists of subscripts, evaluated together, surely name different elements."""
     for left, right in zip(a, b, strict=True):
         if left is not None and right is not None:
-            gap = linear(left) - linear(right)
+            ours, theirs = linear(left), linear(right)
+            gap = Linear({}, ours.constant - theirs.constant) if ours.terms == theirs.terms else ours - theirs
             if gap.lo > 0 or gap.hi < 0 or (gap.stride and gap.constant % gap.stride):
                 return True
     return False

@@ -4,9 +4,13 @@ import re
 import unicodedata
 from collections.abc import Hashable, Iterable
 
+_PLAIN = re.compile("[A-Za-z][A-Za-z0-9]*(_[A-Za-z0-9]+)*")
+
 
 def identifier(name: str) -> str:
     """`name` in ASCII letters, digits and single underscores, starting with a letter."""
+    if _PLAIN.fullmatch(name):
+        return name
     plain = "".join(c for c in unicodedata.normalize("NFKD", name) if not unicodedata.combining(c))
     spelt = "".join(c if c.isascii() else f"u{ord(c):04x}" for c in plain)
     words = "_".join(re.findall("[A-Za-z0-9]+", spelt))

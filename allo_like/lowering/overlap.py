@@ -71,7 +71,7 @@ def require_overlap(design: Design, loop: For, buffer: Buffer) -> None:
     }
     if len(users) < 2 or loop.spatial:
         raise ScheduleError(
-            f"cannot double-buffer {buffer.name}: no stage of {loop.var.name} fills it for a later one to read",
+            f"cannot double-buffer {buffer.name}: no stage of {loop.var.name} fills it for a later one",
             loop.span,
             remedy="give the copy a loop of its own, as buffer_at and cache_read do",
         )
@@ -125,6 +125,6 @@ def _require_order_kept(design: Design, loop: For, stages: list[Block], lags: li
         overtaken = dependence.pairs.intersect(model.pairs(f"t1 + {second} <= s1 + {first}"))
         if not overtaken.is_empty():
             raise Dependence(model, dependence.first, dependence.second, overtaken).refusal(
-                f"cannot overlap the iterations of {loop.var.name}: a tile needs what the one before it leaves",
+                f"cannot overlap the iterations of {loop.var.name}: a tile needs what an earlier one leaves",
                 "double-buffer only what the loop does not write back for later tiles",
             )

@@ -56,7 +56,7 @@ def replicate_parallel_loops(design: Design) -> Design:
 
 
 def is_independent(design: Design, loop: For) -> bool:
-    """Asked again here, because a reduction, or a FIFO that was added later, needs the iterations in order."""
+    """Asked again here: a reduction, or a FIFO that was added later, needs the iterations in order."""
     from allo_like.analysis.dependences import carried
     from allo_like.analysis.model import Model
 

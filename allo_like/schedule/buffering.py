@@ -151,10 +151,10 @@ def buffered(region: Region, buffer: Buffer, kind: Kind, pad: float | None = Non
     before = mover.copying(loaded, True) if pad is None else mover.padding(constant(pad, buffer.dtype))
     after = mover.copying(stored, False)
     design = region.replaced_by((Declare(copy, span=span), *before, *inner, *after))
-    return _with_first_value(design, design.functions[region.function.name], buffer), name
+    return with_first_value(design, design.functions[region.function.name], buffer), name
 
 
-def _with_first_value(design: Design, function: Function, buffer: Buffer) -> Design:
+def with_first_value(design: Design, function: Function, buffer: Buffer) -> Design:
     """A copy may load elements that nothing uses, which a buffer from an earlier primitive has never set."""
     declaration = declaration_of(function, buffer)
     if not declaration or buffer.lifetime is not Lifetime.LOCAL:

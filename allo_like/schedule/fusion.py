@@ -50,7 +50,7 @@ def compute_at(source: Cursor, target: Cursor) -> Design:
 
 
 class _Fusion:
-    """An *iteration* is one of the producer's perfectly nested loops, named by the time that its body starts."""
+    """An *iteration* is one of the producer's perfect nest, named by the time at which its body starts."""
 
     def __init__(self, at: Cursor, block: Block, producer: For, target: For) -> None:
         self.at, self.block, self.producer, self.target = at, block, producer, target

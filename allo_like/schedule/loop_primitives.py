@@ -95,14 +95,14 @@ class LoopPrimitives(ScheduleBase):
 
     @primitive
     def vectorize(self, axis: Axis, factor: int = 0) -> None:
-        """Runs `factor` iterations (0 is all) as lanes, and banks the arrays so that each lane has its own."""
+        """Runs `factor` iterations (0 is all) as lanes, and gives each lane its own bank of each array."""
         from allo_like.schedule.parallelism import vectorize
 
         self._commit(vectorize(self._loop(axis), factor), "vectorize")
 
     @primitive
     def bind(self, axis: Axis, units: int | str | None = None) -> None:
-        """Deals the iterations out to `units` compute units. A name such as "blockIdx.x", or none, is one each."""
+        """Deals the iterations out to `units` compute units. None, or "blockIdx.x", gives each its own."""
         from allo_like.schedule.parallelism import bind
 
         self._commit(bind(self._loop(axis), None if isinstance(units, str) else units), "bind")
@@ -129,7 +129,7 @@ class LoopPrimitives(ScheduleBase):
     def rfactor(
         self, target: Target | Axis, axis: Axis | int | None = None, factor: int | None = None
     ) -> MockBuffer:
-        """`rfactor([target,] axis[, factor])` keeps `factor` partial results of a reduction, and returns them."""
+        """`rfactor([target,] axis[, factor])` keeps `factor` partial results, and returns their array."""
         from allo_like.schedule.partials import rfactor
 
         if isinstance(axis, str | LoopHandle) and not isinstance(target, LoopHandle):

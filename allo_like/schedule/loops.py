@@ -60,7 +60,7 @@ def unroll(at: Cursor, factor: int) -> Design:
     if copies > MOST_COPIES:
         count = constant_trips(at.loop) or "a run-time number of"
         raise ScheduleError(
-            f"cannot unroll {at.loop.var.name}: it has {count} iterations, and the limit is {MOST_COPIES} copies",
+            f"cannot unroll {at.loop.var.name}: it has {count} iterations, and the limit is {MOST_COPIES}",
             at.loop.span,
             remedy="give a smaller factor",
         )

@@ -33,7 +33,8 @@ def rfactor(at: Cursor, wanted: Buffer | None, factor: int | None) -> tuple[Desi
         totals = {buffer: update for buffer, update in totals.items() if buffer is wanted}
     if not totals:
         raise ScheduleError(
-            f"cannot rfactor {loop.var.name}: it does not reduce into {wanted.name if wanted else 'one element'}",
+            f"cannot rfactor {loop.var.name}: it is no reduction"
+            + (f" into {wanted.name}" if wanted else ""),
             loop.span,
             remedy="the loop has to repeat `x += e` (or min, max) on one element, and not use it otherwise",
         )

@@ -11,7 +11,7 @@ from allo_like.analysis import generate
 from allo_like.analysis.dependences import require_commuting
 from allo_like.analysis.model import Model, lex_less
 from allo_like.errors import ScheduleError
-from allo_like.ir.build import exact, guarded
+from allo_like.ir.build import exact, guarded, nested
 from allo_like.ir.expr import Var
 from allo_like.ir.ops import Op
 from allo_like.ir.stmt import Block, Design, For
@@ -54,12 +54,6 @@ def reorder(cursors: Sequence[Cursor]) -> Design:
 
 def _names(loops: Sequence[For]) -> str:
     return f"({', '.join(loop.var.name for loop in loops)})"
-
-
-def nested(loops: Sequence[For], body: Block) -> Block:
-    for loop in reversed(loops):
-        body = (replace(loop, body=body),)
-    return body
 
 
 def _rebuilt(nest: PerfectNest, order: Sequence[For]) -> Block:

@@ -31,7 +31,7 @@ from allo_like.ir.visit import (
     transform_exprs,
 )
 from allo_like.lowering.layouts import bank_ranges
-from allo_like.schedule.buffering import Window, inline_users, window_of
+from allo_like.schedule.buffering import Window, inline_users, window_of, with_first_value
 from allo_like.schedule.fusion import compute_at
 from allo_like.schedule.handles import Cursor, buffers_of
 from allo_like.schedule.loops import guard_innermost, with_directives
@@ -93,6 +93,7 @@ def reuse_at(at: Cursor, buffer: Buffer) -> tuple[Design, str]:
     design = at.replaced_by(
         Declare(window, span=loop.span), replace(loop, var=var, start=zero, stop=stop, body=body)
     )
+    design = with_first_value(design, design.functions[at.function.name], buffer)
     return _with_shifts_merged(design, at.function.name, var), name
 
 

@@ -20,7 +20,7 @@ from allo_like.schedule.overlap import streamed_where_possible
 class StagePrimitives(ScheduleBase):
     @primitive
     def to(self, target: Target, dst: str | Sequence[int], axis: int | None = None, depth: int = -1) -> None:
-        """Makes a local array into FIFOs: to the stage named `dst`, or among the PEs that `unfold` returned."""
+        """Makes a local array into FIFOs: to the stage named `dst`, or among the PEs of an `unfold`."""
         from allo_like.schedule import relay, streaming
 
         function, buffer = self._buffer(target)
@@ -106,7 +106,7 @@ class StagePrimitives(ScheduleBase):
 
     @primitive
     def dataflow(self, axis: LoopHandle | str | None = None) -> None:
-        """Overlaps the stages of a function (by name), or of a loop's body and of its successive iterations."""
+        """Overlaps the stages of a function (by name), or of a loop's successive iterations."""
         if isinstance(axis, LoopHandle):
             at = self._loop(axis)
             self._commit(at.replaced_by(replace(at.loop, dataflow=True)), "dataflow")

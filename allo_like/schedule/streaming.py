@@ -350,7 +350,7 @@ class _Conversion:
         return code
 
     def directives(self, receivers: list[_Receiver]) -> dict[Symbol, dict[str, Any]]:
-        """Pipelines each time loop. A loop that selects a FIFO is unrolled inside it, and unfolded outside."""
+        """Pipelines each time loop. One that selects a FIFO is unrolled inside it, and unfolded outside."""
         ends = [(w.site, w.index) for w in self.writes] + [(r.site, r.index) for r in receivers]
         changes: dict[Symbol, dict[str, Any]] = {}
         for site, index in ends:

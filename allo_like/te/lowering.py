@@ -11,6 +11,7 @@ from allo_like.frontend.conversions import convert
 from allo_like.frontend.values import checked_shape
 from allo_like.ir import build
 from allo_like.ir import expr as ir
+from allo_like.ir.build import nested
 from allo_like.ir.names import unused_name
 from allo_like.ir.printer import expr_text
 from allo_like.ir.stmt import Block, Declare, Design, For, Function, Stmt, Store, View
@@ -152,12 +153,6 @@ def _stores(elements: Sequence[ir.Load], values: Sequence[ir.Expr], span: Span) 
     return tuple(
         Store(e.buffer, e.index, value, span=span) for e, value in zip(elements, values, strict=True)
     )
-
-
-def nested(loops: Sequence[For], body: Block) -> Block:
-    for loop in reversed(loops):
-        body = (replace(loop, body=body),)
-    return body
 
 
 def renamed(block: Block, names: dict[str, str]) -> Block:

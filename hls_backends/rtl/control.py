@@ -162,9 +162,30 @@ class Planner:
         if isinstance(stmt, Call):
             return (replace(stmt, args=tuple(self._argument(arg, stmt, before) for arg in stmt.args)),)
         assert isinstance(stmt, For | While)
+        if whole := self._whole_nest(stmt):
+            return (whole,)
         step, setup, _ = self._loop(stmt)
         before += setup
         return step
+
+    def _whole_nest(self, loop: For | While) -> Region | None:
+        """A perfect nest as one pipeline, if that leaves nothing to gain by trying the other plans."""
+        loops = [loop]
+        while (
+            isinstance(loop, For)
+            and not loop.pipeline
+            and len(loop.body) == 1
+            and isinstance(loop.body[0], For)
+        ):
+            loops.append(loop := loop.body[0])
+        if len(loops) < 2 or not isinstance(loop, For) or not _is_straight(loop.body):
+            return None
+        ii = loop.pipeline.ii if loop.pipeline else 1
+        constant = all(isinstance(x, For) and isinstance(x.stop, Const) for x in loops)
+        if not ii or not constant or early_exit(loop, self._effects) or with_windows(loop, self._effects):
+            return None
+        region = self._maker(loops[:1]).pipeline([Level(x) for x in loops], ii)
+        return region if region.table.ii == ii else None
 
     def _argument(self, arg: Expr | View, call: Call, before: list[Stmt]) -> Expr | View:
         return arg if isinstance(arg, View) else self._operand(arg, "argument", call, before)

@@ -177,7 +177,7 @@ class Graph:
         self.names = {done[value]: name for value, name in self.names.items() if value in done}
 
     def prune(self) -> None:
-        """Drops the reads that nothing uses, and the writes of the region's own registers that nothing reads."""
+        """Drops the reads that nothing uses, and the private writes that nothing reads."""
         producers = {node.result: node for node in self.effects if node.result}
         private = {node.target: node for node in self.of_kind(Kind.WRITE) if node in self.private_writes}
         optional = (Kind.READ, Kind.LOAD, Kind.LOOKUP)

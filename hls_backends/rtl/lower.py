@@ -91,5 +91,6 @@ PASSES: tuple[Callable[[Design], Design], ...] = (
 
 def lower(design: Design) -> Design:
     for step in PASSES:
-        design = verify(step(design), after=step.__name__)
+        lowered = step(design)
+        design = design if lowered is design else verify(lowered, after=step.__name__)
     return design

@@ -76,7 +76,7 @@ def schedule(problem: Problem, requested_ii: int) -> Timetable:
 
 
 def _late_gets(table: Timetable) -> dict[Node, int]:
-    """Takes each item only when it is needed, so that a value passed from PE to PE costs the fewest cycles."""
+    """Takes each item only when it is needed, so that a hop from PE to PE costs the fewest cycles."""
     problem = table.problem
     needed: dict[Node, int] = {}
     for node in reversed(problem.nodes):

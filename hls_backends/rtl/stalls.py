@@ -63,7 +63,7 @@ class Stages:
         return wants
 
     def _phases(self, go: Net) -> list[Net]:
-        """Iterations share ports by the cycle modulo the II, so a held stage has to resume on its own beat."""
+        """Iterations share ports by the cycle modulo the II, so a held stage resumes only on its own beat."""
         if not self._holds or not self._ii or not 1 < self._ii < len(self.valid):
             return []
         ring = self._module.declare(f"{self._name}_beat", self._ii)
