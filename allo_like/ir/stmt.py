@@ -10,12 +10,15 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
 
 from allo_like.errors import Span
 from allo_like.ir.expr import Const, Expr, Var
-from allo_like.ir.external import External
 from allo_like.ir.scalars import INDEX
 from allo_like.ir.symbols import Buffer, Parameter, Stream, Symbol
+
+if TYPE_CHECKING:
+    from allo_like.ir.external import External
 
 
 @dataclass(frozen=True, slots=True)

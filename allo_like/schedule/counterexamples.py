@@ -41,20 +41,29 @@ def _evaluated(root: Expr, values: dict[Expr, Const]) -> Expr:
     return done[id(root)]
 
 
+def _label(unknown: Expr, alike: bool) -> str:
+    if alike and isinstance(unknown, Load) and unknown.index:
+        return f"all of {unknown.buffer.name}"
+    return expr_text(unknown)
+
+
 def differing_input(element: Element, expected: Expr, got: Expr) -> str:
-    nodes = list(subexpressions([expected, got]))
-    unknowns = list(dict.fromkeys(filter(_is_unknown, nodes)))
-    outer = {id(operand) for node in nodes if not _is_unknown(node) for operand in node.operands}
-    used = {node for node in nodes if id(node) in outer or node in (expected, got)}
+    """In words; empty if none was found."""
+    nodes = subexpressions([expected, got], skip=_is_unknown)
+    # What only a subscript uses does not change a value here.
+    operands = (operand for node in nodes for operand in node.operands)
+    unknowns = list(dict.fromkeys(filter(_is_unknown, (expected, got, *operands))))
     source, dtype = random.Random(0), element[0].dtype
-    for attempt in range(_WITNESS_TRIES):
-        values = {unknown: _draw(unknown, attempt, source) for unknown in unknowns}
-        ours, theirs = _evaluated(expected, values), _evaluated(got, values)
-        if isinstance(ours, Const) and isinstance(theirs, Const) and ours.raw != theirs.raw:
-            inputs = sorted(
-                f"{expr_text(e)} = {events.shown(v.raw, e.dtype)}" for e, v in values.items() if e in used
-            )
-            listed = ", ".join(inputs[:_MOST_SHOWN] + ["..."] * (len(inputs) > _MOST_SHOWN)) or "any input"
-            right, wrong = (events.shown(value.raw, dtype) for value in (ours, theirs))
-            return f"with {listed}, the nest gives {right} and the intrinsic {wrong}"
+    # Where there are too many elements to list, one value for each array may do.
+    for alike in [True] * (len(unknowns) > _MOST_SHOWN) + [False]:
+        labels = {unknown: _label(unknown, alike) for unknown in unknowns}
+        for attempt in range(_WITNESS_TRIES):
+            drawn = {label: _draw(unknown, attempt, source) for unknown, label in labels.items()}
+            values = {unknown: drawn[label] for unknown, label in labels.items()}
+            ours, theirs = _evaluated(expected, values), _evaluated(got, values)
+            if isinstance(ours, Const) and isinstance(theirs, Const) and ours.raw != theirs.raw:
+                inputs = sorted(f"{label} = {events.shown(v.raw, v.dtype)}" for label, v in drawn.items())
+                listed = ", ".join(inputs[:_MOST_SHOWN] + ["..."] * (len(inputs) > _MOST_SHOWN))
+                right, wrong = (events.shown(value.raw, dtype) for value in (ours, theirs))
+                return f"with {listed or 'any input'}, the nest gives {right} and the intrinsic {wrong}"
     return ""

@@ -86,7 +86,7 @@ class Matcher:
             wrong = self._first_difference(pairing, answers)
             if wrong is None:
                 return pairing
-            missed = len(self._nest.inputs ^ self._inputs(pairing))
+            missed = len(self._nest.inputs.keys() ^ self._inputs(pairing))
             if nearest is None or missed < nearest[0]:
                 nearest = missed, pairing, wrong
         if nearest is None:
@@ -149,7 +149,7 @@ class Matcher:
             raise self._no_operand(param)
         if len(written) < param.size:
             return [*windows]
-        if self.model.inputs.isdisjoint(own):
+        if self.model.inputs.keys().isdisjoint(own):
             return [
                 *windows,
                 *(replace(w, use="added") for w in windows if isinstance(param.dtype, IntegerType)),

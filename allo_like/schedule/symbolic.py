@@ -75,8 +75,8 @@ class Trace:
         self._makers: dict[int, tuple[Expr, Span]] = {}
         #: The statement that computed each element's last value, which others may have passed on.
         self.writers: dict[Element, Span] = {}
-        #: The elements whose first value is used.
-        self.inputs: set[Element] = set()
+        #: The first value of each element for which that is used.
+        self.inputs: dict[Element, Expr] = {}
         self._block(block)
         self._require_apart()
         #: Those whose elements can be named outside the block.
@@ -150,14 +150,13 @@ class Trace:
             self._state[element] = select(condition, yes, no)
 
     def _held(self, element: Element, span: Span) -> Expr:
-        if element in self._state:
-            return self._state[element]
+        if held := self._state.get(element) or self.inputs.get(element):
+            return held
         buffer = element[0]
         if buffer in self._locals and (entry := table_entry(load_of(element, span))):
             return as_raw(entry)
         if buffer.lifetime is Lifetime.CONSTANT or buffer not in self._locals:
-            self.inputs.add(element)
-            return as_raw(load_of(element, span))
+            return self.inputs.setdefault(element, as_raw(load_of(element, span)))
         return as_raw(Const(0, buffer.dtype))
 
     def _value(self, root: Expr) -> Expr:

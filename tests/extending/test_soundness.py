@@ -15,7 +15,7 @@ TERMS = [
     ["a[n] * b[n]", "b[n] * a[n]", "a[n] * b[2 - n]", "a[n] * b[0]"],
     ["a[n] + b[n] * 2", "b[n] + a[n] + b[n]", "a[n] - b[n] * 2", "(a[n] + b[n]) * 2"],
     ["max(a[n], b[n])", "a[n] if a[n] > b[n] else b[n]", "b[n] if a[n] <= b[n] else a[n]", "min(b[n], a[n])"],
-    ["a[n] if b[n] > 0 else 0", "0 if b[n] <= 0 else a[n]", "a[n] if b[n] >= 0 else 0", "b[n] + a[n] / 2"],
+    ["a[n] if b[n] > 0 else 0", "0 if b[n] <= 0 else a[n]", "a[n] if b[n] > 1 else 0", "b[n] - a[n]"],
 ]
 UPDATES = [
     "c[{at}] += {term}",

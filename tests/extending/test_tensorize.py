@@ -149,8 +149,8 @@ def test_a_near_miss_shows_both_lines_and_an_input(refusal):
         "cannot tensorize k with dot: the two give different values to C[0]\n"
         "at `C[0] += A[k] * B[k] + 1`\n"
         "at `total += a[n] * b[n]`\n"
-        "witness: with A[0] = 7, A[1] = 5, A[2] = 8, A[3] = 5, B[0] = 1, B[1] = 9, B[2] = 7, B[3] = 8, "
-        "C[0] = 7, the nest gives 159 and the intrinsic 155\n"
+        "witness: with A[0] = 7, A[1] = 5, A[2] = 8, A[3] = 5, B[0] = 7, B[1] = 9, B[2] = 7, B[3] = 8, "
+        "C[0] = 1, the nest gives 195 and the intrinsic 191\n"
         "help: make both lines compute the same, with the same types and, for floats, in the same order"
     )
 
