@@ -50,7 +50,8 @@ def run(
     """Run a script that says `import allo`, as it stands."""
     sys.meta_path.insert(0, _AlloAlias())
     # Importing a submodule binds it on its parent, which would hide the function of the same name.
-    sys.modules["allo.customize"] = importlib.import_module("allo_like.customize")
+    for name in ("customize", "library.systolic"):
+        sys.modules[f"allo.{name}"] = importlib.import_module(f"allo_like.{name}")
     importlib.import_module("allo")
     sys.argv = [str(script), *(arguments or [])]
     sys.path.insert(0, str(script.resolve().parent))

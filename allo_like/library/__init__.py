@@ -1,5 +1,29 @@
 """Kernels that ship with the language."""
 
 from allo_like.library.gemm import systolic_gemm
+from allo_like.library.gemv import int8xint8_mat_vec, schedule_int8xint8_mat_vec
+from allo_like.library.systolic import (
+    PE_kernel,
+    packed_int8xint8_systolic,
+    packed_systolic,
+    schedule_systolic,
+    schedule_systolic_tile,
+    systolic,
+    systolic_tile,
+)
 
-__all__ = ["systolic_gemm"]
+__all__ = [
+    "PE_kernel",
+    "int8xint8_mat_vec",
+    "packed_int8xint8_systolic",
+    "packed_systolic",
+    "schedule_int8xint8_mat_vec",
+    "schedule_systolic",
+    "schedule_systolic_tile",
+    "systolic",
+    "systolic_gemm",
+    "systolic_tile",
+]
+
+# The function `systolic` hides its module, so it answers for it: `library.systolic.systolic_tile` works too.
+vars(systolic).update({name: globals()[name] for name in __all__})

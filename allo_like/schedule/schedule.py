@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import inspect
+from collections.abc import Callable, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -72,18 +73,22 @@ class Schedule(LoopPrimitives, StagePrimitives, ExtensionPrimitives, MemoryPrimi
     @primitive
     def compose(
         self,
-        schs: Schedule | Sequence[Schedule],
+        schs: Schedule | Callable[..., Any] | Sequence[Schedule | Callable[..., Any]],
         id: object = None,
         instantiate: Sequence[object] | None = None,
     ) -> None:
         """Replays other schedules on the functions of the same names, which end in `_<id>` if one is given.
 
-        Only their steps are taken, so `instantiate` has no effect on a schedule.
+        A library function stands for its stock schedule at the template arguments `instantiate`.
         """
-        for other in schs if isinstance(schs, Sequence) else [schs]:
+        for given in schs if isinstance(schs, Sequence) else [schs]:
+            stock = getattr(inspect.unwrap(given), "stock_schedule", None) if callable(given) else None
+            other = stock(instantiate) if stock else given
             if not isinstance(other, Schedule):
+                named = getattr(other, "__name__", other)
                 raise ScheduleError(
-                    f"compose takes schedules, not {other!r}", remedy="pass allo.customize(...)"
+                    f"compose takes schedules and library functions, not {named!r}",
+                    remedy="pass allo.customize(...)",
                 )
             suffix = "" if id is None else f"_{id}"
             with self._named(Naming(other.top_func_name, suffix + self._naming.suffix)):
