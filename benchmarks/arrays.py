@@ -81,7 +81,7 @@ def array_clock(bench: Bench) -> None:
     def rows() -> Iterator[Row]:
         plain = (Path(__file__).parent / "baselines" / "plain_array.v").read_text()
         (floor,) = time_clocks({"plain_array.v": plain}, "plain_array", 100).values()
-        yield "`baselines/plain_array.v`", floor.mhz
+        yield "`baselines/plain_array.v`", floor.fmax_mhz
         hw: Any = allo.library.systolic_gemm(64, 64, 64, 8, 8).build(target="verilog")
         yield _label((64, 64, 64, 8, 8), {}), hw.synthesize(place=True).fmax_mhz
 

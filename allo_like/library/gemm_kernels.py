@@ -5,11 +5,10 @@ the Verilog target can put the whole array in lock step. Edge tiles are padded w
 """
 
 from collections.abc import Callable
-from typing import no_type_check
 
 import allo_like as allo
 from allo_like import dataflow as df
-from allo_like.ir.types import Stream, int16
+from allo_like.ir.types import Stream, index, int16
 from allo_like.library.gemm import Plan
 
 
@@ -17,9 +16,8 @@ def _tiles(extent: int, size: int) -> int:
     return -(-extent // size)
 
 
-@no_type_check
 def _operations(p: Plan) -> tuple[Callable[..., object], Callable[..., object]]:
-    def word_of(B: p.dtype[p.K, p.N], k: allo.ir.types.index, n: allo.ir.types.index) -> p.word:
+    def word_of(B: p.dtype[p.K, p.N], k: index, n: index) -> p.word:
         word: p.word = 0
         with allo.meta_for(p.lanes) as lane:
             if k < p.K and n + lane < p.N:
@@ -43,7 +41,6 @@ def _operations(p: Plan) -> tuple[Callable[..., object], Callable[..., object]]:
     return word_of, add_products
 
 
-@no_type_check
 def output_stationary(p: Plan) -> Callable[..., object]:
     """Each PE keeps the sums of its elements of C, while A moves east and B moves south."""
     word_of, add_products = _operations(p)
@@ -109,7 +106,6 @@ def output_stationary(p: Plan) -> Callable[..., object]:
     return systolic_gemm
 
 
-@no_type_check
 def weight_stationary(p: Plan) -> Callable[..., object]:
     """Each PE keeps an element of B, while A moves east and partial sums move south."""
     word_of, add_products = _operations(p)

@@ -12,6 +12,7 @@ from allo_like.analysis.accesses import facts_at, within
 from allo_like.analysis.model import Model
 from allo_like.errors import ScheduleError
 from allo_like.ir import build
+from allo_like.ir.build import nested
 from allo_like.ir.expr import Expr, Load, Var
 from allo_like.ir.linear import linear
 from allo_like.ir.names import unused_name
@@ -22,7 +23,7 @@ from allo_like.ir.symbols import Buffer
 from allo_like.ir.visit import all_expressions, loops_in, replaced
 from allo_like.schedule.buffering import Window, window_of
 from allo_like.schedule.handles import Cursor, with_body
-from allo_like.te.lowering import Band, nested, renamed
+from allo_like.te.lowering import Band, renamed
 
 
 def attach(band: Band, at: Cursor) -> tuple[Design, dict[str, str]]:

@@ -10,7 +10,7 @@ from allo_like.ir.names import Namer, identifier
 from allo_like.ir.stmt import Design, Function
 from allo_like.ir.symbols import Buffer, Stream, Symbol
 from hls_backends.manifest import Fifo, Process
-from hls_backends.rtl.conductor import Split, split_control
+from hls_backends.rtl.conductor import Split, split_control, with_enable
 from hls_backends.rtl.control import Planner, all_steps, cycles, is_predictable
 from hls_backends.rtl.graph import Event, full_width
 from hls_backends.rtl.intrinsics import build_wrapper
@@ -59,6 +59,11 @@ class Compiler:
             self._splits[module.name] = split = split_control(module, *names, reserved_words())
             self.modules.update({part.name: part for part in (split.control, split.datapath)})
         return self._splits[module.name]
+
+    def with_enable(self, module: Module) -> Module:
+        gated = with_enable(module, self.draft_name(module.name.partition("#")[0]))
+        self.modules[gated.name] = gated
+        return gated
 
     def event_number(self, event: Event) -> int:
         if id(event) not in self._event_numbers:

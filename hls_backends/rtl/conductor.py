@@ -1,4 +1,4 @@
-"""Takes the control logic out of a module that many instances run at fixed offsets.
+"""Rewrites of a finished module for lock step: one enable for all of it, and control that instances share.
 
 Whatever depends on `go` alone is the same in every instance, only later. So one copy computes it, and a
 shift register hands each instance its own turn of the few signals that the rest of the module reads.
@@ -14,14 +14,17 @@ from hls_backends.rtl.netlist import (
     CLOCK,
     RESET,
     Bits,
+    Display,
     Gate,
     Heading,
+    Instance,
     Item,
     Module,
     Net,
     Register,
     Signal,
     Wire,
+    both,
     driven_by,
     read_by,
     signals,
@@ -103,3 +106,32 @@ def _idle(net: Net, go: Signal, drivers: dict[Signal, Wire | Register]) -> Bits 
         return values[0] and Bits(1 - values[0].value, 1)
     decisive = Bits(int(net.op == "|"), 1)
     return decisive if decisive in values else None if None in values else values[0]
+
+
+def with_enable(module: Module, name: str) -> Module:
+    """A copy that stands still while its new input `ap_ce` is low. Its parent has to gate its strobes."""
+    run = Signal("ap_ce", 1)
+
+    def gated(item: Item) -> Item:
+        match item:
+            case Register():
+                return replace(
+                    item,
+                    updates=[(when if when is RESET else both(when, run), new) for when, new in item.updates],
+                )
+            case Display():
+                return replace(item, condition=both(item.condition, run))
+            case Instance():
+                enables = {
+                    pin: both(net, run)
+                    for pin, net in item.inputs.items()
+                    if pin.rstrip("0123456789") in ("ce", "enable")
+                }
+                return replace(item, inputs=item.inputs | enables)
+        return item
+
+    copy = replace(
+        module, name=name, pins=module.pins | {run: "input"}, items=list(map(gated, module.items)), unused=[]
+    )
+    copy.finish()
+    return copy

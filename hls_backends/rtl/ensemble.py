@@ -1,4 +1,7 @@
-"""Processes in lock step as hardware: delayed starts, shared control, and registers for FIFOs."""
+"""Processes in lock step as hardware: delayed starts, shared control, and registers for FIFOs.
+
+If FIFOs join them to other processes, one enable stops them all while any of those is not ready.
+"""
 
 from __future__ import annotations
 
@@ -15,21 +18,36 @@ from hls_backends.rtl.arbiters import Arbiters
 from hls_backends.rtl.graph import Bank
 from hls_backends.rtl.instances import instantiate
 from hls_backends.rtl.lockstep import Ensemble, Link
-from hls_backends.rtl.netlist import CLOCK, HIGH, LOW, RESET, Bits, Heading, Instance, Module, Net, Signal
+from hls_backends.rtl.netlist import (
+    CLOCK,
+    HIGH,
+    LOW,
+    RESET,
+    Bits,
+    Heading,
+    Instance,
+    Module,
+    Net,
+    Signal,
+    both,
+    either,
+    invert,
+)
+from hls_backends.rtl.storage import strobe_of
 from hls_backends.rtl.workshop import Built, Workshop
 
 
 class _Taps:
     """A signal, and its copies from one, two and more cycles ago."""
 
-    def __init__(self, module: Module, name: str, source: Net, idle: Bits | None) -> None:
-        self._module, self._name, self._idle, self._taps = module, name, idle, [source]
+    def __init__(self, module: Module, name: str, source: Net, idle: Bits | None, run: Net) -> None:
+        self._module, self._name, self._idle, self._taps, self._run = module, name, idle, [source], run
 
     def __getitem__(self, delay: int) -> Net:
         while len(self._taps) <= delay:
             tap = self._module.declare(f"{self._name}_d{len(self._taps)}", self._taps[0].width)
             reset = [(RESET, self._idle)] if self._idle else []
-            self._taps.append(self._module.update(tap, *reset, (HIGH, self._taps[-1])))
+            self._taps.append(self._module.update(tap, *reset, (self._run, self._taps[-1])))
         return self._taps[delay]
 
 
@@ -42,11 +60,14 @@ class EnsembleBuilder:
         self.cycles = max(offset + built[call].facts.cycles for call, offset in self.offsets.items())
         self._items: dict[Bank, Signal] = {}
         self._puts: dict[Bank, dict[str, Net]] = {}
+        self._border = ensemble.border
+        self._waits: list[Net] = []
+        self._run: Net = self.module.declare("run", 1) if self._border else HIGH
 
     def run(self, go: Net) -> Net:
         """Returns the pulse of the last cycle of the last process."""
         module, facts = self.module, self.shop.facts
-        starts = _Taps(module, "go", go, LOW)
+        starts = _Taps(module, "go", go, LOW, self._run)
         kinds: dict[str, list[Call]] = defaultdict(list)
         for call in self.offsets:
             kinds[self.built[call].module.name].append(call)
@@ -54,23 +75,34 @@ class EnsembleBuilder:
         for calls in kinds.values():
             module.items.append(Heading(f"Process {calls[0].callee}, in lock step"))
             built, cues = self._conducted(calls, starts)
+            built = replace(built, module=self._stoppable(built.module))
             first = min(self.offsets[call] for call in calls)
             for call in calls:
                 offset = self.offsets[call]
-                inputs = {cue.name: taps[offset - first] for cue, taps in cues.items()}
+                inputs = {cue.name: taps[offset - first] for cue, taps in cues.items()} | self._enable
                 hooks = partial(self._answer, call), partial(self._request, call)
                 done[call] = instantiate(self.shop, call, built, starts[offset], *hooks, inputs)
         module.items.append(Heading("FIFOs that lock step has made into registers"))
         for link in self.links:
             self._connect(link)
         last = max(done, key=lambda call: self.offsets[call] + self.built[call].facts.cycles)
-        playing = module.update(module.declare("in_step", 1), (RESET, LOW), (go, HIGH), (done[last], LOW))
-        module.probes.append(playing)
-        facts.processes.append(Process(last.instance, f"line {last.span.line}", playing.name))
+        if isinstance(self._run, Signal):
+            module.assign(self._run, invert(either(*self._waits)))
+        finished = module.wire("in_step_done", both(done[last], self._run))
+        playing = module.update(module.declare("in_step", 1), (RESET, LOW), (go, HIGH), (finished, LOW))
+        moves = module.probe("in_step_moves", both(playing, self._run))
+        facts.processes.append(Process(last.instance, f"line {last.span.line}", moves.name))
         facts.notes[
             f"{len(done)} processes run in lock step, so their {len(self.links)} FIFOs are registers"
         ] = None
-        return done[last]
+        return finished
+
+    @property
+    def _enable(self) -> dict[str, Net]:
+        return {"ap_ce": self._run} if self._border else {}
+
+    def _stoppable(self, module: Module) -> Module:
+        return self.shop.compiler.with_enable(module) if self._border else module
 
     def _conducted(self, calls: list[Call], starts: _Taps) -> tuple[Built, dict[Signal, _Taps]]:
         """The module to instantiate, and its cues if one copy of its control can serve all instances."""
@@ -86,12 +118,14 @@ class EnsembleBuilder:
         outputs = {
             pin.name: module.declare(f"{name}_{cue.name}", cue.width) for cue, (pin, _) in split.cues.items()
         }
-        inputs = {"ap_clk": CLOCK, "ap_rst": RESET, "go": starts[min(offsets)]}
+        inputs = {"ap_clk": CLOCK, "ap_rst": RESET, "go": starts[min(offsets)]} | self._enable
         module.items.append(
-            Instance(split.control.name, module.namer.fresh(f"u_{name}_control"), inputs, outputs)
+            Instance(
+                self._stoppable(split.control).name, module.namer.fresh(f"u_{name}_control"), inputs, outputs
+            )
         )
         taps = {
-            cue: _Taps(module, outputs[pin.name].name, outputs[pin.name], idle)
+            cue: _Taps(module, outputs[pin.name].name, outputs[pin.name], idle, self._run)
             for cue, (pin, idle) in split.cues.items()
         }
         return replace(built, module=split.datapath), taps
@@ -102,7 +136,7 @@ class EnsembleBuilder:
         return self._items[bank]
 
     def _answer(self, call: Call, bank: Bank, role: str) -> Net:
-        if not isinstance(bank.buffer, Stream):
+        if not isinstance(bank.buffer, Stream) or bank in self._border:
             return self.arbiters.answer(call, bank, role)
         return self._item(bank) if bank in self._linked else netlist.bits(0, bank.width)
 
@@ -111,20 +145,30 @@ class EnsembleBuilder:
         return {link.bank for link in self.links}
 
     def _request(self, call: Call, bank: Bank, nets: dict[str, Net]) -> None:
-        if not isinstance(bank.buffer, Stream):
-            self.arbiters.request(call, bank, nets)
-        elif nets:
-            self._puts[bank] = nets
+        if bank in self._border:
+            side, strobe, flag = (
+                ("writer", "write", "full_n") if "write" in nets else ("reader", "read", "empty_n")
+            )
+            ready = self.arbiters.answer(call, bank, flag)
+            self._waits.append(
+                waits := self.module.probe(f"{bank.name}_{side}_waits", both(nets[strobe], invert(ready)))
+            )
+            self.shop.facts.ends[bank, side] = waits.name, call.instance
+        gated = {role: both(net, self._run) if strobe_of(role) == role else net for role, net in nets.items()}
+        if not isinstance(bank.buffer, Stream) or bank in self._border:
+            self.arbiters.request(call, bank, gated)
+        elif "write" in nets:
+            self._puts[bank] = gated
 
     def _connect(self, link: Link) -> None:
         bank, delay, crowd = link.bank, link.delay(self.offsets), link.in_flight(self.offsets)
         assert isinstance(bank.buffer, Stream)
         item, put = self._item(bank), self._puts[bank]
         if crowd == 1:
-            self.module.update(item, (HIGH if delay == 1 else put["write"], put["din"]))
+            self.module.update(item, (self._run if delay == 1 else put["write"], put["din"]))
         else:
             line = self.module.declare(f"{bank.name}_line", (delay - 1) * bank.width)
             moved = netlist.joined(line, put["din"])
-            self.module.update(line, (HIGH, netlist.part(moved, 0, line.width)))
-            self.module.update(item, (HIGH, netlist.part(moved, line.width, bank.width)))
+            self.module.update(line, (self._run, netlist.part(moved, 0, line.width)))
+            self.module.update(item, (self._run, netlist.part(moved, line.width, bank.width)))
         self.shop.facts.links.append(LinkReport(bank.name, bank.width, bank.buffer.depth, crowd))

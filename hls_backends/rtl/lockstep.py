@@ -2,7 +2,7 @@
 
 If every cycle of each process is known in advance, and each FIFO is read in the same rhythm as it is
 written, then starting the processes at fixed offsets gives each item a fixed time in flight. The FIFOs
-become plain registers, and nothing ever waits.
+become plain registers, and none of these processes ever waits for another.
 """
 
 from __future__ import annotations
@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 
 #: A longer shift register costs more than the FIFO that it would replace.
 _LONGEST_LINE = 256
+#: A smaller group between other processes is better off with its FIFOs' slack than without their area.
+_FEWEST_WITH_BORDER = 4
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,8 @@ class Link:
 class Ensemble:
     offsets: dict[Call, int]
     links: list[Link]
+    #: The FIFOs to and from other processes, which stay FIFOs.
+    border: frozenset[Bank]
 
 
 def components(users: Mapping[Bank, Sequence[Call]]) -> Iterator[list[Call]]:
@@ -67,30 +71,46 @@ def components(users: Mapping[Bank, Sequence[Call]]) -> Iterator[list[Call]]:
             yield members
 
 
-def ensemble(beats: Mapping[Call, Mapping[tuple[Bank, Kind], Beats]]) -> Ensemble | None:
-    """None if the processes cannot keep step within the FIFOs' declared depths."""
-    ends: dict[Bank, list[tuple[Kind, Call, Beats]]] = defaultdict(list)
-    for call, own in beats.items():
-        for (bank, kind), rhythm in own.items():
-            ends[bank].append((kind, call, rhythm))
+def ensembles(
+    users: Mapping[Bank, Sequence[Call]],
+    beats: Mapping[Call, Mapping[tuple[Bank, Kind], Beats]],
+    may_stop: bool,
+) -> Iterator[Ensemble]:
+    """Among processes that FIFOs join. Only those in `beats` can keep step; without `may_stop`, all have to."""
+    links = _links(beats)
+    everyone = {call for calls in users.values() for call in calls}
+    for members in components({bank: (link.writer, link.reader) for bank, link in links.items()}):
+        inside = set(members)
+        own = [link for link in links.values() if link.writer in inside]
+        others = {bank: calls for bank, calls in users.items() if bank not in links or calls[0] not in inside}
+        border = frozenset(bank for bank, calls in others.items() if not inside.isdisjoint(calls))
+        # A group that moves as one has no slack inside, which a second path round it might have needed.
+        is_tree = sum(len(calls) > 1 for calls in others.values()) == len(everyone - inside)
+        if border and not (may_stop and is_tree and len(members) >= _FEWEST_WITH_BORDER):
+            continue
+        offsets = _offsets(members, own)
+        if offsets is not None and all(_fits(link, offsets) for link in own):
+            yield Ensemble(offsets, own, border)
+
+
+def _links(beats: Mapping[Call, Mapping[tuple[Bank, Kind], Beats]]) -> dict[Bank, Link]:
+    """The FIFOs that are read in the rhythm in which they are written."""
+    ends = {end: (call, rhythm) for call, own in beats.items() for end, rhythm in own.items()}
     same_rhythm = cache(lambda puts, gets: puts.pattern.is_equal(gets.pattern))
-    links = []
-    for bank, both in ends.items():
-        if sorted(kind.name for kind, _, _ in both) != [Kind.GET.name, Kind.PUT.name]:
-            return None
-        (_, reader, gets), (_, writer, puts) = sorted(both, key=lambda end: end[0].name)
-        if not same_rhythm(puts, gets):
-            return None
-        links.append(Link(bank, writer, reader, puts, gets))
-    offsets = _offsets(list(beats), links)
-    if offsets is None:
-        return None
-    for link in links:
-        assert isinstance(link.bank.buffer, Stream)
-        crowd = link.in_flight(offsets)
-        if crowd > link.bank.buffer.depth or (crowd > 1 and link.delay(offsets) > _LONGEST_LINE):
-            return None
-    return Ensemble(offsets, links)
+    links = {}
+    for (bank, kind), (writer, puts) in ends.items():
+        if kind is Kind.PUT and (bank, Kind.GET) in ends:
+            reader, gets = ends[bank, Kind.GET]
+            if same_rhythm(puts, gets):
+                links[bank] = Link(bank, writer, reader, puts, gets)
+    return links
+
+
+def _fits(link: Link, offsets: Mapping[Call, int]) -> bool:
+    """Within the declared depth, so that lock step never hides a deadlock that other targets would have."""
+    assert isinstance(link.bank.buffer, Stream)
+    crowd = link.in_flight(offsets)
+    return crowd <= link.bank.buffer.depth and (crowd == 1 or link.delay(offsets) <= _LONGEST_LINE)
 
 
 def _offsets(calls: list[Call], links: list[Link]) -> dict[Call, int] | None:

@@ -8,7 +8,6 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 
 from allo_like.ir.stmt import Call, Function
-from allo_like.ir.symbols import Stream
 from hls_backends.rtl import lockstep
 from hls_backends.rtl.arbiters import Arbiters, User, needs_arbiter
 from hls_backends.rtl.ensemble import EnsembleBuilder
@@ -102,20 +101,27 @@ class Network:
         self.shop.facts.notes[text] = None
 
     def _ensembles(self) -> Iterator[EnsembleBuilder]:
+        compiler = self.shop.compiler
         users = {bank: list(ends.values()) for bank, ends in self.ends.items() if ends}
-        for calls in lockstep.components(users) if self.shop.compiler.lock_step else ():
-            if len({call.after for call in calls}) == 1 and all(map(self._is_independent, calls)):
-                beats = {call: self._beats(call) for call in calls}
-                if all(beats.values()) and (found := lockstep.ensemble(beats)):
-                    built = {call: self._built(call, in_step=True) for call in calls}
-                    yield EnsembleBuilder(self.shop, self.arbiters, found, built)
+        # A user's module has no enable that we know of.
+        stoppable = not any(function.external for function in compiler.design.functions.values())
+        for calls in lockstep.components(users) if compiler.lock_step else ():
+            fifos = {bank: users[bank] for call in calls for bank, _ in self.uses[call] if bank in users}
+            if len({call.after for call in calls}) > 1 or any(
+                bank.buffer in self.function.params for bank in fifos
+            ):
+                continue
+            beats = {
+                call: found for call in calls if self._is_independent(call) and (found := self._beats(call))
+            }
+            for ensemble in lockstep.ensembles(fifos, beats, stoppable):
+                built = {call: self._built(call, in_step=True) for call in ensemble.offsets}
+                yield EnsembleBuilder(self.shop, self.arbiters, ensemble, built)
 
     def _is_independent(self, call: Call) -> bool:
-        """Whether only this network's own FIFOs can hold the process up."""
-        return not self._callee(call).dataflow and not any(
-            bank.buffer in self.contended
-            or (isinstance(bank.buffer, Stream) and bank.buffer in self.function.params)
-            for bank, _ in self.uses[call]
+        """Whether only FIFOs can hold the process up."""
+        return not self._callee(call).dataflow and self.contended.isdisjoint(
+            bank.buffer for bank, _ in self.uses[call]
         )
 
     def _beats(self, call: Call) -> dict[tuple[Bank, Kind], Beats]:

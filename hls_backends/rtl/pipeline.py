@@ -214,8 +214,7 @@ class Pipeline(Datapath):
             self.shop.waits[bank, "writer" if item else "reader"].append(
                 both(self.stages.valid[stage], waits)
             )
-        if item or self.problem.can_block(node):
-            storage.request(bank, {"write": fires, "din": item[0]} if item else {"read": fires})
+        storage.request(bank, {"write": fires, "din": item[0]} if item else {"read": fires})
         if node.result:
             self.define(node.result, storage.answer(bank, "dout"), f"{bank.name}_item")
 

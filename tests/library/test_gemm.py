@@ -35,10 +35,10 @@ def test_one_tile_drains_through_a_multiplexer():
 @pytest.mark.parametrize(("shape", "packing"), [((13, 9, 21, 4, 3), False), ((7, 11, 5, 3, 4), True)])
 def test_uneven_shapes_lose_only_their_padding(shape, packing, stationary):
     M, N, K, rows, cols = shape
-    hw = run(*shape, stationary=stationary, dsp_packing=packing)
+    hw = run(*shape, {"device": "u280"}, stationary=stationary, dsp_packing=packing)
     tiled, streamed = (M, K) if stationary == "output" else (K, M)
     assert hw.cycles <= -(-tiled // rows) * -(-N // cols) * streamed + 2 * (rows + cols) + 16
-    assert hw.report.estimated_dsp == rows * cols // (1 + packing) or not packing
+    assert hw.report.estimated_dsp == rows * cols // (1 + packing)
 
 
 @pytest.mark.parametrize("stationary", DATAFLOWS)

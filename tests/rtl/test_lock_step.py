@@ -84,3 +84,40 @@ def test_lock_step_never_hides_a_fifo_that_is_too_shallow():
     assert (B == 2 * A).all()
     with pytest.raises(allo.DeadlockError, match="early"):
         design(4).build("verilog")(A, B)
+
+
+def test_a_chain_between_irregular_processes_keeps_step_under_one_enable():
+    @df.region()
+    def top(A: int32[24], B: int32[24]):
+        link: Stream[int32, 2][7]
+
+        @df.kernel(mapping=[1], args=[A])
+        def source(a: int32[24]):
+            for i in range(24):
+                value: int32 = a[i]
+                while value > 9:
+                    value -= 7
+                link[0].put(value)
+
+        @df.kernel(mapping=[6])
+        def tap():
+            n = df.get_pid()
+            seen: int32[3] = 0
+            for i in range(24):
+                item: int32 = link[n].get()
+                link[n + 1].put(item * item + seen[i % 3] + n)
+                seen[i % 3] = item
+
+        @df.kernel(mapping=[1], args=[B])
+        def sink(b: int32[24]):
+            for i in range(24):
+                value: int32 = link[6].get()
+                while value % 4:
+                    value -= 1
+                b[i] = value
+
+    s = df.customize(top)
+    hw = s.build("verilog")
+    assert [fifo.name for fifo in hw.manifest.fifos] == ["link_0", "link_6"] and hw.lint() == []
+    A = np.random.default_rng(0).integers(0, 40, 24)
+    allo.cosim(s, A, np.zeros(24, np.int32), targets=["verilog"])
