@@ -76,7 +76,7 @@ def ensembles(
     beats: Mapping[Call, Mapping[tuple[Bank, Kind], Beats]],
     may_stop: bool,
 ) -> Iterator[Ensemble]:
-    """Among processes that FIFOs join. Only those in `beats` can keep step; without `may_stop`, all have to."""
+    """Among processes that FIFOs join. Those in `beats` can keep step; without `may_stop`, all must."""
     links = _links(beats)
     everyone = {call for calls in users.values() for call in calls}
     for members in components({bank: (link.writer, link.reader) for bank, link in links.items()}):

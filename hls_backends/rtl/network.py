@@ -141,6 +141,8 @@ class Network:
     def run(self, go: Net) -> Net:
         module = self.module
         running = module.declare("running", 1)
+        # A region may leave items unread, which its next run must not see.
+        self.shop.storage.flush = go if self.function.concurrent else LOW
         ensembles = {call: builder for builder in self._ensembles() for call in builder.offsets}
         parts = list(dict.fromkeys(ensembles.get(call, call) for call in self.calls))
         finished = {

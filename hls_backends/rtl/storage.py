@@ -75,6 +75,8 @@ class Storage:
     external: Collection[Buffer]
     #: The chance that a FIFO stalls at random; for testing.
     stalls: float = 0.0
+    #: Empties the FIFOs, as reset does.
+    flush: Net = LOW
     pins: Pins = field(default_factory=dict)
     #: The banks that are inside, and for each FIFO its instance's name.
     owned: dict[Bank, str] = field(default_factory=dict)
@@ -165,7 +167,7 @@ class Storage:
             for flag, strobe in (("full_n", "write"), ("empty_n", "read")):
                 outputs[flag] = self._jitter.gated(outputs[flag], requests.get(strobe, LOW))
         self.owned[bank] = name = self.module.namer.fresh(f"u_{bank.name}")
-        inputs = {"ap_clk": CLOCK, "ap_rst": RESET, **idle, **requests}
+        inputs = {"ap_clk": CLOCK, "ap_rst": netlist.either(RESET, self.flush), **idle, **requests}
         self.module.items.append(Instance(self.cores.fifo(bank.width, stream.depth), name, inputs, outputs))
 
     @cached_property
