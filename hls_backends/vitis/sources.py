@@ -102,7 +102,9 @@ class Sources:
         units = [program.unit, *(other.unit for other in others)]
         needs = {"cstdint"}.union(*(unit.needs for unit in units))
         #: The user's functions. A reference is the kernel as written, and calls only those that have no body.
-        self.user_functions = used_by([*program.layout.functions, *(f for p in others for f in p.layout.functions if f.is_opaque)])
+        self.user_functions = used_by(
+            [*program.layout.functions, *(f for p in others for f in p.layout.functions if f.is_opaque)]
+        )
         self.user_files = source_files(self.user_functions)
         needs.update(h for cpp in self.user_functions for h in cpp.vendor_headers if h in VENDOR_HEADERS)
         needs.update(*(_REQUIRES.get(need, ()) for need in list(needs)))
