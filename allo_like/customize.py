@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from allo_like.analysis.balance import check_streams
-from allo_like.analysis.bounds import check_bounds
+from allo_like.analysis.bounds import check_bounds, check_depth
 from allo_like.frontend import elaborate
 from allo_like.ir.symbols import Partition
 from allo_like.ir.verify import verify
@@ -33,6 +33,7 @@ def customize(
     forms. There is one form here, so they change nothing.
     """
     design = verify(elaborate(fn, instantiate=instantiate, global_vars=global_vars), after="the front end")
+    check_depth(design)
     check_bounds(design)
     check_streams(design)
     schedule = Schedule(design, instantiate or ())

@@ -1,4 +1,4 @@
-"""Decides which subscripts stay inside their arrays."""
+"""Decides which subscripts stay inside their arrays, and which kernels inside the compiler's limits."""
 
 from __future__ import annotations
 
@@ -9,11 +9,14 @@ from typing import TYPE_CHECKING
 from allo_like.analysis.accesses import Access, Collector
 from allo_like.errors import KernelError
 from allo_like.ir.stmt import Design, View
+from allo_like.ir.visit import all_expressions
 
 if TYPE_CHECKING:
     import islpy as isl
 
     from allo_like.analysis.model import Model
+
+DEEPEST_EXPRESSION = 300
 
 
 def doubtful_dims(access: Access) -> list[int]:
@@ -56,4 +59,18 @@ def check_bounds(design: Design) -> None:
                     access.span,
                     witness=f"{model.describe(access, values)} touches {element}{given}",
                     remedy="narrow the loop, guard the access, or enlarge the array",
+                )
+
+
+def check_depth(design: Design) -> None:
+    """Refuses an expression too deep for the passes that recurse on it."""
+    for function in design.functions.values():
+        depths: dict[int, int] = {}
+        for expr in all_expressions(function.body):
+            depths[id(expr)] = 1 + max((depths[id(operand)] for operand in expr.operands), default=0)
+            if depths[id(expr)] > DEEPEST_EXPRESSION:
+                raise KernelError(
+                    f"this expression is more than {DEEPEST_EXPRESSION} operators deep",
+                    expr.span,
+                    remedy="name its parts, or write a long sum as a loop",
                 )

@@ -10,6 +10,7 @@ from allo_like.errors import GENERATED, Span
 from allo_like.ir.build import as_expr, bare, exact, is_op
 from allo_like.ir.expr import Const, Expr, Operation, Var
 from allo_like.ir.ops import Op
+from allo_like.ir.visit import subexpressions
 
 
 @dataclass(frozen=True, slots=True)
@@ -96,7 +97,9 @@ class Linear:
 def linear(expr: Expr) -> Linear:
     """`expr` is an integer."""
     if expr.form is None:
-        object.__setattr__(expr, "form", _linear(bare(expr)))
+        # Operands first, since an unrolled sum is far deeper than Python's stack.
+        for node in subexpressions([expr], skip=lambda node: node.form is not None or not node.is_integer):
+            object.__setattr__(node, "form", _linear(bare(node)))
     assert isinstance(expr.form, Linear)
     return expr.form
 

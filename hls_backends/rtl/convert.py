@@ -18,7 +18,7 @@ from allo_like.ir.ops import Op
 from allo_like.ir.scalars import raw_type
 from allo_like.ir.stmt import Assert, Block, Declare, Get, If, Print, Put, Stmt, Store
 from allo_like.ir.symbols import Buffer, Lifetime, Symbol
-from allo_like.ir.visit import walk
+from allo_like.ir.visit import subexpressions, walk
 from allo_like.lowering.layouts import bank_ranges, locate
 from hls_backends.rtl.graph import Bank, Event, Graph, Kind, Node, calc, choice, every, rebuilt, some
 
@@ -211,10 +211,10 @@ class Converter:
         return rebuilt(expr, operands)
 
     def _intern(self, value: Expr) -> Expr:
-        if value not in self._interned:
-            self._interned[value] = value
-            if any(self._is_dynamic(operand) for operand in value.operands):
-                self._dynamic.add(value)
+        for new in subexpressions([value], skip=self._interned.__contains__):
+            self._interned[new] = new
+            if not self._dynamic.isdisjoint(new.operands):
+                self._dynamic.add(new)
         return self._interned[value]
 
     def _is_dynamic(self, value: Expr) -> bool:

@@ -31,3 +31,8 @@ def test_only_what_cannot_be_proved_is_checked():
     for target in ("llvm", "verilog"):
         with pytest.raises(allo.SimulationError, match="subscript 8 is out of bounds for an extent of 8"):
             s.build(target)(np.zeros(8, np.int32), 3)
+
+
+def test_an_expression_that_is_too_deep_is_refused():
+    with pytest.raises(allo.KernelError, match="more than 300 operators deep"):
+        allo.customize("def f(x: int32) -> int32:\n    return " + " + ".join(["x"] * 400))

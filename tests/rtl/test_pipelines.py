@@ -133,3 +133,15 @@ def test_the_netlist_checks_widths_drivers_and_loops():
 def test_bad_configs_are_refused(configs):
     with pytest.raises(allo.ConfigError):
         allo.customize(gemm).build("verilog", configs=configs)
+
+
+def test_a_long_unrolled_sum_becomes_a_tree_even_as_a_subscript():
+    def lookup(A: int16[600], T: int32[16], n: int16) -> int32:
+        total: int32 = 0
+        for k in range(600, unroll=True):
+            total += A[k] + n
+        return T[total % 16]
+
+    s = allo.customize(lookup)
+    s.partition(s.A)
+    assert s.build("verilog").report.estimated_cycles < 12
