@@ -36,9 +36,10 @@ _CORE = {
 }
 
 CORE = tuple(_CORE)
+STREAMING = ("convolution", "fir_chain", "image_pipeline", "smith_waterman")
 POLYBENCH = _modules_of(polybench)
 IRREGULAR = _modules_of(irregular)
-NAMES = CORE + POLYBENCH + IRREGULAR
+NAMES = CORE + STREAMING + POLYBENCH + IRREGULAR
 
 
 def load(name: str, size: str | tuple[int, ...] = "small") -> Example:
