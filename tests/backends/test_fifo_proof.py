@@ -1,7 +1,7 @@
 """The FIFO core, proved equal to an ideal queue by temporal induction with Yosys's SAT solver.
 
-The proof covers every sequence of reads, writes, data and resets that keeps the protocol, from any power-up state.
-It is for the depths listed here and a width of 2 bits; the core treats all bits of a word alike.
+The proof covers every sequence of reads, writes, data and resets that keeps the protocol, from any
+power-up state. It is for the depths listed here, at a width of 2: the core treats all bits alike.
 """
 
 import subprocess
@@ -32,13 +32,15 @@ PROPERTIES = Template("""
         if (write && kept == {{ i }}) queue[{{ i * width }} +: {{ width }}] <= din;
         {% endfor %}
     end
-    {% macro holds(i, word) %}if (held > {{ i }}) assert({{ word }} == queue[{{ i * width }} +: {{ width }}]);{% endmacro %}
+    {% macro holds(i, word) %}
+        if (held > {{ i }}) assert({{ word }} == queue[{{ i * width }} +: {{ width }}]);
+    {% endmacro %}
 
     always @(*) if (was_reset) begin
         if (!ap_rst) assume((full_n || !write) && (empty_n || !read));
 
-        // The contract. The queue takes an item at the edge that writes it, so a hop is one cycle; and dout is
-        // always its oldest item, so none is lost, repeated or overtaken.
+        // The contract. The queue takes an item at the edge that writes it, so a hop is one cycle; and
+        // dout is always its oldest item, so none is lost, repeated or overtaken.
         assert(held <= {{ depth }} && count == held);
         assert(empty_n == (held != 0));
         assert(full_n == (held != {{ depth }}));
