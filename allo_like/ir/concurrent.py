@@ -15,17 +15,15 @@ from dataclasses import dataclass, field
 from functools import cache
 
 from allo_like.errors import SimulationError, Span
-from allo_like.ir.deadlock import Wait, blocking, deadlock, fifo_name
+from allo_like.ir.deadlock import Cure, Wait, deadlock, fifo_name
+from allo_like.ir.ends import StreamEnds
 from allo_like.ir.interpreter import Array, Entry, Interpreter
-from allo_like.ir.stmt import Block, Call, Declare, Design, For, Function, Get, If, Put, Stmt, View, While
+from allo_like.ir.stmt import Block, Call, Declare, Design, For, Function, Get, If, Put, Stmt, While
 from allo_like.ir.symbols import Buffer, Parameter, Stream
 from allo_like.ir.visit import declared_in, loops_in, walk
 
 Steps = Iterator[None]
 Arguments = Sequence[int | Array]
-
-#: The search for depths that cure a deadlock gives up after adding this many places.
-_MOST_GROWTH = 1 << 16
 
 
 @dataclass(eq=False)
@@ -114,25 +112,19 @@ class _Scheduler:
         return process.name
 
     def _cure(self) -> dict[str, int] | None:
-        """Runs on, each time deepening the shallowest full FIFO of the cycle (Parks's algorithm)."""
-        depths: dict[str, int] = {}
-        for _ in range(_MOST_GROWTH // len(self.unfinished) + 1):
+        cure = Cure()
+        while self.unfinished:
             waits = self._waits()
-            full = [wait for wait in blocking(list(waits)) if wait.puts]
-            if not full:
-                return {}
-            wait = min(full, key=lambda wait: wait.depth)
+            if not (wait := cure.next_to_deepen(list(waits), len(self.unfinished))):
+                break
             waits[wait].depth = wait.depth + 1
-            depths[wait.fifo] = max(wait.depth + 1, depths.get(wait.fifo, 0))
             self.wake(waits[wait])
             try:
                 with redirect_stdout(io.StringIO()):
                     self._advance()
             except SimulationError:
                 return None
-            if not self.unfinished:
-                return depths
-        return None
+        return cure.outcome(finished=not self.unfinished)
 
 
 class ConcurrentInterpreter(Interpreter):
@@ -142,7 +134,7 @@ class ConcurrentInterpreter(Interpreter):
         super().__init__(design, foreign)
         self._scheduler = _Scheduler("", iter(()))
         self._coroutine = cache(self._new_coroutine)
-        self._ends = cache(self._find_ends)
+        self._ends = StreamEnds(design)
 
     def run(self, args: Arguments) -> None:
         self._scheduler = _Scheduler(self._design.top_name, self._coroutine(self._design.top)(args))
@@ -156,22 +148,6 @@ class ConcurrentInterpreter(Interpreter):
             ):
                 return True
         return False
-
-    def _find_ends(self, function: Function) -> set[tuple[Buffer, bool]]:
-        """Each stream that the function uses, and whether by `put`."""
-        ends: set[tuple[Buffer, bool]] = set()
-        for stmt in walk(function.body):
-            if isinstance(stmt, Put | Get):
-                ends.add((stmt.stream, isinstance(stmt, Put)))
-            elif isinstance(stmt, Call):
-                callee = self._design.functions[stmt.callee]
-                given = {
-                    p: a.buffer
-                    for p, a in zip(callee.signature, stmt.args, strict=True)
-                    if isinstance(a, View)
-                }
-                ends.update((given[stream], puts) for stream, puts in self._ends(callee) if stream in given)
-        return ends
 
     def _new_coroutine(self, function: Function) -> Callable[[Arguments], Steps]:
         bind = self._binder(function)
@@ -218,7 +194,7 @@ class ConcurrentInterpreter(Interpreter):
             process = self._scheduler.spawn(call.instance, enter(args))
             for param, arg in zip(callee.signature, args, strict=True):
                 for puts in (False, True):
-                    if isinstance(arg, Array) and (param, puts) in self._ends(callee):
+                    if isinstance(arg, Array) and (param, puts) in self._ends.of(callee.name):
                         for position in arg.positions():
                             arg.items[position].ends[puts][process.name] = process
 

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from allo_like.errors import GENERATED, DeadlockError, Span
 
 _MOST_SHOWN = 12
+#: The search for depths that cure a deadlock gives up after about this many looks at a process.
+_MOST_GROWTH = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,30 @@ def blocking(waits: Sequence[Wait]) -> list[Wait]:
             return [wait]
         wait = by_process[wait.partner]
     return list(chain.values())[list(chain).index(wait.process) :]
+
+
+class Cure:
+    """Parks's algorithm: at each deadlock, deepen the shallowest full FIFO of the cycle and run on."""
+
+    def __init__(self) -> None:
+        self._depths: dict[str, int] = {}
+        self._effort = 0
+        self._hopeless = False
+
+    def next_to_deepen(self, waits: Sequence[Wait], processes: int) -> Wait | None:
+        """The wait whose FIFO is to get one more place. None ends the search."""
+        full = [wait for wait in blocking(waits) if wait.puts]
+        self._hopeless = not full
+        if not full or self._effort > _MOST_GROWTH:
+            return None
+        self._effort += processes
+        wait = min(full, key=lambda wait: wait.depth)
+        self._depths[wait.fifo] = max(wait.depth + 1, self._depths.get(wait.fifo, 0))
+        return wait
+
+    def outcome(self, finished: bool) -> dict[str, int] | None:
+        """The `cure` of `deadlock`."""
+        return self._depths if finished else {} if self._hopeless else None
 
 
 def deadlock(

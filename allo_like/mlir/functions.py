@@ -23,7 +23,7 @@ from allo_like.ir.stmt import (
     extent,
 )
 from allo_like.ir.substitute import fill_loops
-from allo_like.ir.symbols import Buffer, Lifetime, Parameter, Symbol
+from allo_like.ir.symbols import Buffer, Lifetime, Parameter, Stream, Symbol
 from allo_like.lowering.rounding import clamped
 from allo_like.mlir.affine import bound_text
 from allo_like.mlir.expressions import Expressions
@@ -32,12 +32,14 @@ from allo_like.mlir.types import Layout, MemRef, attributes, item_bytes, scalar_
 from allo_like.mlir.writer import Shared, Writer
 
 #: The bytes of arrays that one function keeps on the stack. The others go on the heap.
-_STACK_BUDGET = 32 * 1024
+STACK_BUDGET = 32 * 1024
 
 
 def parameter_type(param: Parameter, shared: Shared) -> MemRef | str:
     if isinstance(param, Symbol):
         return scalar_type(param.dtype)
+    if isinstance(param, Stream):
+        return "i64"
     return MemRef.of(param, shared.layouts.get(param, Layout.WHOLE))
 
 
@@ -57,7 +59,7 @@ class FunctionWriter:
         result = function.results[0] if returns else None
         if result:
             self._declare(result)
-        self._block(function.body)
+        self._body(function)
         if function.is_opaque:
             call_out(function, self.values, self.out, self.shared)
         self.values.forget()
@@ -70,6 +72,9 @@ class FunctionWriter:
         notes = attributes({"top": is_top, "dataflow": function.dataflow, "inline": function.inline})
         body = (f"  {line}" for line in self.out.lines)
         return [f"{header}{' attributes' * bool(notes)}{notes} {{", *body, "}"]
+
+    def _body(self, function: Function) -> None:
+        self._block(function.body)
 
     def _parameter(self, param: Parameter) -> str:
         name, of_type = self.out.fresh(param.name), parameter_type(param, self.shared)
@@ -141,7 +146,7 @@ class FunctionWriter:
         if buffer.lifetime is not Lifetime.LOCAL:
             self.shared.tables[buffer] = None
             operation = f"memref.get_global {self.shared.symbol(buffer)}"
-        elif not buffer.shape or self._stack + size <= _STACK_BUDGET:
+        elif not buffer.shape or self._stack + size <= STACK_BUDGET:
             self._stack += size * bool(buffer.shape)
             operation = f"memref.alloca(){storage_attributes(buffer)}"
         else:
@@ -192,12 +197,12 @@ class FunctionWriter:
     def _call(self, call: Call) -> None:
         callee = self.shared.design.functions[call.callee]
         types = [parameter_type(param, self.shared) for param in callee.signature]
-        args = [
-            self._view(arg, str(of_type)) if isinstance(arg, View) else self.values.stored(arg)
-            for arg, of_type in zip(call.args, types, strict=True)
-        ]
+        args = [self._argument(arg, str(of_type)) for arg, of_type in zip(call.args, types, strict=True)]
         target, notes = self.shared.symbol(callee), attributes({"instance": call.instance})
         self.out.line(f"func.call {target}({', '.join(args)}){notes} : ({', '.join(map(str, types))}) -> ()")
+
+    def _argument(self, arg: Expr | View, wanted: str) -> str:
+        return self._view(arg, wanted) if isinstance(arg, View) else self.values.stored(arg)
 
     def _view(self, view: View, wanted: str) -> str:
         name, memref = self.values.arrays[view.buffer]

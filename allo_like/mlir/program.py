@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 from allo_like.analysis.effects import Effects
+from allo_like.ir.ends import StreamEnds, has_regions
 from allo_like.ir.external import CppFunction
 from allo_like.ir.stmt import Call, Design, Function, View
 from allo_like.ir.symbols import Buffer, Lifetime
@@ -10,9 +11,11 @@ from allo_like.ir.visit import pruned, reachable, walk
 from allo_like.lowering.checks import insert_checks
 from allo_like.lowering.fills import lower_fills
 from allo_like.lowering.fixed import lower_fixed
+from allo_like.lowering.network import outline_processes
 from allo_like.lowering.units import apply_math
 from allo_like.mlir.functions import FunctionWriter
 from allo_like.mlir.legalize import legalized
+from allo_like.mlir.processes import RUNTIME, Network, ProcessWriter
 from allo_like.mlir.streams import with_rings
 from allo_like.mlir.types import Layout, MemRef, storage_attributes, table_literal, view_layout
 from allo_like.mlir.writer import Event, Shared
@@ -37,9 +40,13 @@ class Program:
     allocated: tuple[Buffer, ...]
     #: The C++ functions that the host has to provide, by symbol.
     foreign: dict[str, CppFunction]
+    #: How many functions it has.
+    functions: int
+    #: Of a design with regions.
+    network: Network | None
 
     def __str__(self) -> str:
-        lines = (*(_HOST if self.events else ()), *self.definitions)
+        lines = (*(_HOST if self.events else ()), *(RUNTIME if self.network else ()), *self.definitions)
         return "\n".join(["module {", *(f"  {line}" for line in lines), "}\n"])
 
 
@@ -49,21 +56,33 @@ def mlir_text(design: Design) -> str:
 
 
 def translate(design: Design) -> Program:
-    design = insert_checks(apply_math(lower_fixed(lower_fills(pruned(design)))))
-    design = design.with_functions(*(legalized(with_rings(f)) for f in design.functions.values()))
+    design = lower_fills(pruned(design))
+    concurrent = has_regions(design)
+    design = insert_checks(apply_math(lower_fixed(outline_processes(design) if concurrent else design)))
+    design = design.with_functions(
+        *(legalized(f if concurrent else with_rings(f)) for f in design.functions.values())
+    )
+    network = Network(StreamEnds(design)) if concurrent else None
     functions = reachable(design)
     shared = Shared(design, Effects(design), layouts=_layouts(design, functions))
     top = shared.symbol(design.top)
     lines: list[str] = []
     for function in functions:
-        lines += FunctionWriter(shared).text(function, shared.symbol(function), is_top=function is design.top)
+        writer = ProcessWriter(shared, network) if network else FunctionWriter(shared)
+        lines += writer.text(function, shared.symbol(function), is_top=function is design.top)
+    if network:
+        for name in network.processes:
+            lines += ProcessWriter(shared, network).starter(design.functions[name])
     # The list grows as the loop runs, because helpers apply helpers.
     for helper in shared.applied:
         lines += FunctionWriter(shared).text(_prepared(helper), shared.symbol(helper), returns=True)
     tables = [_global(buffer, shared) for buffer in shared.tables]
     tables += [f"func.func private @{symbol}(index)" for symbol in shared.foreign]
     events, allocated = tuple(shared.events), tuple(shared.allocated)
-    return Program((*tables, *lines), top.removeprefix("@"), events, allocated, shared.foreign)
+    count = len(functions) + len(shared.applied)
+    return Program(
+        (*tables, *lines), top.removeprefix("@"), events, allocated, shared.foreign, count, network
+    )
 
 
 def _prepared(helper: Function) -> Function:

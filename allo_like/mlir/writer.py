@@ -20,13 +20,14 @@ Event = Print | Assert | Operation
 
 #: The C functions that compiled code may call.
 _RESERVED = ("bcmp", "calloc", "free", "malloc", "memcmp", "memcpy", "memmove", "memset", "sqrt", "sqrtf")
+_RESERVED_FOR_REGIONS = ("getcontext", "makecontext", "setcontext")
 
 
 @dataclass
 class Shared:
     design: Design
     effects: Effects
-    names: Namer = field(default_factory=lambda: Namer(_RESERVED))
+    names: Namer = field(default_factory=lambda: Namer((*_RESERVED, *_RESERVED_FOR_REGIONS)))
     #: The program names an event by its position here.
     events: list[Event] = field(default_factory=list)
     #: Of the parameters that take views.

@@ -8,10 +8,10 @@ import numpy as np
 
 from allo_like.analysis.effects import Effects
 from allo_like.ir.concurrent import ConcurrentInterpreter
+from allo_like.ir.ends import has_regions
 from allo_like.ir.interpreter import Array, Interpreter
 from allo_like.ir.stmt import Design
 from allo_like.ir.symbols import Symbol
-from allo_like.ir.visit import loops_in
 from allo_like.lowering.network import outline_processes
 from allo_like.lowering.units import apply_math
 from allo_like.runtime import raw
@@ -23,9 +23,7 @@ class InterpretedModule(Module):
     def __init__(self, design: Design) -> None:
         super().__init__(design.top, Effects(design).writes(design.top.body))
         foreign = {name: foreign_caller(f) for name, f in design.functions.items() if f.is_opaque}
-        if any(
-            f.concurrent or any(x.concurrent for x in loops_in(f.body)) for f in design.functions.values()
-        ):
+        if has_regions(design):
             self._interpreter: Interpreter = ConcurrentInterpreter(
                 apply_math(outline_processes(design)), foreign
             )

@@ -1,8 +1,8 @@
-"""The Python side of a compiled program's prints and faults."""
+"""The Python side of a compiled program's prints, faults and deadlocks."""
 
 import ctypes
 import sys
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 
 from allo_like.errors import SimulationError
 from allo_like.ir import events
@@ -12,6 +12,7 @@ from allo_like.mlir import Program
 from allo_like.mlir.expressions import event_operands, event_words
 from allo_like.mlir.types import WORD, item_bytes
 from allo_like.mlir.writer import Event
+from hls_backends.cpu.processes import Deadlock
 
 #: The status of a run that could not allocate an array.
 OUT_OF_MEMORY = -1
@@ -22,12 +23,15 @@ class Host:
         self._program = program
         self._words: list[int] = []
         self._failure: BaseException | None = None
-        writes = self._writes()
+        self._deadlock: Deadlock | None = None
+        writes, deepens = self._served(self._write), self._served(self._deepen)
         next(writes)
+        next(deepens)
         #: By symbol. They must live as long as the machine code.
         self.callbacks = {
             "allo.operand": ctypes.CFUNCTYPE(None, ctypes.c_uint64)(self._words.append),
             "allo.write": ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_int32)(writes.send),
+            "allo.stuck": ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_uint64)(deepens.send),
         }
 
     def _operands(self, event: Event) -> list[int]:
@@ -38,31 +42,50 @@ class Host:
             for operand in event_operands(event)
         ]
 
-    def _writes(self) -> Generator[bool, int, None]:
-        """Takes the number of each print, and yields whether the program may go on.
+    def _served(self, serve: Callable[[int], bool]) -> Generator[bool, int, None]:
+        """Takes the argument of each request, and yields whether the program may go on.
 
         A pending Ctrl-C is raised where Python resumes. In a function, that would be before any `try`.
         """
         goes_on = True
         while True:
             try:
-                self._write((yield goes_on))
-                goes_on = True
+                goes_on = serve((yield goes_on))
             except GeneratorExit:
                 return
             except BaseException as failure:
-                # No exception can pass through machine code. The program stops, and `error` hands this on.
+                # No exception can pass through machine code. The program stops, and `outcome` hands this on.
                 self._failure, goes_on = failure, False
 
-    def _write(self, number: int) -> None:
+    def _write(self, number: int) -> bool:
         stmt = self._program.events[number]
         assert isinstance(stmt, Print)
         raws = iter(self._operands(stmt))
         parts = [p if isinstance(p, str) else events.shown(next(raws), p.dtype) for p in stmt.parts]
-        sys.stdout.write("".join(parts))
+        # After a deadlock the program runs on only to find the cure.
+        if not self._deadlock:
+            sys.stdout.write("".join(parts))
+        return True
 
-    def error(self, status: int) -> BaseException:
-        """Why a run stopped."""
+    def _deepen(self, running: int) -> bool:
+        assert self._program.network
+        self._deadlock = self._deadlock or Deadlock(self._program.network, running)
+        return self._deadlock.deepen(running)
+
+    def outcome(self, top: str, status: int) -> BaseException | None:
+        """What went wrong in the run that has just ended, if anything did."""
+        if not (status or self._deadlock):
+            return None
+        failure, deadlock, self._failure, self._deadlock = self._failure, self._deadlock, None, None
+        error = failure or (deadlock.error(top, finished=not status) if deadlock else self._fault(status))
+        self._words.clear()
+        return error
+
+    def _fault(self, status: int) -> SimulationError:
+        if status == OUT_OF_MEMORY and not self._program.allocated:
+            return SimulationError(
+                "there is not enough memory for the processes", remedy="make the grids smaller"
+            )
         if status == OUT_OF_MEMORY:
             largest = max(self._program.allocated, key=lambda b: b.size * item_bytes(b.dtype))
             return SimulationError(
@@ -71,11 +94,7 @@ class Host:
                 remedy="make it smaller",
             )
         event = self._program.events[status - 1]
-        if isinstance(event, Print):
-            failure, self._failure = self._failure, None
-            self._words.clear()
-            assert failure is not None
-            return failure
+        assert not isinstance(event, Print)
         if isinstance(event, Assert):
             return events.failed_assertion(event)
         if event.op is Op.IN_BOUNDS:

@@ -24,13 +24,16 @@ _PASSES = (
 )
 
 
-def compiled(text: str) -> Any:
-    """An `ExecutionEngine` for the host's processor. It makes the machine code at its first look-up."""
+def compiled(text: str, shares_arrays: bool = False) -> Any:
+    """An `ExecutionEngine` for the host's processor. It makes the machine code at its first look-up.
+
+    With `shares_arrays`, another process may use a function's arrays while that function waits.
+    """
     with ir.Context(load_on_create_dialects=["llvm"]) as context:
         context.enable_multithreading(False)
         try:
             module = ir.Module.parse(text)
-            tuning = [_tuning(op) for op in module.body.operations if _is_definition(op)]
+            tuning = [_tuning(op, shares_arrays) for op in module.body.operations if _is_definition(op)]
             passes = PassManager.parse(f"builtin.module({','.join(_PASSES)})")
             passes.enable_verifier(False)
             passes.run(module.operation)
@@ -65,14 +68,14 @@ def _is_definition(op: Any) -> bool:
     return bool(op.operation.name == "func.func" and op.regions[0].blocks)
 
 
-def _tuning(function: Any) -> tuple[str, dict[str, Any]]:
+def _tuning(function: Any, shares_arrays: bool) -> tuple[str, dict[str, Any]]:
     """Attributes for a function's lowered form. MLIR would drop those of its array parameters."""
     plain, apart = ir.DictAttr.get({}), ir.DictAttr.get({"llvm.noalias": ir.UnitAttr.get()})
     params = []
     for argument in function.regions[0].blocks[0].arguments:
         if isinstance(argument.type, ir.MemRefType):
             # An allocation, the data, an offset, and a size and a stride for each dimension.
-            params += [plain, apart, *[plain] * (1 + 2 * argument.type.rank)]
+            params += [plain, plain if shares_arrays else apart, *[plain] * (1 + 2 * argument.type.rank)]
         else:
             params.append(plain)
     attributes = {"arg_attrs": ir.ArrayAttr.get(params)}

@@ -15,6 +15,7 @@ from hls_backends.cpu.arguments import PackedArguments
 from hls_backends.cpu.foreign import entry_point
 from hls_backends.cpu.host import OUT_OF_MEMORY, Host
 from hls_backends.cpu.jit import compiled
+from hls_backends.cpu.processes import runtime_layout
 from hls_backends.rendering import render
 
 # Calls through ctypes release the GIL.
@@ -35,13 +36,17 @@ class LLVMModule(Module):
         self._arguments = PackedArguments(design.top, self.written)
         self._host = Host(program)
         self._busy = threading.Lock()
-        guarded = bool(program.events or program.allocated)
+        guarded = bool(program.events or program.allocated or program.network)
         definitions = "\n".join(program.definitions)
-        self._engine = compiled(
-            render(
-                "cpu/module.mlir.j2", definitions=definitions, guarded=guarded, out_of_memory=OUT_OF_MEMORY
-            )
+        text = render(
+            "cpu/module.mlir.j2",
+            definitions=definitions,
+            guarded=guarded,
+            out_of_memory=OUT_OF_MEMORY,
+            concurrent=bool(program.network),
+            **(runtime_layout(program, program.network) if program.network else {}),
         )
+        self._engine = compiled(text, shares_arrays=bool(program.network))
         for symbol, callback in self._host.callbacks.items():
             self._engine.raw_register_runtime(symbol, ctypes.cast(callback, ctypes.c_void_p))
         for symbol, cpp in program.foreign.items():
@@ -66,6 +71,6 @@ class LLVMModule(Module):
         with self._busy:
             arrays = self._arguments.load(values)
             self._entry(self._packed)
-            if self._status.value:
-                raise self._host.error(self._status.value)
+            if error := self._host.outcome(self.top_func_name, self._status.value):
+                raise error
             self._arguments.unload(arrays, values)
