@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import io
 import struct
 import subprocess
 import sys
@@ -15,9 +16,10 @@ import numpy as np
 from allo_like.errors import DeadlockError, SimulationError
 from allo_like.ir import events
 from allo_like.ir.ops import Op
-from allo_like.ir.stmt import Assert, Print
+from allo_like.ir.stmt import Assert, Design, Print
 from allo_like.ir.symbols import Lifetime
 from allo_like.ir.visit import declared_in
+from allo_like.targets import BuildOptions, back_end
 from hls_backends.vitis import compiler, wire
 from hls_backends.vitis.sources import Sources, top_call
 from hls_backends.vitis.unit import Site
@@ -28,6 +30,7 @@ class Reply(IntEnum):
     PRINTED = 1
     FAULTED = 2
     STARVED = 3
+    DEADLOCKED = 4
 
 
 def _end(process: subprocess.Popen[bytes]) -> None:
@@ -57,7 +60,9 @@ def _printed(site: Site, values: list[bytes]) -> str:
 
 
 class Simulation:
-    def __init__(self, sources: Sources) -> None:
+    def __init__(self, sources: Sources, design: Design) -> None:
+        """`design` is the one that was translated."""
+        self._design = design
         program, call = sources.program, top_call(sources.program)
         harness = sources.render("harness.cpp", call=call, Reply=Reply)
         self._executable = compiler.executable(sources, {**sources.files(), "harness.cpp": harness})
@@ -67,6 +72,7 @@ class Simulation:
         buffers = (buffer for function in program.layout.functions for buffer in declared_in(function.body))
         self._has_state = any(buffer.lifetime is Lifetime.STATEFUL for buffer in buffers)
         self._process: subprocess.Popen[bytes] | None = None
+        self._calls = 0
         self._lock = threading.Lock()
 
     def run(self, values: list[np.ndarray]) -> None:
@@ -77,6 +83,7 @@ class Simulation:
                 self._process = subprocess.Popen([self._executable], stdin=pipe, stdout=pipe, process_group=0)
                 self._finalize = weakref.finalize(self, _end, self._process)
             keep = False
+            self._calls += 1
             try:
                 error = self._exchange(self._process, values)
                 keep = self._has_state
@@ -86,6 +93,21 @@ class Simulation:
                     self._process = None
         if error:
             raise error
+
+    def _deadlock(self, values: list[np.ndarray]) -> DeadlockError:
+        """The CPU target has the same FIFOs, and knows their names. It cannot take over the state."""
+        if not (self._has_state and self._calls > 1):
+            try:
+                with contextlib.redirect_stdout(io.StringIO()):
+                    module = back_end("simulator")(self._design, BuildOptions("simulator"))
+                    module.run([value.copy() for value in values])
+            except DeadlockError as error:
+                return error
+        return DeadlockError(
+            f"{self._design.top_name} is deadlocked",
+            self._span,
+            remedy='make the same calls with target="simulator" to see which processes wait',
+        )
 
     def _exchange(self, process: subprocess.Popen[bytes], values: list[np.ndarray]) -> SimulationError | None:
         """Returns the fault of a call after which the process can take another."""
@@ -100,6 +122,8 @@ class Simulation:
                         sys.stdout.write(_printed(self._sites[site - 1], rest))
                     case (Reply.FAULTED, site, subscript, extent):
                         return _fault(self._sites[site - 1], subscript, extent)
+                    case (Reply.DEADLOCKED,):
+                        return self._deadlock(values)
                     case (Reply.STARVED,):
                         return DeadlockError(
                             "a FIFO was read while empty: C simulation runs the processes one after another",

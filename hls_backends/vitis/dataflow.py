@@ -67,7 +67,7 @@ class Regions:
             return "it has statements other than calls"
         users: dict[Channel, dict[Call, set[bool]]] = defaultdict(lambda: defaultdict(set))
         for call in calls:
-            if not all(map(_is_plain, call.args)):
+            if not all(map(is_plain, call.args)):
                 return f"an argument of {call.instance or call.callee} is computed at run time"
             for channel, writes in self._channels(call):
                 users[channel][call].add(writes)
@@ -171,7 +171,7 @@ def _is_affine_test(condition: Expr) -> bool:
     )
 
 
-def _is_plain(arg: Expr | View) -> bool:
+def is_plain(arg: Expr | View) -> bool:
     if isinstance(arg, View):
         return all(e is None or isinstance(e, Const) for e in arg.index)
     return not bare(arg).operands

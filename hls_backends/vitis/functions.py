@@ -96,7 +96,7 @@ class FunctionWriter:
         self._body = without_temporaries(function.body, layout.returns_value)
         self._inner_loops = {inner for loop in loops_in(self._body) for inner in loops_in(loop.body)}
         self._is_top = function is layout.design.top
-        self._overlaps = layout.obstacles.get(function.name, "") is None
+        self._overlaps = function.concurrent or layout.obstacles.get(function.name, "") is None
         #: Some call starts only when another has finished, so FIFOs must hold all that passes meanwhile.
         self._waits = any(isinstance(stmt, Call) and stmt.after for stmt in function.body)
 
@@ -120,6 +120,8 @@ class FunctionWriter:
             self._calling(cpp, returned)
         elif returned:
             self._returning(returned)
+        elif function.concurrent:
+            self._region()
         else:
             self._block(self._body)
         return Definition(
@@ -166,9 +168,34 @@ class FunctionWriter:
                 self._storage_pragmas(param, is_port=self._is_top)
         if self._overlaps:
             self._pragmas(pragmas.pragma("dataflow"))
-        elif obstacle := self._layout.obstacles.get(self._function.name):
-            note = f"No dataflow: {comment(obstacle)}. The calls run in order, and FIFOs hold all items."
+        if obstacle := self._layout.obstacles.get(self._function.name):
+            note = (
+                f"The HLS tool may refuse this region: {comment(obstacle)}."
+                if self._overlaps
+                else f"No dataflow: {comment(obstacle)}. The calls run in order, and FIFOs hold all items."
+            )
             self._emit(*textwrap.wrap(note, _LINE_WIDTH, initial_indent="// ", subsequent_indent="// "))
+
+    def _region(self) -> None:
+        """The FIFOs of a test bench's reference have no bound, since a schedule may have deepened them."""
+        self._unit.needs.add("processes")
+        self._block(tuple(stmt for stmt in self._body if isinstance(stmt, Declare)))
+        self._emit("ALLO_REGION;")
+        for stmt in self._body:
+            if isinstance(stmt, Call):
+                self._begin(stmt)
+                self._emit(f"ALLO_PROCESS({self._call(stmt).removesuffix(';')});")
+            elif isinstance(stmt, Declare) and isinstance(stream := stmt.buffer, Stream):
+                self._emit(
+                    f"ALLO_DEPTH({self._scope[stream]}, {-1 if self._layout.plain else stream.depth});"
+                )
+        self._emit("ALLO_JOIN;")
+
+    def _fifo(self, stmt: Put | Get) -> str:
+        fifo = self._exprs.element(stmt.stream, stmt.index)
+        if self._function.name not in self._layout.in_processes:
+            return fifo
+        return f"ALLO_{'WRITER' if isinstance(stmt, Put) else 'READER'}({fifo})"
 
     def _storage_pragmas(self, buffer: Buffer, is_port: bool = False) -> None:
         vivado = self._layout.settings.is_vivado_hls
@@ -230,7 +257,6 @@ class FunctionWriter:
         """`declaring` is the type of the scalar that the statement introduces, if it does."""
         if not isinstance(stmt, While | Print | Assert):
             self._begin(stmt)
-        exprs = self._exprs
         match stmt:
             case Declare():
                 self._declare(stmt.buffer)
@@ -238,9 +264,9 @@ class FunctionWriter:
                 self._emit(declaring + self._store(stmt))
             case Put():
                 value = self._assigned(stmt.value, stmt.stream.dtype)
-                self._emit(f"{exprs.element(stmt.stream, stmt.index)}.write({value});")
+                self._emit(f"{self._fifo(stmt)}.write({value});")
             case Get():
-                source = exprs.element(stmt.stream, stmt.index)
+                source = self._fifo(stmt)
                 self._emit(f"{declaring}{self._scope[stmt.target]} = {source}.read();")
             case Call():
                 self._emit(declaring + self._call(stmt))
@@ -258,7 +284,7 @@ class FunctionWriter:
     def _declare(self, buffer: Buffer) -> None:
         if buffer.lifetime is Lifetime.LOCAL:
             name = self._scope.declare(buffer, buffer.name)
-            large = not self._layout.takes_stack(buffer)
+            large = not (self._function.name in self._layout.in_processes or self._layout.takes_stack(buffer))
             if large:
                 self._unit.needs.add("large")
             self._emit(
@@ -343,6 +369,8 @@ class FunctionWriter:
             exprs.symbol_types[var] = ctype
             test = exprs.integers.comparison(Op.LT, whole(name, ctype).within(loop.start.lo, ctype.hi), stop)
             self._pragmas(*pragmas.of_loop(loop, may_break=exit_test is not None))
+            if self._layout.overlaps_iterations(loop):
+                self._pragmas(pragmas.pragma("dataflow"))
             self._count_step()
             if exit_test is None:
                 self._block(loop.body)

@@ -12,12 +12,15 @@ from allo_like.ir.stmt import Call, Design, For, Function, While
 from allo_like.ir.symbols import UNBOUNDED, Buffer, Lifetime, Stream, Symbol
 from allo_like.ir.visit import declared_in, reachable, walk
 from hls_backends.vitis.code import Kind, ctype_of
-from hls_backends.vitis.dataflow import Regions
+from hls_backends.vitis.dataflow import Regions, is_plain
 from hls_backends.vitis.names import Scope, reserved_at_file_scope
+from hls_backends.vitis.networks import is_dataflow_loop
 from hls_backends.vitis.settings import Settings
 
 #: Simulation keeps at most this many bytes of arrays on the stack, and none that is larger than a 16th of it.
 _STACK_BYTES = 1 << 20
+#: More than any `hls::stream` takes, its items aside.
+_STREAM_BYTES = 1024
 #: The elements that co-simulation models behind a pointer whose length has no maximum.
 POINTER_DEPTH = 1024
 
@@ -52,7 +55,7 @@ class Layout:
             for stmt in walk(function.body):
                 if isinstance(stmt, Call):
                     calls[stmt.callee].append(stmt)
-                    if function.dataflow and not plain:
+                    if function.concurrent or (function.dataflow and not plain):
                         self._processes.add(stmt.callee)
         #: Each function's template parameters.
         self.constants = {f.name: self._constants(f, calls[f.name]) for f in self.functions}
@@ -63,6 +66,21 @@ class Layout:
         for buffer in self.at_file_scope:
             self.scope.declare(buffer, buffer.name)
         self._stack_bytes = 0
+        #: The functions that the processes of regions run, several of them at a time.
+        self.in_processes: set[str] = set()
+        for function in reversed(self.functions):
+            if function.concurrent or function.name in self.in_processes:
+                self.in_processes.update(s.callee for s in walk(function.body) if isinstance(s, Call))
+
+    @property
+    def process_stack_bytes(self) -> int:
+        """Enough for any process in simulation."""
+        inside = (f for f in self.functions if f.name in self.in_processes)
+        local = (b for f in inside for b in declared_in(f.body) if b.lifetime is Lifetime.LOCAL)
+        # An element is padded to less than twice its size.
+        return _STACK_BYTES + sum(
+            b.size * (_STREAM_BYTES if isinstance(b, Stream) else 2 * -(-b.dtype.bits // 8)) for b in local
+        )
 
     @cached_property
     def may_run_on(self) -> bool:
@@ -97,7 +115,7 @@ class Layout:
                 )
 
     def _constants(self, function: Function, calls: list[Call]) -> list[Symbol]:
-        if function.name not in self._processes:
+        if self.plain or function.name not in self._processes:
             return []
         return [
             param
@@ -123,6 +141,13 @@ class Layout:
         function = self.design.functions[name]
         is_block = function is self.design.top or function.dataflow or name in self._processes
         return not is_block and [result.shape for result in function.results] == [()]
+
+    def overlaps_iterations(self, loop: For) -> bool:
+        """Whether the loop is a canonical dataflow loop, around one call of a canonical region."""
+        match loop.body:
+            case (Call() as call,) if is_dataflow_loop(loop):
+                return self.obstacles.get(call.callee, "") is None and all(map(is_plain, call.args))
+        return False
 
     def is_written(self, function: Function, param: Buffer) -> bool:
         return param in function.results or param in self.effects.of_function(function.name)[1]

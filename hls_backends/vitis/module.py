@@ -95,7 +95,7 @@ class HLSModule(Module):
     def _simulation(self) -> Simulation:
         from hls_backends.vitis.csim import Simulation
 
-        return Simulation(Sources(self._program))
+        return Simulation(Sources(self._program), self._design)
 
     def run(self, values: list[np.ndarray]) -> None:
         if self._settings.uses_gxx:

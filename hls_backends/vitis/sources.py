@@ -25,6 +25,7 @@ _HEADERS = ("algorithm", "cmath", "cstdint", "cstdlib", "type_traits", *VENDOR_H
 _REQUIRES = {
     "ap_fixed.h": ["ap_int.h"],
     "check": ["fault"],
+    "processes": ["hls_stream.h"],
     "in_bounds": ["fault"],
     "nonzero": ["fault"],
     "from_bits": ["bits"],
@@ -111,6 +112,7 @@ class Sources:
         self.headers = [header for header in _HEADERS if header in needs]
         self.vendor_headers = [header for header in VENDOR_HEADERS if header in needs]
         self.widest = max(unit.widest for unit in units)
+        self._stack_bytes = max(p.layout.process_stack_bytes for p in (program, *others))
         self.helpers = needs.difference(_HEADERS)
 
     def render(self, template: str, **values: object) -> str:
@@ -123,6 +125,7 @@ class Sources:
                 "user_functions": self.user_functions,
                 "user_files": list(self.user_files),
                 "widest": self.widest,
+                "stack_bytes": self._stack_bytes,
                 "streams": "hls_stream.h" in self.headers,
                 "linkage": 'extern "C" ' * (self.program.layout.settings.target == "vitis_hls"),
                 **values,
