@@ -10,10 +10,7 @@ import allo_like as allo
 from allo_like import dataflow as df
 from allo_like.ir.types import Stream, index, int16
 from allo_like.library.gemm import Plan
-
-
-def _tiles(extent: int, size: int) -> int:
-    return -(-extent // size)
+from allo_like.library.stock import tiles
 
 
 def _operations(p: Plan) -> tuple[Callable[..., object], Callable[..., object]]:
@@ -45,8 +42,8 @@ def output_stationary(p: Plan) -> Callable[..., object]:
     """Each PE keeps the sums of its elements of C, while A moves east and B moves south."""
     word_of, add_products = _operations(p)
     M, N, K, ROWS, WIDTH, LANES = p.M, p.N, p.K, p.rows, p.width, p.lanes
-    DOWN, ACROSS = max(1, _tiles(M, ROWS) // p.turns), _tiles(N, p.cols)
-    TURNS = _tiles(M, ROWS * DOWN)
+    DOWN, ACROSS = max(1, tiles(M, ROWS) // p.turns), tiles(N, p.cols)
+    TURNS = tiles(M, ROWS * DOWN)
     # A column hands over one row of sums a step, during the last ROWS steps of the next tile.
     STEPS = max(K, ROWS)
 
@@ -110,7 +107,7 @@ def weight_stationary(p: Plan) -> Callable[..., object]:
     """Each PE keeps an element of B, while A moves east and partial sums move south."""
     word_of, add_products = _operations(p)
     M, N, K, ROWS, WIDTH, LANES = p.M, p.N, p.K, p.rows, p.width, p.lanes
-    DEEP, ACROSS = _tiles(K, ROWS), _tiles(N, p.cols)
+    DEEP, ACROSS = tiles(K, ROWS), tiles(N, p.cols)
     # A column takes one weight a step, each just before its PE needs it; and C has to be back in time.
     STEPS = max(M, ROWS, p.turns)
 
