@@ -1,7 +1,7 @@
 """Edge detection in three stages: a Gaussian blur, Sobel's gradient and a threshold, at one pixel a cycle.
 
 The kernel is three plain loop nests. The schedule gives each stencil line buffers and a window, and then
-turns the images between the stages into FIFOs. A window needs room to slide, so H and W are at least 6.
+turns the images between the stages into FIFOs.
 """
 
 from typing import no_type_check

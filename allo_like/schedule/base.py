@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import functools
+import reprlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from types import MethodType
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from allo_like.analysis.kernels import groups_named
@@ -55,16 +57,27 @@ def primitive(
     @functools.wraps(method)
     def recorded(self: Self, /, *args: Params.args, **kwargs: Params.kwargs) -> Result:
         design, steps = self.design, self.steps
+        given = [_unshadowed(arg) for arg in args]
+        named = {name: _unshadowed(value) for name, value in kwargs.items()}
         try:
-            result = self._in_each_group([*args, *kwargs.values()], lambda: method(self, *args, **kwargs))
+            result = self._in_each_group([*given, *named.values()], lambda: method(self, *given, **named))
         except BaseException:
             self.design, self.steps = design, steps
             raise
-        kept = tuple(map(_snapshot, args)), {name: _snapshot(value) for name, value in kwargs.items()}
+        kept = tuple(map(_snapshot, given)), {name: _snapshot(value) for name, value in named.items()}
         self.steps = (*steps, Step(method.__name__, *kept))
         return result
 
     return recorded
+
+
+def _unshadowed(value: Any) -> Any:
+    """`s.tile` is a method, but as an argument it means the kernel's array `tile`."""
+    if isinstance(value, MethodType) and isinstance(owner := value.__self__, ScheduleBase):
+        for buffer in handles.buffers_of(owner.design.top):
+            if getattr(type(owner), buffer.name, None) is value.__func__:
+                return MockBuffer(owner.top_func_name, buffer.name)
+    return value
 
 
 def _snapshot(value: Any) -> Any:
@@ -136,7 +149,7 @@ class ScheduleBase:
         """The function and the plain name in `"name"` or `"func:name"`."""
         if not isinstance(name, str):
             raise ScheduleError(
-                f"{name!r} does not name a {kind}", remedy='pass a handle, "name" or "func:name"'
+                f"{reprlib.repr(name)} does not name a {kind}", remedy='pass a handle, "name" or "func:name"'
             )
         func, _, plain = name.rpartition(":")
         return self._naming.function(func), plain
@@ -165,8 +178,10 @@ class ScheduleBase:
 
     def _buffer(self, target: Target) -> tuple[Function, Buffer]:
         if isinstance(target, MockBuffer):
-            return handles.find_buffer(self.design, self._naming.function(target.func), target.name)
-        return handles.find_buffer(self.design, *self._resolved(target, "buffer"))
+            func, name = self._naming.function(target.func), target.name
+        else:
+            func, name = self._resolved(target, "buffer")
+        return handles.follow_buffer(self.design, self.original, func, name)
 
     def _buffer_in(self, target: Target, at: Cursor) -> Buffer:
         """A buffer of the function that the loop is in."""

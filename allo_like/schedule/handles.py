@@ -10,10 +10,10 @@ from typing import Generic, TypeVar
 from allo_like.analysis.kernels import grid_from, groups_in, groups_named
 from allo_like.errors import ScheduleError
 from allo_like.ir.names import unused_name
-from allo_like.ir.stmt import Block, Design, For, Function, Stmt
+from allo_like.ir.stmt import Block, Call, Design, For, Function, Stmt, View
 from allo_like.ir.symbols import Buffer, Symbol
 from allo_like.ir.utils import MockBuffer
-from allo_like.ir.visit import blocks, buffers_in, declared_in, loops_in, pruned, replaced
+from allo_like.ir.visit import blocks, buffers_in, declared_in, loops_in, pruned, replaced, walk
 
 Item = TypeVar("Item")
 
@@ -119,7 +119,13 @@ def function_named(design: Design, name: str) -> Function:
         kernels = [group.stage.label for f in design.functions.values() for group in groups_in(design, f)]
         if groups_named(design, name):
             raise ScheduleError(f"{name} is a kernel of a region, and this step takes a whole function")
-        raise unknown("function", name, "the design", [*design.functions, *kernels])
+        origins = [loop.origin for f in design.functions.values() for loop in loops_in(f.body) if loop.origin]
+        if name in origins:
+            raise UnknownNameError(
+                f"an earlier step inlined {name}, and this step takes a whole function",
+                remedy="put this step first",
+            )
+        raise unknown("function", name, "the design", [*design.functions, *kernels, *origins])
     return design.functions[name]
 
 
@@ -189,6 +195,34 @@ def find_buffer(design: Design, func: str, name: str) -> tuple[Function, Buffer]
         if name in (buffer.name, *buffer.sharers):
             return function, buffer
     raise unknown("buffer", name, func, (buffer.name for buffer in buffers))
+
+
+def follow_buffer(design: Design, original: Design, func: str, name: str) -> tuple[Function, Buffer]:
+    """As `find_buffer`, also where a primitive has inlined the function at its only call."""
+    if func in design.functions or func not in original.functions:
+        return find_buffer(design, func, name)
+    callee = original.functions[func]
+    calls = [
+        (caller, stmt)
+        for caller in original.functions.values()
+        for stmt in walk(caller.body)
+        if isinstance(stmt, Call) and stmt.callee == func
+    ]
+    hosts = [f for f in design.functions.values() if any(loop.origin == func for loop in loops_in(f.body))]
+    if len(calls) == 1:
+        ((caller, call),) = calls
+        for param, arg in zip(callee.signature, call.args, strict=True):
+            if param.name == name and isinstance(arg, View) and arg == View.of(arg.buffer):
+                return follow_buffer(design, original, caller.name, arg.buffer.name)
+        others = {b.span for f in original.functions.values() if f is not callee for b in buffers_of(f)}
+        for host in hosts:
+            for buffer in declared_in(host.body):
+                if buffer.name == name and buffer.span not in others:
+                    return host, buffer
+    raise UnknownNameError(
+        f"an earlier step inlined {func}, and no one array stands for its {name!r}",
+        remedy=f"schedule {func} before that step, or name the array as its caller does",
+    )
 
 
 def whole_number(value: object, what: str, least: int) -> int:

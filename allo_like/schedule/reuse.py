@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from allo_like.analysis.accesses import Access, facts_at
 from allo_like.analysis.bounds import strays
 from allo_like.analysis.model import Model
-from allo_like.analysis.trips import MOST_COPIES, trips
+from allo_like.analysis.trips import MOST_COPIES, most_trips, trips
 from allo_like.errors import ScheduleError
 from allo_like.ir.build import all_of, as_expr, constant, counter, exact, loop_nest, select
 from allo_like.ir.expr import Expr, Load, Var
@@ -31,7 +31,7 @@ from allo_like.ir.visit import (
     transform_exprs,
 )
 from allo_like.lowering.layouts import bank_ranges
-from allo_like.schedule.buffering import Window, inline_users, window_of, with_first_value
+from allo_like.schedule.buffering import Region, Window, buffered, inline_users, window_of, with_first_value
 from allo_like.schedule.fusion import compute_at
 from allo_like.schedule.handles import Cursor, buffers_of
 from allo_like.schedule.loops import guard_innermost, with_directives
@@ -50,6 +50,9 @@ class _Slide:
 
 
 def reuse_at(at: Cursor, buffer: Buffer) -> tuple[Design, str]:
+    if most_trips(at.loop) == 1:
+        # The window has nowhere to slide to, so it is a plain copy.
+        return buffered(Region.body_of(at), buffer, "cache_read")
     loop = replace(at.loop, body=inline_users(at.design, at.loop.body, buffer))
     model = Model(at.design, (loop,), facts_at(at.function.body, at.loop))
     slide, reads = _sliding_reads(model, loop, buffer)

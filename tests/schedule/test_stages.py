@@ -162,6 +162,12 @@ def one_row_high(A: int32[6, 12], B: int32[6, 10]):
         B[y, x] += A[y, x] - A[y, x + 2]
 
 
+def one_output_row(A: int32[3, 12], B: int32[1, 10]):
+    for y, x in allo.grid(1, 10):
+        for r, c in allo.reduction(3, 3):
+            B[y, x] += A[y + r, x + c]
+
+
 def two_stencils(A: int32[9, 12], B: int32[7, 10], C: int32[8, 11]):
     for y, x in allo.grid(7, 10, name="wide"):
         B[y, x] = A[y, x] + A[y + 2, x + 2]
@@ -176,6 +182,7 @@ def two_stencils(A: int32[9, 12], B: int32[7, 10], C: int32[8, 11]):
         (strided_and_padded, 4, ["y x.inner"]),
         (one_row_high, None, ["y x"]),
         (one_row_high, 3, ["x.inner"]),
+        (one_output_row, None, ["y x"]),
         (two_stencils, None, ["y x", "v u"]),
     ],
 )
@@ -211,8 +218,8 @@ def test_compose_carries_layouts_through_nested_and_repeated_calls():
 
 def test_compose_finds_an_instance_by_its_id():
     @allo.generic("N")
-    def double(A: "int32[N]"):  # noqa: F821
-        for i in range(N):  # noqa: F821
+    def double(A: "int32[N]"):
+        for i in range(N):
             A[i] *= 2
 
     def top(A: int32[8], B: int32[12]):
