@@ -4,7 +4,7 @@ from mlir import ir
 
 import allo_like as allo
 import allo_like.dataflow as df
-from allo_like.ir.types import Stream, int32
+from allo_like.ir.types import Fixed, Int, Stream, float16, int32
 from tests.dataflow.programs import PROGRAMS
 from tests.dataflow.test_deadlock import crossed, failure, outer
 
@@ -82,3 +82,28 @@ def test_the_module_is_upstream_mlir_and_does_not_grow_with_the_grid():
     with ir.Context():
         assert ir.Module.parse(large).operation.verify()
     assert large.count("call @allo.spawn") == small.count("call @allo.spawn")
+
+
+@pytest.mark.parametrize("dtype", [Int(200), Fixed(12, 4), float16])
+def test_a_deepened_fifo_keeps_its_items_in_order(dtype):
+    @df.region()
+    def top():
+        early: Stream[dtype, 3]
+        late: Stream[int32, 1]
+
+        @df.kernel(mapping=[1])
+        def writer():
+            for n in range(9):
+                early.put(n)
+            late.put(0)
+
+        @df.kernel(mapping=[1])
+        def reader():
+            for n in range(9):
+                if n == 2:
+                    late.get()
+                item: dtype = early.get()
+                assert item == n
+
+    with pytest.raises(allo.DeadlockError, match="a depth of 7 for early"):
+        df.build(top, target="simulator")()
