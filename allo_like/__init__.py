@@ -58,7 +58,7 @@ _LAZY = {
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("primitives", "te"):
+    if name in ("primitives", "te", "utils"):
         return import_module(f"allo_like.{name}")
     if name in _LAZY:
         return getattr(import_module(f"allo_like.{_LAZY[name]}"), name)

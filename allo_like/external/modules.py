@@ -17,22 +17,22 @@ if TYPE_CHECKING:
     from allo_like.runtime.module import Module
 
 
-def LLVMModule(module: ModuleText | Schedule, top: str) -> Module:
-    """The function `top` of the module, compiled for the CPU."""
-    return _schedule(module, top).build()
+def LLVMModule(module: ModuleText | Schedule, top_func_name: str) -> Module:
+    """A function of the module, compiled for the CPU."""
+    return _schedule(module, top_func_name).build()
 
 
 def HLSModule(
     module: ModuleText | Schedule,
-    top: str,
+    top_func_name: str,
     platform: str = "vivado_hls",
     mode: str | None = None,
     project: str | PathLike[str] | None = None,
     configs: Mapping[str, Any] | None = None,
     wrap_io: bool = True,
 ) -> Module:
-    """The function `top` of the module, built for the target `platform`."""
-    return _schedule(module, top).build(platform, mode, project, configs, wrap_io)
+    """A function of the module, built for the target `platform`."""
+    return _schedule(module, top_func_name).build(platform, mode, project, configs, wrap_io)
 
 
 def _schedule(module: object, top: str) -> Schedule:

@@ -214,10 +214,11 @@ def follow_buffer(design: Design, original: Design, func: str, name: str) -> tup
         for param, arg in zip(callee.signature, call.args, strict=True):
             if param.name == name and isinstance(arg, View) and arg == View.of(arg.buffer):
                 return follow_buffer(design, original, caller.name, arg.buffer.name)
-        others = {b.span for f in original.functions.values() if f is not callee for b in buffers_of(f)}
+        others = [f for f in original.functions.values() if f is not callee]
+        namesakes = [b.span for f in others for b in buffers_of(f) if b.name == name]
         for host in hosts:
             for buffer in declared_in(host.body):
-                if buffer.name == name and buffer.span not in others:
+                if buffer.name == name and buffer.span not in namesakes:
                     return host, buffer
     raise UnknownNameError(
         f"an earlier step inlined {func}, and no one array stands for its {name!r}",

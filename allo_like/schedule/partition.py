@@ -19,6 +19,9 @@ def partition(design: Design, buffer: Buffer, kind: int, dim: int | Sequence[int
         )
     kind = Partition(kind)
     listed = [whole_number(d, "dim", 0) for d in (dim if isinstance(dim, Sequence) else [dim])]
+    # Each FIFO is already a memory of its own.
+    if isinstance(buffer, Stream):
+        return design
     rank = len(buffer.shape)
     if max(listed, default=rank + 1) > rank:
         raise ScheduleError(
@@ -28,8 +31,8 @@ def partition(design: Design, buffer: Buffer, kind: int, dim: int | Sequence[int
         )
     if kind is not Partition.Complete:
         factor = whole_number(factor, f"the factor of a {kind.name.lower()} partition", 1)
-    # Each FIFO is already a memory of its own, and nothing can be added to single elements.
-    if isinstance(buffer, Stream) or bank_count(buffer) == buffer.size:
+    # Nothing can be added to single elements.
+    if bank_count(buffer) == buffer.size:
         return design
     requests = []
     for axis in range(rank) if 0 in listed else [d - 1 for d in listed]:

@@ -8,7 +8,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from allo_like.errors import KernelError, ScheduleError
+from allo_like.errors import ConfigError, KernelError, ScheduleError
 from allo_like.ir.printer import python_text
 from allo_like.ir.symbols import Stream
 from allo_like.ir.utils import MockBuffer
@@ -64,6 +64,8 @@ class Schedule(LoopPrimitives, StagePrimitives, ExtensionPrimitives, MemoryPrimi
     def get_loops(self, func: str | None = None) -> Table[Table[LoopHandle]]:
         """Handles by band and loop: `loops["S_i_j_0"]["j"]` or `loops.S_i_j_0.j`."""
         func = func or self.top_func_name
+        if not isinstance(func, str):
+            raise ScheduleError(f"get_loops takes the name of a function, not {func!r}")
         bands = {
             band: Table("loop", f"band {band}", {name: LoopHandle(func, band, name) for name in members})
             for band, members in handles.bands_of(self.design, func).items()
@@ -116,6 +118,10 @@ class Schedule(LoopPrimitives, StagePrimitives, ExtensionPrimitives, MemoryPrimi
         if streams := [param for param in design.top.params if isinstance(param, Stream)]:
             cause = f"`{streams[0].name}` is a stream, which a call from Python cannot supply"
             raise KernelError(cause, streams[0].span, remedy="build a region that declares it and calls this")
+        if not isinstance(project, str | PathLike | None):
+            raise ConfigError(f"project is the path of a folder, not {project!r}")
+        if not isinstance(configs, Mapping | None):
+            raise ConfigError(f"configs is a dict, not {configs!r}")
         folder = None if project is None else Path(project)
         options = BuildOptions(target or "llvm", mode, folder, dict(configs or {}), wrap_io, self.original)
         return back_end(options.target)(widen_bursts(streamed_where_possible(design)), options)
