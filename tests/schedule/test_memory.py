@@ -1,7 +1,6 @@
 """The memory primitives: accepted cases on every target, and their effect in hardware."""
 
 # A kernel declares an array with an annotation alone.
-# ruff: noqa: F821
 
 import itertools
 import json

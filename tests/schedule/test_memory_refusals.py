@@ -1,7 +1,6 @@
 """Near misses of the memory primitives, each with its whole message."""
 
 # A kernel declares an array with an annotation alone.
-# ruff: noqa: F821
 
 import allo_like as allo
 from allo_like.ir.types import Stateful, int8, int16, uint8
