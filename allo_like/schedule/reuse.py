@@ -21,7 +21,7 @@ from allo_like.ir.names import unused_name
 from allo_like.ir.ops import Op
 from allo_like.ir.stmt import Block, Declare, Design, For, Stmt, Store
 from allo_like.ir.substitute import load_or_zero, substituted
-from allo_like.ir.symbols import UNBOUNDED, Banking, Buffer, Partition, Symbol
+from allo_like.ir.symbols import UNBOUNDED, Banking, Buffer, Partition, Stream, Symbol
 from allo_like.ir.visit import (
     block_around,
     declared_in,
@@ -50,6 +50,9 @@ class _Slide:
 
 
 def reuse_at(at: Cursor, buffer: Buffer) -> tuple[Design, str]:
+    if isinstance(buffer, Stream):
+        cause = f"cannot reuse {buffer.name} along {at.loop.var.name}: it is a FIFO"
+        raise ScheduleError(cause, at.loop.span, remedy="apply reuse_at before `to` streams the array")
     if most_trips(at.loop) == 1:
         # The window has nowhere to slide to, so it is a plain copy.
         return buffered(Region.body_of(at), buffer, "cache_read")

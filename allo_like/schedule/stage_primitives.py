@@ -8,9 +8,9 @@ from typing import Any
 
 from allo_like.errors import ScheduleError
 from allo_like.ir.stmt import Call, Function
-from allo_like.ir.symbols import Stream
+from allo_like.ir.symbols import Buffer, Stream
 from allo_like.ir.utils import MockBuffer
-from allo_like.ir.visit import loops_in, walk
+from allo_like.ir.visit import buffers_in, loops_in, walk
 from allo_like.schedule import handles
 from allo_like.schedule.base import ScheduleBase, primitive
 from allo_like.schedule.handles import Axis, LoopHandle, Target, whole_number
@@ -30,6 +30,8 @@ class StagePrimitives(ScheduleBase):
         elif not isinstance(dst, Sequence) or not dst:
             raise ScheduleError(f"dst is a stage's name or what unfold returned, not {dst!r}", buffer.span)
         if isinstance(buffer, Stream):
+            for fifo in self._forks_to(function, buffer, dst) if depth != -1 else ():
+                self.fifo_depth(self._buffer_handle(function, fifo.name), depth)
             return
         axes = [] if isinstance(dst, str) else [whole_number(d, "an unfolded axis", 0) for d in dst]
         grid = relay.grid_around(function, buffer)
@@ -80,6 +82,12 @@ class StagePrimitives(ScheduleBase):
         if isinstance(target, MockBuffer):
             return self._naming.function(target.func), target.name
         return self._resolved(target, "stream")
+
+    def _forks_to(self, function: Function, stream: Stream, dst: object) -> list[Buffer]:
+        """Of the FIFOs that one array has become, those that reach the stage `dst`."""
+        names = {dst, self._naming.function(dst)} if isinstance(dst, str) else set()
+        used = buffers_in([loop for loop in loops_in(function.body) if {loop.label, loop.origin} & names])
+        return [fifo for fifo in used if isinstance(fifo, Stream) and fifo.span == stream.span] or [stream]
 
     def _require_stage(self, function: Function, name: str) -> None:
         calls = [stmt.callee for stmt in walk(function.body) if isinstance(stmt, Call)]

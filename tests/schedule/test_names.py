@@ -56,6 +56,24 @@ def test_an_inlined_local_is_not_its_callers_namesake(refusal):
     assert refusal(s, s.dataflow, "blur").startswith("an earlier step inlined blur, and this step")
 
 
+def test_a_second_to_sets_the_depth_of_its_readers_fifo(refusal):
+    def forked(A: int32[8], B: int32[8], C: int32[8]):
+        T: int32[8]
+        for i in range(8):
+            T[i] = A[i]
+        for j in range(8, name="first"):
+            B[j] = T[j]
+        for k in range(8, name="second"):
+            C[k] = T[k]
+
+    s = allo.customize(forked)
+    s.to(s.T, "first", depth=2)
+    s.to(s.T, "second", depth=5)
+    assert "T: Stream[int32, 2]" in s.loops_text
+    assert "T_1: Stream[int32, 5]" in s.loops_text
+    assert refusal(s, s.reuse_at, s.T, "j").startswith("cannot reuse T along j: it is a FIFO")
+
+
 def test_an_array_may_have_the_name_of_a_primitive():
     def kernel(tile: int32[4], relay: int32[4]):
         for i in range(4):
