@@ -160,7 +160,12 @@ class Model:
         names = [points.get_dim_name(isl.dim_type.param, position) for position in range(count)]
         flat = points.move_dims(isl.dim_type.set, 0, isl.dim_type.param, 0, count)
         natural = flat.intersect(isl.Set.nat_universe(flat.get_space()))
-        point = (flat if natural.is_empty() else natural.lexmin()).sample_point()
+        if not natural.is_empty():
+            # One dimension at a time, because `lexmin` has lost the only point of a set with remainders.
+            flat = natural
+            for dim in range(flat.dim(isl.dim_type.set)):
+                flat = flat.fix_val(isl.dim_type.set, dim, flat.dim_min_val(dim))
+        point = flat.sample_point()
         values = [
             point.get_coordinate_val(isl.dim_type.set, d).to_python()
             for d in range(flat.dim(isl.dim_type.set))

@@ -29,9 +29,12 @@ from allo_like.ir.visit import (
     all_expressions,
     buffers_in,
     declared_in,
+    expressions,
     loops_in,
+    subexpressions,
     symbols_in,
     transform_exprs,
+    walk,
 )
 from allo_like.lowering.layouts import bank_ranges
 
@@ -112,11 +115,7 @@ def processes(
 ) -> list[Process]:
     """With `leading_views`, an argument fixes only leading dimensions. The functions have no name yet."""
     ids = [loop.var for loop in grid]
-    decisions = list(
-        dict.fromkeys(
-            e for e in all_expressions(body) if e.dtype == BOOL and e.operands and is_decided(e, ids)
-        )
-    )
+    decisions = _decisions(body, ids)
     if not leading_views:
         decisions += _bank_choosers(design, grid, body)
     outcome = Interpreter(design).evaluator(decisions, ids)
@@ -130,6 +129,20 @@ def processes(
         if any(not isinstance(stmt, Declare) for stmt in special):
             found.append(_Outline(design, special, ids, points, leading_views).process(span))
     return found
+
+
+def _decisions(body: Block, ids: Sequence[Symbol]) -> list[Expr]:
+    """The whole conditions that the ids decide. Their parts would tell apart PEs that do the same."""
+    found: dict[Expr, None] = {}
+
+    def is_decision(expr: Expr) -> bool:
+        if expr.dtype == BOOL and expr.operands and _is_decided(expr, ids):
+            found[expr] = None
+        return expr in found
+
+    for stmt in walk(body):
+        list(subexpressions(expressions(stmt), skip=is_decision))
+    return list(found)
 
 
 def _decided(body: Block, known: dict[Expr, Expr]) -> Block:

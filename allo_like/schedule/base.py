@@ -19,6 +19,7 @@ from allo_like.ir.verify import verify
 from allo_like.schedule import handles
 from allo_like.schedule.handles import Axis, Cursor, LoopHandle, Target
 from allo_like.schedule.kernels import addressed
+from allo_like.schedule.pes import with_own_pe
 
 Params = ParamSpec("Params")
 Result = TypeVar("Result")
@@ -119,9 +120,10 @@ class ScheduleBase:
 
     def _in_each_group(self, args: Sequence[object], step: Callable[[], Result]) -> Result:
         """A step that names a kernel applies to each of its groups that has the step's loops and arrays."""
-        owners = (
+        owners = [
             arg.rpartition(":")[0] if isinstance(arg, str) else getattr(arg, "func", "") for arg in args
-        )
+        ]
+        self.design = functools.reduce(with_own_pe, owners, self.design)
         kernels = list(dict.fromkeys(name for name in owners if name and groups_named(self.design, name)))
         if not kernels or self._naming.kernel:
             return step()

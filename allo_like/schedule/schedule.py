@@ -22,6 +22,7 @@ from allo_like.schedule.memory_primitives import MemoryPrimitives
 from allo_like.schedule.module_text import ModuleText
 from allo_like.schedule.overlap import streamed_where_possible
 from allo_like.schedule.passes import Pass, checked_pass, run_passes
+from allo_like.schedule.pes import with_own_pe
 from allo_like.schedule.script import script
 from allo_like.schedule.stage_primitives import StagePrimitives
 from allo_like.targets import BuildOptions, back_end
@@ -68,7 +69,7 @@ class Schedule(LoopPrimitives, StagePrimitives, ExtensionPrimitives, MemoryPrimi
             raise ScheduleError(f"get_loops takes the name of a function, not {func!r}")
         bands = {
             band: Table("loop", f"band {band}", {name: LoopHandle(func, band, name) for name in members})
-            for band, members in handles.bands_of(self.design, func).items()
+            for band, members in handles.bands_of(with_own_pe(self.design, func), func).items()
         }
         return Table("band", func, bands)
 

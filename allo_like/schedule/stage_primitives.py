@@ -8,9 +8,10 @@ from typing import Any
 
 from allo_like.errors import ScheduleError
 from allo_like.ir.stmt import Call, Function
+from allo_like.ir.substitute import inline_calls
 from allo_like.ir.symbols import Buffer, Stream
 from allo_like.ir.utils import MockBuffer
-from allo_like.ir.visit import buffers_in, loops_in, walk
+from allo_like.ir.visit import buffers_in, loops_in, map_bodies, pruned, walk
 from allo_like.schedule import handles
 from allo_like.schedule.base import ScheduleBase, primitive
 from allo_like.schedule.handles import Axis, LoopHandle, Target, whole_number
@@ -100,6 +101,14 @@ class StagePrimitives(ScheduleBase):
         """Moves the band of `from_loop` into `target_loop`, each iteration to where it is first needed."""
         from allo_like.schedule.fusion import compute_at
 
+        owners = [self._loop(axis).function.name for axis in (from_loop, target_loop)]
+        if owners[0] != owners[1]:
+            # Nests can only meet in one function. Their loops keep the names that they had in the callees.
+            design = self.design
+            merged = map_bodies(
+                design, lambda f: inline_calls(design, f.body, lambda call: call.callee in owners)
+            )
+            self.design = pruned(merged)
         self._commit(compute_at(self._loop(from_loop), self._loop(target_loop)), "compute_at")
 
     @primitive

@@ -333,3 +333,50 @@ def test_size_fifos_finds_the_depth_of_a_bypass():
     assert f"depth={depths['B']}" in s.build("vitis_hls").hls_code and "s.fifo_depth('E', 2)" in str(s)
     s.fifo_depth("B", depths["B"] - 1)
     assert with_fifos(s) > full_speed
+
+
+def test_compute_at_reaches_across_two_callees():
+    def produce(A: int32[40], B: int32[40]):
+        for i in range(40):
+            B[i] = A[i] * 3
+
+    def consume(B: int32[40], C: int32[40]):
+        for j in range(40):
+            C[j] = B[j] + 1
+
+    def top(A: int32[40], C: int32[40]):
+        B: int32[40]
+        produce(A, B)
+        consume(B, C)
+
+    s = allo.customize(top)
+    s.compute_at("produce:i", "consume:j")
+    assert cycles(s) < 50
+
+
+@pytest.mark.parametrize("streamed_first", [False, True])
+def test_one_pe_can_have_a_schedule_of_its_own(streamed_first):
+    def step(west: int32[6], east: int32[6]):
+        for k in range(6):
+            east[k] = west[k] + k
+
+    def chain(A: int32[2, 6], B: int32[2, 6]):
+        link: int32[2, 4, 6]
+        for t, m in allo.grid(6, 2):
+            link[m, 0, t] = A[m, t]
+        for i, j in allo.grid(2, 3, name="PE"):
+            step(link[i, j], link[i, j + 1])
+        for u, n in allo.grid(6, 2):
+            B[n, u] = link[n, 3, u]
+
+    s = allo.customize(chain)
+    pe = s.unfold("PE", [0, 1])
+    if streamed_first:
+        s.to(s.link, pe, axis=1)
+    s.pipeline("step_2_1:k", 3)
+    s.pipeline(s.get_loops("step_0_0")["S_k_0"]["k"], 2)
+    s.to(s.link, pe, axis=1)
+    assert sorted(loop.ii for loop in s.build("verilog").report.loops if loop.name == "k") == [1, 2, 3]
+    cycles(s)
+    with pytest.raises(allo.ScheduleError, match="no function 'step_1_2'"):
+        s.pipeline("step_1_2:k")
