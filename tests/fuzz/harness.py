@@ -72,7 +72,7 @@ class Case:
     def renamed(self, suffix):
         """The source and the steps, with a suffix on each function's name."""
         names = "|".join(re.findall(r"^def (\w+)", self.source, re.MULTILINE))
-        functions = re.compile(rf"\b({names})\b")
+        functions = re.compile(rf"\b({names})(?=(_\d+)?\b)")
         source, *steps = (functions.sub(rf"\1{suffix}", text) for text in (self.source, *self.steps))
         return source, steps
 

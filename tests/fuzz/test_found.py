@@ -43,6 +43,12 @@ FOUND = {
                 for j in range(6):
                     A[j, i] &= B[(i + j) % 8]
         """, "s.buffer_at('kernel:B', 'kernel:i')", "s.buffer_at('kernel:B_buf', 'kernel:j_init')"),
+    "a window over a partly written copy": case("""
+        def kernel(A: int32[4, 2]):
+            for i in range(5):
+                A[1, 0] += 1
+                A[2, i % 2] ^= 1
+        """, "s.cache_write('kernel:A', axis='kernel:i')", "s.reuse_at('kernel:A_cache', 'kernel:A0_back')"),
 }  # fmt: skip
 
 
@@ -65,3 +71,16 @@ def test_an_unknown_name_that_resembles_no_other_is_refused():
     schedule = allo.customize(FOUND["a choice in a subscript"].source)
     with pytest.raises(ScheduleError, match="it has: i"):
         schedule.split("nothing", 2)
+
+
+def test_a_dependence_through_remainders_has_a_witness():
+    schedule = allo.customize("""
+        def kernel(A: uint32[8, 8], B: uint8[8]):
+            for i in range(6):
+                A[B[i + 2] & 7, 2 * i % 8] = A[i, 7 - i]
+            for j in range(1, 5, 2):
+                for k in range(3):
+                    B[7] = A[1, j + 1]
+        """)
+    with pytest.raises(ScheduleError, match=r"\(i=1\) reads A\[1, 6\], then \(i=3\) may write it"):
+        schedule.compute_at("i", "k")
