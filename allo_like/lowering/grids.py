@@ -136,7 +136,7 @@ def _decisions(body: Block, ids: Sequence[Symbol]) -> list[Expr]:
     found: dict[Expr, None] = {}
 
     def is_decision(expr: Expr) -> bool:
-        if expr.dtype == BOOL and expr.operands and _is_decided(expr, ids):
+        if expr.dtype == BOOL and expr.operands and is_decided(expr, ids):
             found[expr] = None
         return expr in found
 
