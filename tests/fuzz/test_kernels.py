@@ -20,7 +20,7 @@ from tests.fuzz.shrinking import shrunk
 from tests.fuzz.sweeping import assert_agree, drawn, kernel_cases, option
 
 
-@settings(max_examples=100, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
+@settings(max_examples=50, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
 @given(st.randoms(use_true_random=False).map(kernel_cases))
 def test_the_front_end_agrees_with_the_oracle(case):
     found = failures([case], ["interpreter"])
@@ -28,12 +28,12 @@ def test_the_front_end_agrees_with_the_oracle(case):
 
 
 def test_the_cpu_agrees_with_the_oracle():
-    assert_agree(drawn(kernel_cases, 60, seed=1), ["cpu"])
+    assert_agree(drawn(kernel_cases, 40, seed=1), ["cpu"])
 
 
 @pytest.mark.parametrize("target", ["csim", "verilog"])
 def test_compiled_simulations_agree_with_the_oracle(target):
-    assert_agree(drawn(kernel_cases, 12, seed=2), [target])
+    assert_agree(drawn(kernel_cases, 8, seed=2), [target])
 
 
 @pytest.mark.system

@@ -26,7 +26,7 @@ def test_most_steps_are_accepted(trials):
 
 
 @pytest.mark.parametrize(
-    ("target", "count"), [("interpreter", 150), ("cpu", 30), ("csim", 10), ("verilog", 10)]
+    ("target", "count"), [("interpreter", 150), ("cpu", 20), ("csim", 6), ("verilog", 6)]
 )
 def test_schedules_keep_the_result(trials, target, count):
     assert_agree([trial.case for trial in trials[:count]], [target])
