@@ -12,6 +12,7 @@ from allo_like.ir.symbols import Buffer, Stream, Symbol
 from hls_backends.manifest import Fifo, Process
 from hls_backends.rtl.conductor import Split, split_control, with_enable
 from hls_backends.rtl.control import Planner, all_steps, cycles, is_predictable
+from hls_backends.rtl.fences import needing_fences
 from hls_backends.rtl.graph import Event, full_width
 from hls_backends.rtl.intrinsics import build_wrapper
 from hls_backends.rtl.netlist import Heading, Module, Net, Signal, either
@@ -29,6 +30,7 @@ class Compiler:
     def __init__(self, design: Design, clock: Clock, lock_step: bool, stalls: float) -> None:
         self.design, self.clock = design, clock
         self.lock_step, self.stalls = lock_step and not stalls, stalls
+        self.fenced = needing_fences(design)
         self._names = Namer(reserved_words())
         self.top_name = self._names.fresh(design.top_name)
         self.cores = Cores(self.module_name)

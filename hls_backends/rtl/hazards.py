@@ -50,6 +50,15 @@ def find_edges(graph: Graph, ordered: bool) -> list[Edge]:
     return edges
 
 
+def relay_edges(graph: Graph) -> Iterator[Edge]:
+    """No put overtakes a get that the program makes before it."""
+    for a, b in itertools.combinations(graph.of_kind(Kind.GET, Kind.PUT), 2):
+        if (a.kind, b.kind) == (Kind.GET, Kind.PUT):
+            yield Edge(a, b, 0, int(exclusive(a, b)))
+        elif a.kind is not b.kind and graph.repeats:
+            yield Edge(b, a, 0, 1)
+
+
 def _memory_edges(nodes: list[Node], distances: _Distances) -> Iterator[Edge]:
     # One cycle apart in every case: a RAM may answer anything to a read that meets a write.
     for earlier, later in itertools.combinations(nodes, 2):

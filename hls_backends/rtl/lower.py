@@ -2,21 +2,23 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
 
 from allo_like.analysis.effects import Effects
 from allo_like.errors import KernelError
 from allo_like.ir.build import loop_nest
-from allo_like.ir.stmt import Block, Call, Design, For, Stmt
+from allo_like.ir.stmt import Block, Call, Declare, Design, For, Stmt
 from allo_like.ir.substitute import inlined
-from allo_like.ir.symbols import Buffer
+from allo_like.ir.symbols import Buffer, Lifetime
 from allo_like.ir.verify import verify
 from allo_like.ir.visit import (
     loops_in,
     map_bodies,
     pruned,
     transform,
+    walk,
 )
 from allo_like.lowering.checks import insert_checks
 from allo_like.lowering.fills import lower_fills
@@ -26,6 +28,7 @@ from allo_like.lowering.overlap import overlap_iterations
 from allo_like.lowering.sharing import share_rams
 from allo_like.lowering.units import apply_units
 from allo_like.lowering.words import lower_packing, write_whole_words
+from hls_backends.rtl.fences import fenced, needing_fences
 from hls_backends.rtl.interleaving import interleave_sums
 from hls_backends.rtl.intrinsics import apply_intrinsics
 from hls_backends.rtl.promotion import promote
@@ -55,7 +58,21 @@ def inline_everything(design: Design) -> Design:
         assert isinstance(once, For)
         return (*setup, replace(once, dataflow=callee.dataflow))
 
-    return pruned(design.with_functions(replace(design.top, body=transform(design.top.body, expand))))
+    body = _with_state_declared_once(transform(design.top.body, expand))
+    return pruned(design.with_functions(replace(design.top, body=body)))
+
+
+def _with_state_declared_once(body: Block) -> Block:
+    """The copies of a function may end up in different modules, and still have to share its state."""
+    declarations: dict[Buffer, list[Declare]] = defaultdict(list)
+    for stmt in walk(body):
+        if isinstance(stmt, Declare) and stmt.buffer.lifetime is Lifetime.STATEFUL:
+            declarations[stmt.buffer].append(stmt)
+    repeated = [copies for copies in declarations.values() if len(copies) > 1]
+    if not repeated:
+        return body
+    moved = {stmt for copies in repeated for stmt in copies}
+    return (*(copies[0] for copies in repeated), *transform(body, lambda stmt: () if stmt in moved else stmt))
 
 
 def outline_hardware(design: Design) -> Design:
@@ -68,7 +85,9 @@ def unroll_loops(design: Design) -> Design:
 
 
 def promote_elements(design: Design) -> Design:
-    return map_bodies(design, lambda function: promote(design, function))
+    """A kernel that hands elements to another keeps them in their array, and gets fences instead."""
+    ordered = needing_fences(design)
+    return map_bodies(design, lambda f: fenced(f.body) if f.name in ordered else promote(design, f))
 
 
 PASSES: tuple[Callable[[Design], Design], ...] = (

@@ -29,6 +29,7 @@ class Network:
         self.arbiters = Arbiters(shop, mode.arbitrated)
         self.contended = mode.arbitrated
         self.looped: set[Call] = set()
+        self.relays = mode.relays or any(call.callee in shop.compiler.fenced for call in self.calls)
         #: The banks that each call uses, with its pins there.
         self.uses = {call: self._banks(call) for call in self.calls}
         #: Each FIFO's writer and reader.
@@ -45,7 +46,7 @@ class Network:
     def _built(self, call: Call, in_step: bool = False) -> Built:
         arbitrated = params_among(self._callee(call), call, self.contended) if self.contended else frozenset()
         ordered = not in_step and (self.mode.ordered or call in self.looped)
-        return self.shop.compiler.build(call.callee, Mode(arbitrated, ordered, in_step))
+        return self.shop.compiler.build(call.callee, Mode(arbitrated, ordered, in_step, self.relays))
 
     def _banks(self, call: Call) -> list[tuple[Bank, dict[str, Signal]]]:
         return list(banks_used(self._callee(call), call, self._built(call)))

@@ -17,7 +17,7 @@ from allo_like.ir.symbols import Buffer
 from hls_backends.rtl.check import check_timetable
 from hls_backends.rtl.convert import Converter, negated
 from hls_backends.rtl.graph import Bank, Counter, Graph, Kind, Node, calc, every, some
-from hls_backends.rtl.hazards import find_edges
+from hls_backends.rtl.hazards import find_edges, relay_edges
 from hls_backends.rtl.modulo import Timetable, schedule
 from hls_backends.rtl.operators import decompose, multiply_in_units
 from hls_backends.rtl.ports import forward_stores, share_ports
@@ -75,6 +75,7 @@ _PLAIN = Tactics()
 
 def scheduled(graph: Graph, context: Context, ii: int, tactics: Tactics = _PLAIN) -> Timetable:
     graph.edges = find_edges(graph, context.mode.ordered)
+    graph.edges += relay_edges(graph) if context.mode.relays else ()
     forward_stores(graph, tactics.forwarded, tactics.forwarding)
     share_ports(graph, ii)
     decompose(graph, context.clock.fabric, context.clock.budget)

@@ -92,6 +92,6 @@ class Sequencer:
         self.module.items.append(Heading(f"The processes of {call.callee}"))
         compiler, storage = self.shop.compiler, self.shop.storage
         arbitrated = params_among(compiler.design.functions[call.callee], call, self.mode.arbitrated)
-        built = compiler.build(call.callee, Mode(arbitrated, self.mode.ordered))
+        built = compiler.build(call.callee, Mode(arbitrated, self.mode.ordered, relays=self.mode.relays))
         self.callee_cycles[call.callee] = built.facts.cycles
         return instantiate(self.shop, call, built, go, storage.answer, storage.request)

@@ -48,6 +48,8 @@ class Mode:
     ordered: bool = False
     #: It runs in lock step, so its FIFOs are registers that are always ready.
     in_step: bool = False
+    #: What it puts may tell of what it has got, whatever the values: a token on its way between two others.
+    relays: bool = False
 
 
 @dataclass(frozen=True)
