@@ -59,12 +59,12 @@ def long_divide(upper: UInt(D), digits: UInt(N), divisor: UInt(D)) -> (UInt(N), 
 
     Non-restoring, so that a step is one adder. An extra low bit carries in the 1 of each negation.
     """
-    negated: Int(D + 2) = (divisor << 1) ^ -1
     rest: Int(D + 1) = upper
     pending: UInt(N) = digits
     quotient: UInt(N) = 0
     for _ in range(N):
-        doubled: Int(D + 2) = (rest << 2 | pending[N - 1] << 1 | 1) + (negated ^ rest >> D)
+        addend: Int(D + 2) = divisor << 1 if rest[D] else divisor << 1 ^ -1
+        doubled: Int(D + 2) = (rest << 2 | pending[N - 1] << 1 | 1) + addend
         rest = doubled >> 1
         pending = pending << 1
         quotient = quotient << 1 | (not rest[D])
