@@ -49,6 +49,11 @@ FOUND = {
                 A[1, 0] += 1
                 A[2, i % 2] ^= 1
         """, "s.cache_write('kernel:A', axis='kernel:i')", "s.reuse_at('kernel:A_cache', 'kernel:A0_back')"),
+    "a value compared with itself, which Verilator's lint folds": case("""
+        def kernel(A: uint8[2], p: UInt(5)):
+            v = A[1]
+            A[1] -= max(p, v < v)
+        """),
 }  # fmt: skip
 
 
