@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from typing import Any, TypeVar
 
 from allo_like.errors import KernelError
@@ -33,9 +34,16 @@ def kernel(mapping: Sequence[int], args: Sequence[Any] = ()) -> Callable[[Decora
     raise _compiled_only("kernel")
 
 
+#: The ids of the instance for which the compiler is running compile-time Python.
+INSTANCE: ContextVar[tuple[int, ...] | None] = ContextVar("instance", default=None)
+
+
 def get_pid() -> Any:
     """This instance's place in its kernel's grid: a compile-time integer for each axis."""
-    raise _compiled_only("get_pid")
+    point = INSTANCE.get()
+    if point is None:
+        raise _compiled_only("get_pid")
+    return point if len(point) > 1 else point[0]
 
 
 def gather(streams: Any) -> Any:

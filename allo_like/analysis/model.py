@@ -6,7 +6,7 @@ zeros, so that "earlier" is ISL's lexicographic order. The loop at depth `d` is 
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 
 import islpy as isl
@@ -193,3 +193,18 @@ def lex_less(positions: Iterable[int], first: str = "s", second: str = "t") -> s
 def element_text(access: Access, element: Sequence[int]) -> str:
     subscripts = element[access.private :]
     return access.buffer.name + f"[{', '.join(map(str, subscripts))}]" * bool(subscripts)
+
+
+def earliest(relation: isl.Map) -> isl.Map:
+    """For each point of the domain, its lexicographically least image."""
+    return _extreme(relation, relation.lexmin(), isl.Map.lex_lt)
+
+
+def latest(relation: isl.Map) -> isl.Map:
+    return _extreme(relation, relation.lexmax(), isl.Map.lex_gt)
+
+
+def _extreme(relation: isl.Map, solved: isl.Map, beats: Callable[[isl.Space], isl.Map]) -> isl.Map:
+    # ISL's optimiser has lost points of sets with remainders, so its answer is held to the definition.
+    defined = relation.subtract(relation.apply_range(beats(relation.get_space().range())))
+    return solved if solved.is_equal(defined) else defined

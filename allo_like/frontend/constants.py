@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from types import CodeType
 
+from allo_like import concurrency
 from allo_like.errors import AlloError, ConfigError, KernelError, Span
 from allo_like.frontend.context import Context
 from allo_like.frontend.values import (
@@ -126,13 +127,22 @@ def python_values(ctx: Context, node: ast.expr) -> list[object]:
         for name in (_uses(node) if group else ())
         if group and (binding := ctx.variable(name)) and (column := group.column(binding.value))
     }
-    rows = list(zip(*columns.values(), strict=True)) or [()]
+    asks_for_ids = group and any(
+        getattr(part, "attr", getattr(part, "id", "")) == "get_pid" for part in ast.walk(node)
+    )
+    rows = list(zip(*columns.values(), *([group.points] if group and asks_for_ids else []), strict=True)) or [
+        ()
+    ]
     values: dict[Hashable, object] = {}
     try:
         code = _compiled(node, ctx.instance.definition.source.file)
         for row in dict.fromkeys(rows):
-            namespace.update(zip(columns, row, strict=True))
-            values[row] = plain(eval(code, namespace))
+            namespace.update(zip(columns, row, strict=False))
+            token = concurrency.INSTANCE.set(row[-1] if asks_for_ids else None)
+            try:
+                values[row] = plain(eval(code, namespace))
+            finally:
+                concurrency.INSTANCE.reset(token)
         return [values[row] for row in rows]
     except Exception as error:
         failure = python_failure(error, ctx.span(node))

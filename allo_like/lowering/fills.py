@@ -138,6 +138,7 @@ class _FillLowering:
     def sink(self, model: Model, accesses: list[Access], target: isl.Set) -> isl.Set:
         """Moves the fill into the first nest that uses it, if it can. Returns the elements covered there."""
         from allo_like.analysis.generate import condition_at
+        from allo_like.analysis.model import earliest
 
         found = self.owner(model, accesses)
         if found is None:
@@ -150,7 +151,7 @@ class _FillLowering:
             return target.subtract(target)
         visits = visits.intersect_range(whole)
         inside = condition_at(model, site, visits.domain())
-        first = condition_at(model, site, visits.reverse().lexmin().range())
+        first = condition_at(model, site, earliest(visits.reverse()).range())
         span, value = self.fill.span, self.fill.value
         if view.kept or any(access.site.call for access in accesses):
             body = (*guarded(first, (Fill(view, value, span=span),), span), *loop.body)

@@ -9,7 +9,7 @@ import islpy as isl
 from allo_like.analysis.accesses import Access, facts_at
 from allo_like.analysis.dependences import Dependence, dependences, require_commuting
 from allo_like.analysis.generate import as_parameters, at_parameters, scan
-from allo_like.analysis.model import Model, agree, dims
+from allo_like.analysis.model import Model, agree, dims, earliest
 from allo_like.errors import ScheduleError
 from allo_like.ir.expr import Expr
 from allo_like.ir.names import unused_name
@@ -85,7 +85,7 @@ class _Fusion:
         needs = self.model.pairs("0 = 1")
         for dependence in self.outgoing:
             needs = needs.union(dependence.pairs.apply_domain(self.iteration_of).apply_range(self.place_of))
-        return needs.coalesce().lexmin()
+        return earliest(needs.coalesce())
 
     def side_by_side(self) -> isl.Map:
         """For nests that share nothing: iteration `(a, b, ...)` at the target's `(a, b, ...)`."""
@@ -100,7 +100,7 @@ class _Fusion:
                 f"{self.cause}: the target uses nothing of it, and their loops do not line up",
                 (self.producer.span, self.target.span),
             )
-        return places.lexmin()
+        return earliest(places)
 
     def rebuilt(self, places: isl.Map) -> Design:
         """Iterations that have no place stay where they are."""

@@ -14,7 +14,7 @@ from allo_like.analysis.accesses import Access, Site, facts_at
 from allo_like.analysis.bounds import strays
 from allo_like.analysis.dependences import carried, is_handover
 from allo_like.analysis.generate import condition_at
-from allo_like.analysis.model import Model, agree, dims, element_text
+from allo_like.analysis.model import Model, agree, dims, earliest, element_text, latest
 from allo_like.analysis.trips import constant_trips
 from allo_like.errors import ScheduleError
 from allo_like.ir.build import FALSE, constant, guarded, select
@@ -144,7 +144,7 @@ class _Conversion:
                 raise self.refusal("this subscript depends on data, or may be out of bounds", access)
             if access.writes and not model.is_exact(access):
                 raise self.refusal("whether this write happens depends on data", access)
-        self.last_writes = model.union(self.writes, buffer).reverse().lexmax().reverse()
+        self.last_writes = latest(model.union(self.writes, buffer).reverse()).reverse()
         receivers = self.receivers(sent)
         for group in self.forks(receivers):
             self.connect(group)
@@ -224,7 +224,7 @@ class _Conversion:
         for receiver in receivers:
             wanted = wanted.union(receiver.wanted)
         arriving = wanted.intersect_range(self.last_writes.range())
-        gets = arriving.reverse().lexmin().reverse()
+        gets = earliest(arriving.reverse()).reverse()
         puts = self.last_writes.intersect_range(gets.range())
         self.check(receivers, puts, gets)
         rereads = not arriving.is_subset(gets)

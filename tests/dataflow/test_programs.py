@@ -267,3 +267,16 @@ def top(out: int32[2]):
         o[df.get_pid()] = 4 + df.get_pid()
 """
     assert output(text, 2) == [4, 5]
+
+
+def test_compile_time_python_may_ask_for_the_ids_itself():
+    @df.region()
+    def top(out: int32[3]):
+        @df.kernel(mapping=[3], args=[out])
+        def k(o: int32[3]):
+            with allo.meta_if(df.get_pid() == 1):
+                o[1] = 7
+            with allo.meta_else():
+                o[df.get_pid()] = 4
+
+    assert output(top, 3) == [4, 7, 4]
