@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 
 from allo_like.ir.build import bare, guarded, with_operands
-from allo_like.ir.expr import Expr, Load, Var
+from allo_like.ir.expr import Const, Expr, Load, Var
 from allo_like.ir.stmt import (
     Assert,
     Block,
@@ -43,7 +43,7 @@ def walk(block: Iterable[Stmt]) -> Iterator[Stmt]:
 
 
 def expressions(stmt: Stmt) -> tuple[Expr, ...]:
-    """The expressions of the statement itself, not of those inside it."""
+    """The expressions of the statement itself, not of those inside it, and not a call's constants."""
     match stmt:
         case Store() | Put():
             return (stmt.value, *stmt.index)
@@ -57,7 +57,8 @@ def expressions(stmt: Stmt) -> tuple[Expr, ...]:
             return (stmt.value, *(e for e in stmt.target.index if e is not None))
         case Call():
             parts = (arg.index if isinstance(arg, View) else (arg,) for arg in stmt.args)
-            return tuple(e for part in parts for e in part if e is not None)
+            # A grid's thousands of calls have only constant arguments, in which no walk finds anything.
+            return tuple(e for part in parts for e in part if e is not None and not isinstance(e, Const))
         case Print():
             return tuple(part for part in stmt.parts if isinstance(part, Expr))
     return ()

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import gc
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -125,4 +127,17 @@ class Schedule(LoopPrimitives, StagePrimitives, ExtensionPrimitives, MemoryPrimi
             raise ConfigError(f"configs is a dict, not {configs!r}")
         folder = None if project is None else Path(project)
         options = BuildOptions(target or "llvm", mode, folder, dict(configs or {}), wrap_io, self.original)
-        return back_end(options.target)(widen_bursts(streamed_where_possible(design)), options)
+        with _no_collections():
+            return back_end(options.target)(widen_bursts(streamed_where_possible(design)), options)
+
+
+@contextmanager
+def _no_collections() -> Iterator[None]:
+    """A build keeps nearly all that it allocates, and looking for cycles would take a quarter of its time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
