@@ -43,7 +43,7 @@ def walk(block: Iterable[Stmt]) -> Iterator[Stmt]:
 
 
 def expressions(stmt: Stmt) -> tuple[Expr, ...]:
-    """The expressions of the statement itself, not of those inside it, and not a call's constants."""
+    """The expressions of the statement itself, not of those inside it."""
     match stmt:
         case Store() | Put():
             return (stmt.value, *stmt.index)
@@ -57,8 +57,7 @@ def expressions(stmt: Stmt) -> tuple[Expr, ...]:
             return (stmt.value, *(e for e in stmt.target.index if e is not None))
         case Call():
             parts = (arg.index if isinstance(arg, View) else (arg,) for arg in stmt.args)
-            # A grid's thousands of calls have only constant arguments, in which no walk finds anything.
-            return tuple(e for part in parts for e in part if e is not None and not isinstance(e, Const))
+            return tuple(e for part in parts for e in part if e is not None)
         case Print():
             return tuple(part for part in stmt.parts if isinstance(part, Expr))
     return ()
@@ -74,6 +73,9 @@ def subexpressions(roots: Iterable[Expr], skip: Callable[[Expr], bool] | None = 
             yield expr
         elif id(expr) not in seen and not (skip and skip(expr)):
             seen.add(id(expr))
+            if not expr.operands:
+                yield expr
+                continue
             pending.append((expr, True))
             pending.extend((operand, False) for operand in reversed(expr.operands))
 
@@ -87,6 +89,9 @@ def symbols_in(*roots: Expr) -> list[Symbol]:
 
 
 def loaded_by(*roots: Expr) -> list[Buffer]:
+    # A grid's thousands of calls have only constant arguments.
+    if all(isinstance(root, Const) for root in roots):
+        return []
     return list(dict.fromkeys(e.buffer for e in subexpressions(roots) if isinstance(e, Load)))
 
 

@@ -222,7 +222,7 @@ class FunctionWriter:
 
     def _begin(self, stmt: Stmt) -> None:
         self._unit.span = stmt.span
-        self._exprs.begin(expressions(stmt))
+        self._exprs.begin(tuple(root for root in expressions(stmt) if not isinstance(root, Const)))
 
     def _assigned(self, value: Expr, dtype: AlloType) -> Code:
         return self._exprs.assigned(value, self._unit.type_of(dtype))
