@@ -11,7 +11,7 @@ from allo_like.ir.stmt import Call, Function
 from allo_like.ir.substitute import inline_calls
 from allo_like.ir.symbols import Buffer, Stream
 from allo_like.ir.utils import MockBuffer
-from allo_like.ir.visit import buffers_in, loops_in, map_bodies, pruned, walk
+from allo_like.ir.visit import buffers_in, loops_in, map_bodies, pruned, reachable, walk
 from allo_like.schedule import handles
 from allo_like.schedule.base import ScheduleBase, primitive
 from allo_like.schedule.handles import Axis, LoopHandle, Target, whole_number
@@ -105,8 +105,13 @@ class StagePrimitives(ScheduleBase):
         if owners[0] != owners[1]:
             # Nests can only meet in one function. Their loops keep the names that they had in the callees.
             design = self.design
+            callees = [
+                name
+                for name, other in (owners, owners[::-1])
+                if design.functions[other] not in reachable(replace(design, top_name=name))
+            ]
             merged = map_bodies(
-                design, lambda f: inline_calls(design, f.body, lambda call: call.callee in owners)
+                design, lambda f: inline_calls(design, f.body, lambda call: call.callee in callees)
             )
             self.design = pruned(merged)
         self._commit(compute_at(self._loop(from_loop), self._loop(target_loop)), "compute_at")

@@ -380,3 +380,23 @@ def test_one_pe_can_have_a_schedule_of_its_own(streamed_first):
     cycles(s)
     with pytest.raises(allo.ScheduleError, match="no function 'step_1_2'"):
         s.pipeline("step_1_2:k")
+
+
+def test_compute_at_leaves_the_caller_a_function():
+    def produce(A: int32[8], B: int32[8]):
+        for i in range(8):
+            B[i] = A[i] * 3
+
+    def middle(A: int32[8], C: int32[8]):
+        B: int32[8]
+        produce(A, B)
+        for j in range(8):
+            C[j] = B[j] + 1
+
+    def top(A: int32[8], C: int32[8]):
+        middle(A, C)
+
+    s = allo.customize(top)
+    s.compute_at("produce:i", "middle:j")
+    assert list(s.design.functions) == ["middle", "top"]
+    agreed_cycles(s, ["llvm"])
