@@ -230,7 +230,9 @@ class Integers:
         ctype = _unsigned(bits)
         if count.hi < ctype.bits:
             return binary(self.convert(value, ctype), "<<", count, ctype)
-        return self._unit.helper(f"shift_left<{ctype.bits}>", ctype, self.convert(value, ctype), count)
+        return self._unit.helper(
+            f"shift_left<{ctype.bits}, {ctype}>", ctype, self.convert(value, ctype), count
+        )
 
     def shifted_right(self, value: Code, count: Code) -> Code:
         value = self.concrete(value)
@@ -239,12 +241,14 @@ class Integers:
         count = self._count(count, ctype.bits)
         if count.hi < ctype.bits:
             return binary(value, ">>", count, ctype).within(lo, hi)
-        name = f"shift_right<{ctype.bits}>"
+        name = f"shift_right<{ctype.bits}, {ctype}>"
         return self._unit.helper(name, ctype, self._as(value, ctype), count).within(lo, hi)
 
     def reversed(self, value: Code, dtype: AlloType) -> Code:
         ctype = _unsigned(dtype.bits)
-        mirrored = self._unit.helper(f"reverse_bits<{dtype.bits}>", ctype, self.convert(value, ctype))
+        mirrored = self._unit.helper(
+            f"reverse_bits<{dtype.bits}, {ctype}>", ctype, self.convert(value, ctype)
+        )
         return self.wrapped(mirrored.within(0, (1 << dtype.bits) - 1), dtype)
 
     def subscript(self, index: Code, extent: Code, site: int) -> Code:

@@ -20,6 +20,11 @@ FOUND = {
             for i in range(8):
                 A[i] = min(A[i], B[i])
         """),
+    "a helper's result has the type of its narrow operand": case("""
+        def kernel(A: int8[4], B: uint8[4]):
+            for i in range(4):
+                A[i] = max(A[i] >> (B[i] & 127), 0)
+        """),
     "bitwise assignment across widths": case("""
         def kernel(A: UInt(100)[4], B: Int(7)[4]):
             for i in range(4):
