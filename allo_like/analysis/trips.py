@@ -21,6 +21,10 @@ def constant_trips(loop: For) -> int | None:
     return None if count.terms else max(count.constant, 0)
 
 
+def has_constant_bounds(loop: For) -> bool:
+    return loop.start.lo == loop.start.hi and loop.stop.lo == loop.stop.hi
+
+
 def most_trips(loop: For) -> int:
     return max(min(trips(loop).hi, loop.stop.hi - loop.start.lo), 0)
 

@@ -15,15 +15,16 @@ from dataclasses import dataclass, replace
 
 from allo_like.analysis.accesses import OUTPUT, Collector
 from allo_like.analysis.effects import is_decided
-from allo_like.analysis.trips import most_trips
+from allo_like.analysis.trips import MOST_INSTANCES, has_constant_bounds, most_trips
 from allo_like.errors import Span
-from allo_like.ir.build import as_expr
+from allo_like.ir.build import all_of, as_expr, counter, exact, guarded, nested
 from allo_like.ir.expr import Const, Expr, Var
 from allo_like.ir.interpreter import Interpreter
 from allo_like.ir.linear import differ, linear
+from allo_like.ir.ops import Op
 from allo_like.ir.scalars import BOOL
-from allo_like.ir.stmt import Block, Declare, Design, For, Function, View
-from allo_like.ir.substitute import Substitution
+from allo_like.ir.stmt import Block, Declare, Design, For, Function, Stmt, View
+from allo_like.ir.substitute import Substitution, substituted
 from allo_like.ir.symbols import Banking, Buffer, Lifetime, Parameter, Partition, Stream, Symbol
 from allo_like.ir.visit import (
     all_expressions,
@@ -60,6 +61,21 @@ def grid_of(stage: Block) -> tuple[list[For], Block]:
         grid.append(stage[0])
         stage = stage[0].body
     return grid, stage
+
+
+def boxed(stmt: Stmt) -> Stmt:
+    """A grid is a box. A spatial loop whose bounds have come to vary gets its widest, and a guard."""
+    if not isinstance(stmt, For) or not stmt.spatial or has_constant_bounds(stmt):
+        return stmt
+    start, stop = as_expr(stmt.start.lo), as_expr(stmt.stop.hi)
+    if loaded_by(stmt.start, stmt.stop) or stop.lo - start.lo > MOST_INSTANCES:
+        return replace(stmt, spatial=False)
+    var = Var(counter(stmt.var.name, start, stop, stmt.var.span))
+    inner, body = grid_of(substituted(stmt.body, {stmt.var: var}))
+    inside = all_of([exact(Op.LE, stmt.start, var), exact(Op.LT, var, stmt.stop)])
+    return replace(
+        stmt, var=var.symbol, start=start, stop=stop, body=nested(inner, guarded(inside, body, stmt.span))
+    )
 
 
 def _subscripts(design: Design, body: Block) -> dict[tuple[Buffer, int], list[Expr | None]]:

@@ -24,9 +24,10 @@ from allo_like.ir.visit import (
     pruned,
     reachable,
     replaced,
+    transform,
     with_blocks,
 )
-from allo_like.lowering.grids import grid_of, processes, wanted_banking
+from allo_like.lowering.grids import boxed, grid_of, processes, wanted_banking
 from allo_like.lowering.layouts import with_banking
 from allo_like.lowering.overlap import stages_of
 from allo_like.lowering.replication import is_independent, replicate_parallel_loops
@@ -35,6 +36,7 @@ from allo_like.lowering.replication import is_independent, replicate_parallel_lo
 def outline_processes(design: Design, leading_views: bool = True) -> Design:
     """Without `leading_views`, a process may take any slice of an array, as hardware can and C++ cannot."""
     design = replicate_parallel_loops(map_bodies(design, lambda function: _dissolved(design, function)))
+    design = map_bodies(design, lambda function: transform(function.body, boxed))
     grids = [loop for f in design.functions.values() for loop in loops_in(f.body) if loop.spatial]
     wanted = [request for loop in grids for request in wanted_banking(design, loop)]
     design, _ = with_banking(design, wanted, insist=False)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from allo_like.analysis.dependences import across, carried, is_handover, require_commuting
 from allo_like.analysis.model import Model
-from allo_like.analysis.trips import MOST_INSTANCES, most_trips
+from allo_like.analysis.trips import MOST_INSTANCES, has_constant_bounds, most_trips
 from allo_like.errors import ScheduleError
 from allo_like.ir.expr import Var
 from allo_like.ir.linear import linear
@@ -87,7 +87,7 @@ def unfold(band: Cursor, axes: Sequence[int]) -> Design:
         nest.append(inner[0])
     grid, instances = nest[depths[0] :], 1
     for loop in grid:
-        if loop.start.lo != loop.start.hi or loop.stop.lo != loop.stop.hi:
+        if not has_constant_bounds(loop):
             raise ScheduleError(
                 f"cannot unfold {loop.var.name}: its bounds are not constant",
                 loop.span,

@@ -13,6 +13,7 @@ from allo_like.analysis.accesses import Access, facts_at, within
 from allo_like.analysis.effects import Effects
 from allo_like.analysis.generate import condition_at, scan
 from allo_like.analysis.model import Model
+from allo_like.analysis.trips import has_constant_bounds
 from allo_like.errors import ScheduleError
 from allo_like.ir.build import as_expr, guarded
 from allo_like.ir.expr import Expr, Load, Var
@@ -47,7 +48,7 @@ def grid_around(function: Function, buffer: Buffer) -> list[For]:
         and (not grid or len(loop.body) == 1)
     ):
         grid.insert(0, loop)
-    return grid
+    return grid if all(map(has_constant_bounds, grid)) else []
 
 
 def relay(design: Design, function: Function, buffer: Buffer, position: int, depth: int) -> Design:

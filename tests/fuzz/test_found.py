@@ -25,6 +25,16 @@ FOUND = {
             for i in range(4):
                 A[i] = max(A[i] >> (B[i] & 127), 0)
         """),
+    "a reorder gives an unfolded loop bounds that vary": case(
+        """
+        def kernel(A: int32[4, 4]):
+            for i in range(4, name="PE"):
+                for k in range(i + 1):
+                    A[i, k] += 1
+        """,
+        's.unfold("kernel:PE", [0])',
+        's.reorder("kernel:k", "kernel:i")',
+    ),
     "bitwise assignment across widths": case("""
         def kernel(A: UInt(100)[4], B: Int(7)[4]):
             for i in range(4):
