@@ -31,6 +31,7 @@ from allo_like.ir.visit import (
     buffers_in,
     declared_in,
     expressions,
+    loaded_by,
     loops_in,
     subexpressions,
     symbols_in,
