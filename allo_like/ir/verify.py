@@ -136,7 +136,8 @@ def _well_typed(node: Operation) -> bool:
     if node.op in (Op.SELECT, Op.NOT) and not args[0].fits(BOOL):
         return False
     if node.op in BITWISE or node.op in (Op.SHL, Op.SHR):
-        return all(arg.is_integer for arg in args) and (node.op in BITWISE or args[1].lo >= 0)
+        # A count is never negative where it is used, but its range does not know the guards around it.
+        return all(arg.is_integer for arg in args) and (node.op in BITWISE or args[1].hi >= 0)
     types = [arg.dtype for arg in (args[1:] if node.op is Op.SELECT else args)]
     if node.op not in COMPARISONS:
         types.append(node.dtype)

@@ -46,6 +46,17 @@ FOUND = {
             for i in range(4):
                 B[(31 if A[1] else 1) % 7] += B[i + 1 if i < 2 else 6 - i]
         """, "s.buffer_at('kernel:B', 'kernel:i')"),
+    "a packed lane chosen by the counter of a double-buffered loop": case("""
+        def kernel(A: uint8[6, 3], B: uint8[2, 2]):
+            T: uint8[2, 2]
+            for y in range(2):
+                for x in range(2):
+                    for r in range(3):
+                        T[y, x] += A[2 * y + r, 2 * x] * (r + 1)
+            for i, j in allo.grid(2, 2):
+                B[i, j] = T[i, j] + i
+        """, "s.buffer_at('kernel:A', 'kernel:y')", "s.double_buffer('kernel:A_buf')",
+        "s.pack('kernel:T', 0, 2)"),
     "two statements write one streamed array": case("""
         def kernel(A: uint32[7], B: uint8[4, 4]):
             for i in range(4):
