@@ -22,7 +22,7 @@ from allo_like.ir.stmt import (
     While,
 )
 from allo_like.ir.symbols import Buffer, Lifetime, Parameter, Stream, Symbol
-from allo_like.ir.visit import blocks, expressions, named_buffers, subexpressions
+from allo_like.ir.visit import blocks, expressions, named_buffers, subexpressions, symbols_in
 
 
 def verify(design: Design, after: str) -> Design:
@@ -129,6 +129,11 @@ class _Verifier:
                 self.require(_well_typed(expr), f"wrong operand types of {expr.op.value}", span)
 
 
+def _is_count(count: Expr) -> bool:
+    # A count is never negative where it is used, but a loop counter's range ignores the guards around it.
+    return count.lo >= 0 or (count.hi >= 0 and bool(symbols_in(count)))
+
+
 def _well_typed(node: Operation) -> bool:
     args = node.args
     if node.op is Op.BITCAST:
@@ -136,8 +141,7 @@ def _well_typed(node: Operation) -> bool:
     if node.op in (Op.SELECT, Op.NOT) and not args[0].fits(BOOL):
         return False
     if node.op in BITWISE or node.op in (Op.SHL, Op.SHR):
-        # A count is never negative where it is used, but its range does not know the guards around it.
-        return all(arg.is_integer for arg in args) and (node.op in BITWISE or args[1].hi >= 0)
+        return all(arg.is_integer for arg in args) and (node.op in BITWISE or _is_count(args[1]))
     types = [arg.dtype for arg in (args[1:] if node.op is Op.SELECT else args)]
     if node.op not in COMPARISONS:
         types.append(node.dtype)
