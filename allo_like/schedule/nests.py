@@ -17,7 +17,7 @@ from allo_like.ir.linear import linear
 from allo_like.ir.ops import Op
 from allo_like.ir.stmt import Declare, Design, For, Stmt, View
 from allo_like.ir.substitute import Substitution, captured, redirected, substituted
-from allo_like.ir.symbols import UNBOUNDED, Buffer, Symbol
+from allo_like.ir.symbols import UNBOUNDED, Buffer, Stream, Symbol
 from allo_like.ir.visit import buffers_in, path_to
 from allo_like.schedule.handles import Cursor, whole_number
 from allo_like.schedule.perfect import PerfectNest, expanded
@@ -30,6 +30,15 @@ def fuse(cursors: Sequence[Cursor]) -> tuple[Design, Symbol]:
         raise ScheduleError(
             "fuse takes two or more consecutive loops of one nest, outermost first",
             [loop.span for loop in loops],
+        )
+    if len({loop.spatial for loop in loops}) > 1 and any(
+        isinstance(x, Stream) for x in buffers_in([at.loop])
+    ):
+        raise ScheduleError(
+            "cannot fuse a spatial loop with a sequential one around FIFOs: "
+            "its instances would take turns, and could deadlock",
+            [loop.span for loop in loops],
+            remedy="fuse only the spatial loops, or only the sequential ones",
         )
     nest = PerfectNest(at, path)
     # A loop whose length varies gets its greatest length, and a guard.

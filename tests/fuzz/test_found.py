@@ -115,3 +115,19 @@ def test_a_dependence_through_remainders_has_a_witness():
         """)
     with pytest.raises(ScheduleError, match=r"\(i=1\) reads A\[1, 6\], then \(i=3\) may write it"):
         schedule.compute_at("i", "k")
+
+
+def test_the_feeders_of_an_array_are_not_fused_into_one():
+    schedule = allo.customize("""
+        def kernel(A: int32[3, 5], B: int32[5, 2], C: int32[3, 2]):
+            for i, j in allo.grid(3, 2, name="PE"):
+                total: int32 = i
+                for k in range(5):
+                    total = min(total, A[i, k] + B[k, j])
+                C[i, j] = total
+        """)
+    schedule.buffer_at("kernel:A", "kernel:j")
+    schedule.unfold("kernel:PE", [0, 1])
+    schedule.relay("kernel:A_buf", [0, 1], axis=1, depth=2)
+    with pytest.raises(ScheduleError, match="could deadlock"):
+        schedule.fuse(schedule.get_loops("kernel")["A_feed"]["i"], "kernel:k_init")
