@@ -57,11 +57,78 @@ class Packed:
 
 
 @dataclass(frozen=True)
+class Field:
+    """A pin that carries the bits of a stream's item from `low` up. Any bits beyond `width` are padding."""
+
+    pin: str
+    low: int
+    width: int
+
+
+@dataclass(frozen=True)
+class StreamPort:
+    """An item moves at each edge at which `valid` and `ready` are both high.
+
+    On `ap_fifo` pins the design's own signal is a strobe, which is high only while the other one is.
+    An array travels in row-major order, `lanes` elements an item, each padded as in memory.
+    """
+
+    direction: Literal["input", "output"]
+    valid: str
+    ready: str
+    #: The data first, then an `Axis` type's side channels.
+    fields: tuple[Field, ...]
+    lanes: int = 1
+    #: For an output array: TLAST, high with its final item, and TKEEP, low for the bytes beyond its end.
+    last: str | None = None
+    keep: str | None = None
+
+
+@dataclass(frozen=True)
+class Register:
+    """`words` words of 32 bits in the control slave, the low one first.
+
+    It holds a scalar, the byte address of an `m_axi` array, or an array as it lies in memory. For a stream it
+    holds one item: the host hands an input over by writing 1 to `handshake`, which reads 1 until the design
+    has taken it; for an output, or a scalar result, `handshake` reads 1 once after each new value.
+    """
+
+    offset: int
+    words: int
+    handshake: int | None = None
+
+
+@dataclass(frozen=True)
+class Master:
+    """An AXI4 master with all five channels, whose pins are `<prefix>_ARADDR` and so on. IDs are 0."""
+
+    bundle: str
+    prefix: str
+    width: int
+
+
+#: The bits of the status register or pin, from bit 0. Each start clears them.
+FAULTS = ("read error", "write error", "size over its maximum")
+
+
+@dataclass(frozen=True)
+class Slave:
+    """The AXI4-Lite slave, whose pins are `<prefix>_AWADDR` and so on. Below 0x10 it has Vitis's registers."""
+
+    prefix: str
+    address_width: int
+    #: The offset of the status register; see `FAULTS`.
+    status: int
+    #: A pin that is high while an enabled interrupt is pending. A free-running design has none.
+    interrupt: str | None
+
+
+@dataclass(frozen=True)
 class Argument:
-    """A parameter or a result. Pins carry the low `width` bits of raw values."""
+    """A parameter, a run-time extent or a result. Pins carry the low `width` bits of raw values."""
 
     name: str
-    role: Literal["parameter", "result"]
+    role: Literal["parameter", "extent", "result"]
     dtype: str
     width: int
     shape: tuple[int, ...]
@@ -70,6 +137,20 @@ class Argument:
     banks: tuple[Bank, ...] = ()
     #: If this is set, `width`, `shape` and `banks` are those of the array of words.
     packed: Packed | None = None
+    #: "ap_none", "ap_memory", "ap_fifo", "axis", "s_axilite" or "m_axi".
+    interface: str = "ap_none"
+    #: Whether the design writes it, or for a stream, gives its items.
+    written: bool = False
+    #: What an element takes in memory: little-endian, and sign- or zero-extended. An `m_axi` array is dense
+    #: and row-major, and its address is a multiple of this or of 8.
+    item_bytes: int = 0
+    bundle: str | None = None
+    register: Register | None = None
+    stream: StreamPort | None = None
+    #: `(dimension, name of an extent)` for each size that is set at run time. `shape` has its maximum.
+    extents: tuple[tuple[int, str], ...] = ()
+    #: Of an extent.
+    maximum: int | None = None
 
 
 @dataclass(frozen=True)
@@ -98,13 +179,13 @@ class Process:
 
 @dataclass(frozen=True)
 class Manifest:
-    """The top module has `ap_clk`, `ap_rst` (synchronous, active high) and the `ap_ctrl_hs` pins."""
+    """The top module's clock is `ap_clk`, and its reset is synchronous."""
 
     top: str
     device: str
     frequency_mhz: float
     pins: tuple[Pin, ...]
-    #: The kernel's parameters in order, then its results.
+    #: The kernel's parameters in order, then its run-time extents, then its results.
     arguments: tuple[Argument, ...]
     fifos: tuple[Fifo, ...] = ()
     processes: tuple[Process, ...] = ()
@@ -112,6 +193,14 @@ class Manifest:
     patience: int = 16
     #: Whether anything is kept from call to call.
     stateful: bool = False
+    #: "ap_rst", or "ap_rst_n" if it is active low.
+    reset: str = "ap_rst"
+    #: What starts a run: the `ap_ctrl_hs` pins, the slave's register 0, or the end of the reset.
+    control: Literal["ap_ctrl_hs", "s_axilite", "none"] = "ap_ctrl_hs"
+    slave: Slave | None = None
+    masters: tuple[Master, ...] = ()
+    #: The pin with the `FAULTS` of a design that has run-time extents and no slave.
+    status: str | None = None
     format_version: int = 1
 
 

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 
 from allo_like.errors import Span
 from allo_like.ir.expr import Const, Expr, Var
+from allo_like.ir.interface import Interface
 from allo_like.ir.scalars import INDEX
 from allo_like.ir.symbols import Buffer, Parameter, Stream, Symbol
 
@@ -241,6 +242,8 @@ class Design:
     reassociated: bool = False
     #: The user's passes that have yet to run.
     passes: tuple[Callable[[Design], Design], ...] = ()
+    #: The pins that the schedule chose for arguments of the top function, by name.
+    interfaces: Mapping[str, Interface] = field(default_factory=dict)
 
     @property
     def top(self) -> Function:

@@ -19,6 +19,7 @@ from allo_like.schedule import handles
 from allo_like.schedule.base import Naming, primitive
 from allo_like.schedule.extension_primitives import ExtensionPrimitives
 from allo_like.schedule.handles import LoopHandle, Table
+from allo_like.schedule.interfaces import InterfacePrimitives
 from allo_like.schedule.loop_primitives import LoopPrimitives
 from allo_like.schedule.memory_primitives import MemoryPrimitives
 from allo_like.schedule.module_text import ModuleText
@@ -33,7 +34,7 @@ if TYPE_CHECKING:
     from allo_like.runtime.module import Module
 
 
-class Schedule(LoopPrimitives, StagePrimitives, ExtensionPrimitives, MemoryPrimitives):
+class Schedule(LoopPrimitives, StagePrimitives, ExtensionPrimitives, MemoryPrimitives, InterfacePrimitives):
     """Each primitive applies at once, or raises `ScheduleError` and leaves the schedule as it was.
 
     `s.X` is a handle to the top function's array `X`.
