@@ -5,9 +5,10 @@ from __future__ import annotations
 import tempfile
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, Self
 
+from allo_like import progress
 from allo_like.analysis.trips import most_steps
 from allo_like.errors import ConfigError, KernelError, MissingExtraError, SimulationError
 from allo_like.ir.expr import Operation
@@ -19,10 +20,13 @@ from allo_like.schedule.schedule import Schedule
 from allo_like.targets import BuildOptions, back_end
 
 if TYPE_CHECKING:
+    from allo_like.runtime.comparison import Trial
     from allo_like.runtime.module import Module
+    from allo_like.runtime.raw import Array
 
 #: Above this many statements, the compiled kernel stands in for the interpreter.
 _MOST_INTERPRETED_STEPS = 500_000
+_DEFAULT_TARGETS = ("llvm", "vitis_hls", "verilog")
 _CSIM_TARGETS = ("vhls", "vivado_hls", "vitis_hls", "pynq")
 
 
@@ -46,6 +50,113 @@ class CosimReport:
         return "\n".join([*lines, *(f"skipped {target}: {why}" for target, why in self.skipped.items())])
 
 
+@dataclass(frozen=True)
+class Expectation:
+    """One set of arguments, and what every target has to make of them."""
+
+    trial: Trial
+    outcome: list[Array]
+    #: What the unscheduled kernel returned.
+    results: Any
+
+
+class Cosimulation:
+    """Checks a schedule on any number of inputs, and builds each target once. Use it in a `with`.
+
+    `Stateful` values go on from one input to the next, in the reference as on the targets.
+    """
+
+    def __init__(
+        self,
+        schedule: Schedule,
+        targets: Sequence[str] | None = None,
+        configs: Mapping[str, Any] | None = None,
+    ) -> None:
+        if not isinstance(schedule, Schedule) or isinstance(targets, str) or targets == []:
+            raise ConfigError(
+                "cosim takes a schedule, its kernel's arguments, and optionally a list of targets"
+            )
+        self.schedule, self._configs, self._may_skip = schedule, configs, targets is None
+        self.targets = tuple(_DEFAULT_TARGETS if targets is None else targets)
+        self._interpreted = most_steps(schedule.original) <= _MOST_INTERPRETED_STEPS
+        self.reference = "interpreter" if self._interpreted else "CPU"
+        #: The targets that have been built.
+        self.modules: dict[str, Module] = {}
+        #: The reason for each target that cannot run.
+        self.skipped: dict[str, str] = {}
+        self._references: list[Module] = []
+        self._projects = tempfile.TemporaryDirectory(prefix="allo-like-")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._projects.cleanup()
+
+    def restart(self) -> None:
+        """The next input meets the `Stateful` values of power-up."""
+        self.modules.clear()
+        self._references.clear()
+
+    def expect(self, /, *args: Any) -> Expectation:
+        """Runs the unscheduled kernel. A `SimulationError` means that the arguments are no valid input."""
+        from allo_like.runtime.comparison import Trial
+
+        schedule = self.schedule
+        trial = Trial(schedule.design.top, args)
+        if not self._references:
+            designs = [schedule.original, *[schedule.design] * schedule.design.reassociated]
+            self._references = [_reference(design, self._interpreted) for design in designs]
+        outcome = trial.outcome(self._references[0])
+        return Expectation(trial, outcome, trial.results(outcome))
+
+    def reordered(self, expected: Expectation) -> Expectation:
+        """Reordered sums may round differently from the kernel's, but all targets have to agree exactly."""
+        if not self.schedule.design.reassociated:
+            return expected
+        outcome = expected.trial.outcome(self._references[1])
+        expected.trial.require_same("the schedule", outcome, expected.outcome, roughly=True)
+        return replace(expected, outcome=outcome)
+
+    def compare(self, target: str, expected: Expectation) -> None:
+        """Raises `SimulationError` if the target faults or differs. It may add the target to `skipped`."""
+        if target in self.skipped:
+            return
+        try:
+            with progress.task(f"checking {target}"):
+                if target not in self.modules:
+                    self.modules[target] = self.build(target)
+                got = expected.trial.outcome(self.modules[target])
+        except (MissingExtraError, KernelError) as error:
+            if not self._may_skip:
+                raise
+            self.skipped[target] = error.cause
+            warnings.warn(f"cosim skipped {target}: {error}", stacklevel=4)
+            if len(self.skipped) == len(self.targets):
+                raise SimulationError("no target could run this kernel") from None
+            return
+        roughly = target in _CSIM_TARGETS and _calls_math(self.schedule.design)
+        expected.trial.require_same(target, got, expected.outcome, roughly)
+
+    def build(self, target: str) -> Module:
+        if target in _CSIM_TARGETS:
+            return self.schedule.build(target, "csim", f"{self._projects.name}/{target}")
+        return self.schedule.build(target, configs=self._configs if target == "verilog" else None)
+
+    def check(self, /, *args: Any) -> CosimReport:
+        expected = self.reordered(self.expect(*args))
+        for target in self.targets:
+            self.compare(target, expected)
+        return self.report(expected)
+
+    def report(self, expected: Expectation) -> CosimReport:
+        """After every target was compared with `expected`."""
+        agreed = [target for target in self.targets if target not in self.skipped]
+        counts = (getattr(self.modules[target], "cycles", None) for target in reversed(agreed))
+        cycles = next((count for count in counts if count is not None), None)
+        return CosimReport(self.reference, expected.results, agreed, dict(self.skipped), cycles)
+
+
 def cosim(
     schedule: Schedule,
     /,
@@ -58,42 +169,8 @@ def cosim(
     By default the targets are the CPU, csim and Verilog; one that lacks its extra or cannot take the kernel
     is skipped with a warning. A target named in `targets` is never skipped. `configs` is for Verilog.
     """
-    from allo_like.runtime.comparison import Trial
-
-    if not isinstance(schedule, Schedule) or isinstance(targets, str) or targets == []:
-        raise ConfigError("cosim takes a schedule, its kernel's arguments, and optionally a list of targets")
-    design = schedule.design
-    small = most_steps(schedule.original) <= _MOST_INTERPRETED_STEPS
-    report = CosimReport("interpreter" if small else "CPU")
-    trial = Trial(design.top, args)
-    expected = trial.outcome(_reference(schedule.original, small))
-    report.results = trial.results(expected)
-    if design.reassociated:
-        # The sums may round differently from the kernel's, but all targets still have to agree exactly.
-        reordered = trial.outcome(_reference(design, small))
-        trial.require_same("the schedule", reordered, expected, roughly=True)
-        expected = reordered
-    with tempfile.TemporaryDirectory(prefix="allo-like-") as project:
-        for target in ("llvm", "vitis_hls", "verilog") if targets is None else targets:
-            is_csim = target in _CSIM_TARGETS
-            try:
-                if is_csim:
-                    module = schedule.build(target, "csim", f"{project}/{target}")
-                else:
-                    module = schedule.build(target, configs=configs if target == "verilog" else None)
-                got = trial.outcome(module)
-            except (MissingExtraError, KernelError) as error:
-                if targets is not None:
-                    raise
-                report.skipped[target] = error.cause
-                warnings.warn(f"cosim skipped {target}: {error}", stacklevel=2)
-                continue
-            trial.require_same(target, got, expected, roughly=is_csim and _calls_math(design))
-            report.agreed.append(target)
-            report.cycles = getattr(module, "cycles", report.cycles)
-    if not report.agreed:
-        raise SimulationError("no target could run this kernel")
-    return report
+    with Cosimulation(schedule, targets, configs) as cosimulation:
+        return cosimulation.check(*args)
 
 
 def _reference(design: Design, interpreted: bool) -> Module:

@@ -8,7 +8,7 @@ import shlex
 import shutil
 import signal
 import subprocess
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from allo_like.errors import ToolError
@@ -44,8 +44,12 @@ def run(
     cwd: Path | None = None,
     env: Mapping[str, str] | None = None,
     check: bool = True,
+    on_line: Callable[[str], None] | None = None,
 ) -> subprocess.CompletedProcess[str]:
-    """Runs a program with no shell. `env` adds to the environment, and `stdout` includes stderr."""
+    """Runs a program with no shell. `env` adds to the environment, and `stdout` includes stderr.
+
+    `on_line` gets each line as it comes, with its newline.
+    """
     words = [str(word) for word in command]
     try:
         # In a process group of its own, so that an interrupt can end the compilers under a `make` too.
@@ -62,15 +66,21 @@ def run(
         )
     except OSError as error:
         raise ToolError(f"cannot run {words[0]}: {error.strerror}") from None
+    log: list[str] = []
     with process:
         try:
-            log, _ = process.communicate()
+            assert process.stdout
+            for line in process.stdout:
+                log.append(line)
+                if on_line:
+                    on_line(line)
+            process.wait()
         except BaseException:
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
             process.wait()
             raise
-    finished = subprocess.CompletedProcess(words, process.returncode, log, "")
+    finished = subprocess.CompletedProcess(words, process.returncode, "".join(log), "")
     if check and finished.returncode:
         raise failure(finished)
     return finished
