@@ -2,5 +2,6 @@
 
 from hls_backends.simulation.module import CONFIG_KEYS, VerilogModule
 from hls_backends.simulation.report import FifoReport, Report
+from hls_backends.simulation.timeline import Timeline
 
-__all__ = ["CONFIG_KEYS", "FifoReport", "Report", "VerilogModule"]
+__all__ = ["CONFIG_KEYS", "FifoReport", "Report", "Timeline", "VerilogModule"]

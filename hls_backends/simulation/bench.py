@@ -114,6 +114,7 @@ def render_bench(rtl: Rtl, *names: str) -> dict[str, str]:
         "banks": [place(array, bank) for array, bank in banks if bank.ports or bank.read or bank.write],
         "numbers": {pin.name: number for number, pin in enumerate(manifest.pins)},
         "wires": {pin.name: f"p{number}_{_plain(pin.name)}" for number, pin in enumerate(manifest.pins)},
+        "process_numbers": {process.name: number for number, process in enumerate(manifest.processes)},
         "patience": manifest.patience if manifest.processes else 0,
         "period_ps": max(2, round(1e6 / manifest.frequency_mhz)),
         "Stop": Stop,

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from allo_like.errors import SimulationError
 from hls_backends.manifest import Rtl
 from hls_backends.simulation.outcome import FifoState, Outcome, Stop
+from hls_backends.simulation.timeline import empty_record, timeline_of
 from hls_backends.simulation.verilator import compile_model
 
 #: Python sees Ctrl-C only between slices, so they grow to about this long and no further.
@@ -25,6 +26,8 @@ _FIRST_SLICE_EDGES = 128
 class CompiledSimulator:
     def __init__(self, rtl: Rtl, traces: bool) -> None:
         self.traces = traces
+        self.records = False
+        self._manifest = rtl.manifest
         self._fifo_count = len(rtl.manifest.fifos)
         self._edges = _FIRST_SLICE_EDGES
         self._library = library = ctypes.CDLL(str(compile_model(rtl, traces)))
@@ -42,11 +45,23 @@ class CompiledSimulator:
         if not self._library.allo_start(self._bench, arrays, waveform and os.fsencode(waveform)):
             raise SimulationError(f"cannot write the waveform {waveform}")
         fifos = (ctypes.c_uint64 * 5 * self._fifo_count)()
+        record = empty_record(self._manifest) if self.records else None
+        if record is not None:
+            self._library.allo_record(
+                self._bench, ctypes.c_void_p(record.ctypes.data), ctypes.c_uint64(len(record))
+            )
         try:
             stop, cycles, pin, address = self._run(max_cycles, show)
         finally:
             self._library.allo_finish(self._bench, fifos)
-        return Outcome(Stop(stop), cycles, pin, address, tuple(FifoState(*fifo) for fifo in fifos))
+        return Outcome(
+            Stop(stop),
+            cycles,
+            pin,
+            address,
+            tuple(FifoState(*fifo) for fifo in fifos),
+            None if record is None else timeline_of(record, self._manifest),
+        )
 
     def _run(self, max_cycles: int, show: Callable[[str], None]) -> list[int]:
         status = (ctypes.c_uint64 * 4)()

@@ -25,6 +25,7 @@ class IcarusSimulator:
     """Each call is a new process, which first repeats the earlier calls to reach the state that they left."""
 
     traces = True
+    records = False
 
     def __init__(self, rtl: Rtl) -> None:
         self._rtl = rtl

@@ -26,11 +26,12 @@ from hls_backends.simulation.compiled import CompiledSimulator
 from hls_backends.simulation.icarus import IcarusSimulator
 from hls_backends.simulation.outcome import Outcome, Simulator, Stop
 from hls_backends.simulation.report import Report, report_of
+from hls_backends.simulation.timeline import Timeline
 
 if TYPE_CHECKING:
     from hls_backends.synthesis import Synthesis
 
-CONFIG_KEYS = frozenset({"max_cycles", "simulator", "waveform"})
+CONFIG_KEYS = frozenset({"max_cycles", "record_timeline", "simulator", "waveform"})
 _SIMULATORS = ("verilator", "icarus")
 
 
@@ -51,6 +52,7 @@ class VerilogModule(Module):
         self.cycles: int | None = None
         self.waveform = configs.get("waveform")
         self.max_cycles = configs.get("max_cycles")
+        self.record_timeline = configs.get("record_timeline", False)
         self._simulator_name = configs.get("simulator", "verilator")
         if self._simulator_name not in _SIMULATORS:
             raise ConfigError(
@@ -103,6 +105,11 @@ class VerilogModule(Module):
     def report(self) -> Report:
         return report_of(self.rtl, self._outcome, self.cycles)
 
+    @property
+    def timeline(self) -> Timeline | None:
+        """Of the last call, finished or not, if `record_timeline` was set."""
+        return self._outcome.timeline if self._outcome else None
+
     def lint(self) -> list[str]:
         """The warnings of `verilator --lint-only -Wall`."""
         return verilator.lint(self.rtl)
@@ -135,6 +142,7 @@ class VerilogModule(Module):
             raise InternalError("the arguments do not have the sizes that the manifest gives")
         with self._busy:
             simulator = self._prepare()
+            simulator.records = self.record_timeline
             self._simulator = self._outcome = self.cycles = None
             outcome = simulator.call(
                 values, self.max_cycles, self.waveform, partial(diagnosis.show, self.rtl)

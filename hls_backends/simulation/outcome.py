@@ -10,6 +10,8 @@ from typing import Any, Protocol
 
 from numpy.typing import NDArray
 
+from hls_backends.simulation.timeline import Timeline
+
 
 class Stop(IntEnum):
     """Numbered as in `harness.h`."""
@@ -42,6 +44,7 @@ class Outcome:
     pin: int
     address: int
     fifos: tuple[FifoState, ...]
+    timeline: Timeline | None = None
 
 
 class Simulator(Protocol):
@@ -49,6 +52,7 @@ class Simulator(Protocol):
 
     #: Whether a call may ask for a waveform.
     traces: bool
+    records: bool
 
     def call(
         self, values: list[NDArray[Any]], max_cycles: int, waveform: Path | None, show: Callable[[str], None]

@@ -212,3 +212,23 @@ def test_a_project_runs_without_python(tmp_path):
     tools.run(["make", "-j2", "OPT=-O0"], sim)
     assert tools.run([sim / "simulate"], sim).stdout == "done after 24 cycles\n"
     assert (np.fromfile(sim / "B.out.bin", np.int16) == -A.ravel()).all()
+
+
+def test_a_timeline_has_a_bucket_a_cycle_until_they_merge():
+    hw = tiny(INT, max_cycles=1000)
+    call(hw)
+    assert hw.timeline is None
+    hw.record_timeline = True
+    call(hw)
+    short = hw.timeline
+    assert short.lengths.tolist() == [1] * 25
+    assert np.flatnonzero(short.busy[1]).tolist() == [4, 8, 12, 16, 20, 24]
+    assert short.stalled[1].sum() == hw.report.fifos[0].reader_stalls
+    assert (short.mean_fill == short.peak_fill).all()
+    with pytest.raises(SimulationError, match="not done"):
+        call(hw, Mode.ENDLESS)
+    long = hw.timeline
+    assert long.lengths.tolist() == [4] * 250 + [1]
+    assert (long.busy[0] == long.lengths).all()
+    assert (long.peak_fill[0, :6] == short.peak_fill[0, :24].reshape(6, 4).max(axis=1)).all()
+    assert (long.mean_fill[0, :6] == short.mean_fill[0, :24].reshape(6, 4).mean(axis=1)).all()
