@@ -6,7 +6,7 @@ The compiler writes it; the simulator, the synthesis flow and users read it.
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from allo_like.errors import Span
 from allo_like.ir.expr import Expr
@@ -251,6 +251,41 @@ class LinkReport:
     peak: int
 
 
+class FifoEnd(NamedTuple):
+    #: The array of FIFOs, and the one among them.
+    stream: str
+    fifo: str
+
+
+class Step(NamedTuple):
+    """When a process in lock step runs, counted in the cycles in which its group moves."""
+
+    #: The `Process` of the manifest that stands for the whole group.
+    group: str
+    start: int
+    cycles: int
+    #: Of one run of the group.
+    period: int
+
+
+@dataclass(frozen=True)
+class Node:
+    """A process in the dataflow graph. Names are hierarchical, as in the manifest."""
+
+    name: str
+    #: The `process` of its `LoopReport`s.
+    function: str
+    #: Its place in a grid, with which its name ends.
+    point: tuple[int, ...]
+    span: Span
+    #: Arrays, but for those that it keeps to itself.
+    reads: tuple[str, ...]
+    writes: tuple[str, ...]
+    gets: tuple[FifoEnd, ...]
+    puts: tuple[FifoEnd, ...]
+    step: Step | None = None
+
+
 @dataclass(frozen=True)
 class Rtl:
     """The compiler's output."""
@@ -273,3 +308,4 @@ class Rtl:
     estimated_dsp: int
     estimated_mhz: float
     links: tuple[LinkReport, ...] = ()
+    nodes: tuple[Node, ...] = ()

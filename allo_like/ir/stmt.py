@@ -172,6 +172,8 @@ class Call(Stmt):
     after: tuple[str, ...] = ()
     #: The names of the arrays that keep it after those.
     why: str = ""
+    #: The instance's place in its grid.
+    point: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True, eq=False, slots=True)

@@ -187,9 +187,8 @@ class _Outliner:
         for process in processes(self.design, *grid_of(stage), span, self.leading_views):
             callee = self.named(process.function, name)
             for point, args in process.instances.items():
-                by_point[point] = Call(
-                    callee, args, "_".join([name, *map(str, point)]).replace("-", "m"), span=span
-                )
+                instance = "_".join([name, *map(str, point)]).replace("-", "m")
+                by_point[point] = Call(callee, args, instance, point=point, span=span)
         return [by_point[point] for point in sorted(by_point)]
 
 

@@ -12,7 +12,7 @@ from functools import cached_property, partial
 
 from allo_like.ir.stmt import Call
 from allo_like.ir.symbols import Stream
-from hls_backends.manifest import LinkReport, Process
+from hls_backends.manifest import LinkReport, Process, Step
 from hls_backends.rtl import netlist
 from hls_backends.rtl.arbiters import Arbiters
 from hls_backends.rtl.graph import Bank
@@ -92,6 +92,9 @@ class EnsembleBuilder:
         playing = module.update(module.declare("in_step", 1), (RESET, LOW), (go, HIGH), (finished, LOW))
         moves = module.probe("in_step_moves", both(playing, self._run))
         facts.processes.append(Process(last.instance, f"line {last.span.line}", moves.name))
+        for call, offset in self.offsets.items():
+            cycles = round(self.built[call].facts.cycles)
+            facts.steps[call] = Step(last.instance, offset, cycles, round(self.cycles))
         facts.notes[
             f"{len(done)} processes run in lock step, so their {len(self.links)} FIFOs are registers"
         ] = None

@@ -78,6 +78,7 @@ def instantiate(
                 requests[role] = outputs[pin.name] = module.declare(f"{label}_{pin.name}", pin.width)
         request(bank, requests)
     module.items.append(Instance(built.module.name, name, inputs, outputs))
+    shop.facts.placed.append((call, built))
     _adopt(shop, built, views_of(callee, call), name, call.instance)
     return done
 

@@ -18,6 +18,7 @@ from hls_backends.rtl.graph import Bank
 from hls_backends.rtl.jitter import LONGEST_STALL
 from hls_backends.rtl.lower import lower
 from hls_backends.rtl.netlist import HIGH, LOW, RESET, Heading, Instance, Signal, both, invert
+from hls_backends.rtl.structure import nodes_of
 from hls_backends.rtl.timing import Clock, Mode
 from hls_backends.rtl.verilog import module_text
 from hls_backends.rtl.workshop import Built
@@ -63,6 +64,7 @@ def compile_design(
         estimated_dsp=facts.dsp,
         estimated_mhz=estimated_mhz,
         links=tuple(facts.links),
+        nodes=nodes_of(compiler.design, built),
     )
 
 

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING
 from allo_like.ir.build import is_op
 from allo_like.ir.names import Namer
 from allo_like.ir.ops import Op
-from allo_like.ir.stmt import Function
+from allo_like.ir.stmt import Call, Function
 from allo_like.ir.symbols import Buffer, Symbol
-from hls_backends.manifest import Fifo, LinkReport, LoopReport, Process
+from hls_backends.manifest import Fifo, LinkReport, LoopReport, Process, Step
 from hls_backends.rtl import netlist
 from hls_backends.rtl.graph import Bank, Event
 from hls_backends.rtl.modulo import Timetable
@@ -40,6 +40,9 @@ class Facts:
     loops: dict[LoopReport, None] = field(default_factory=dict)
     notes: dict[str, None] = field(default_factory=dict)
     banks: list[Bank] = field(default_factory=list)
+    #: The module's own instances, and when those in lock step run.
+    placed: list[tuple[Call, Built]] = field(default_factory=list)
+    steps: dict[Call, Step] = field(default_factory=dict)
     dsp: int = 0
     longest_path: float = 0.0
     longest_ii: int = 1
