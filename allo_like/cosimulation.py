@@ -71,14 +71,16 @@ class Cosimulation:
         schedule: Schedule,
         targets: Sequence[str] | None = None,
         configs: Mapping[str, Any] | None = None,
+        calls: int = 1,
     ) -> None:
+        """`calls` is about how many inputs there will be."""
         if not isinstance(schedule, Schedule) or isinstance(targets, str) or targets == []:
             raise ConfigError(
                 "cosim takes a schedule, its kernel's arguments, and optionally a list of targets"
             )
         self.schedule, self._configs, self._may_skip = schedule, configs, targets is None
         self.targets = tuple(_DEFAULT_TARGETS if targets is None else targets)
-        self._interpreted = most_steps(schedule.original) <= _MOST_INTERPRETED_STEPS
+        self._interpreted = calls * most_steps(schedule.original) <= _MOST_INTERPRETED_STEPS
         self.reference = "interpreter" if self._interpreted else "CPU"
         #: The targets that have been built.
         self.modules: dict[str, Module] = {}
@@ -135,7 +137,7 @@ class Cosimulation:
             if len(self.skipped) == len(self.targets):
                 raise SimulationError("no target could run this kernel") from None
             return
-        roughly = target in _CSIM_TARGETS and _calls_math(self.schedule.design)
+        roughly = target in _CSIM_TARGETS and calls_math(self.schedule.design)
         expected.trial.require_same(target, got, expected.outcome, roughly)
 
     def build(self, target: str) -> Module:
@@ -179,7 +181,7 @@ def _reference(design: Design, interpreted: bool) -> Module:
     return InterpretedModule(design) if interpreted else back_end("llvm")(design, BuildOptions())
 
 
-def _calls_math(design: Design) -> bool:
+def calls_math(design: Design) -> bool:
     """C++ calls the vendor's `exp` and its like, which may differ from ours in the last bits."""
     return any(
         isinstance(expr, Operation) and expr.op in LIBRARY_MATH and isinstance(expr.dtype, Float)

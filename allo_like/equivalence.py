@@ -6,23 +6,18 @@ import contextlib
 import io
 import itertools
 from collections.abc import Hashable, Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
 
-from allo_like.analysis.effects import Effects, early_exit
-from allo_like.analysis.trips import constant_trips, most_steps
-from allo_like.errors import GENERATED, ConfigError, SimulationError
-from allo_like.ir.build import cast, exact
-from allo_like.ir.expr import Const, Load
+from allo_like.analysis.effects import keeps_state
+from allo_like.analysis.trips import most_steps
+from allo_like.errors import ConfigError, SimulationError
 from allo_like.ir.likeness import fingerprint
-from allo_like.ir.ops import Op
 from allo_like.ir.printer import signature_text
-from allo_like.ir.scalars import INDEX
-from allo_like.ir.stmt import Assert, Block, Declare, Design, For, Function, If, Stmt, Store, While
-from allo_like.ir.symbols import Buffer, Lifetime
-from allo_like.ir.visit import declared_in, map_bodies, transform
+from allo_like.ir.stmt import Design
+from allo_like.lowering.bounding import GAVE_UP, bounded
 from allo_like.runtime.comparison import Trial
 from allo_like.runtime.module import Module
 from allo_like.runtime.raw import Array
@@ -36,7 +31,6 @@ _MOST_EXHAUSTED = 1 << 16
 _STEP_BUDGET = 1 << 30
 #: An input is given up on after this many iterations of the loops whose length it decides.
 _MOST_ITERATIONS = 1 << 24
-_GAVE_UP = "allo.verify gave up on this input"
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,12 +78,7 @@ def verify(s1: Schedule, s2: Schedule, tests: int = 200) -> Verdict:
     if _forms(s1, first) & _forms(s2, second):
         return Verdict(True, "proved", "both come from one kernel, by primitives that keep every result")
     affordable = max(1, _STEP_BUDGET // (1 + max(most_steps(first), most_steps(second))))
-    has_state = any(
-        b.lifetime is Lifetime.STATEFUL
-        for d in (first, second)
-        for f in d.functions.values()
-        for b in declared_in(f.body)
-    )
+    has_state = keeps_state(first) or keeps_state(second)
     roughly = first.reassociated or second.reassociated
     everything = None if has_state or roughly else every_input(first.top, min(affordable, _MOST_EXHAUSTED))
     inputs = everything or itertools.islice(some_inputs(first.top, roughly), min(tests, max(affordable, 7)))
@@ -105,7 +94,8 @@ def _forms(schedule: Schedule, design: Design) -> set[Hashable]:
 def _compared(
     first: Design, second: Design, inputs: Iterable[list[Any]], exhaustive: bool, has_state: bool
 ) -> Verdict:
-    designs, roughly = [_bounded(first), _bounded(second)], first.reassociated or second.reassociated
+    designs = [bounded(design, _MOST_ITERATIONS) for design in (first, second)]
+    roughly = first.reassociated or second.reassociated
 
     def built() -> list[Module]:
         return [back_end("llvm")(design, BuildOptions()) for design in designs]
@@ -115,7 +105,7 @@ def _compared(
         trial, calls = Trial(first.top, args), calls + 1
         (ours, our_text), (theirs, their_text) = (_outcome(trial, module) for module in modules)
         faults = [outcome for outcome in (ours, theirs) if isinstance(outcome, str)]
-        unfinished = any(_GAVE_UP in fault for fault in faults)
+        unfinished = any(GAVE_UP in fault for fault in faults)
         if unfinished or len(faults) == 2:
             gave_up |= unfinished
             # Two runs that were cut short may have left different state behind.
@@ -151,31 +141,3 @@ def _outcome(trial: Trial, module: Module) -> tuple[list[Array] | str, str]:
             return trial.outcome(module), printed.getvalue()
         except SimulationError as fault:
             return fault.cause, printed.getvalue()
-
-
-def _bounded(design: Design) -> Design:
-    """With a count of iterations that stops a call, since a random input may keep a loop going for ever."""
-    span, effects = GENERATED, Effects(design)
-    count = Buffer("iterations", INDEX, (), span, Lifetime.STATEFUL, (0,))
-
-    def counted(block: Block) -> Block:
-        step = Store(count, (), cast(exact(Op.ADD, Load(count), 1), INDEX), span=span)
-        return (step, Assert(exact(Op.LT, Load(count), _MOST_ITERATIONS), _GAVE_UP, span=span), *block)
-
-    def limited(stmt: Stmt) -> Stmt:
-        is_open = (
-            isinstance(stmt, For) and constant_trips(stmt) is None and stmt.stop.hi - stmt.start.lo > 1 << 16
-        )
-        if isinstance(stmt, For) and is_open and early_exit(stmt, effects):
-            (guard,) = stmt.body
-            assert isinstance(guard, If)
-            return replace(stmt, body=(replace(guard, then=counted(guard.then)),))
-        if isinstance(stmt, While) or (isinstance(stmt, For) and is_open):
-            return replace(stmt, body=counted(stmt.body))
-        return stmt
-
-    def body(function: Function) -> Block:
-        restart = (Store(count, (), Const(0, INDEX), span=span),) * (function is design.top)
-        return (Declare(count, span=span), *restart, *transform(function.body, limited))
-
-    return map_bodies(design, body)

@@ -20,7 +20,16 @@ from allo_like.ir.stmt import (
     View,
 )
 from allo_like.ir.symbols import Buffer, Lifetime, Symbol
-from allo_like.ir.visit import expressions, loaded_by, subexpressions, symbols_in, walk
+from allo_like.ir.visit import declared_in, expressions, loaded_by, subexpressions, symbols_in, walk
+
+
+def keeps_state(design: Design) -> bool:
+    """Whether a call can depend on the calls before it."""
+    return any(
+        buffer.lifetime is Lifetime.STATEFUL
+        for function in design.functions.values()
+        for buffer in declared_in(function.body)
+    )
 
 
 class Effects:

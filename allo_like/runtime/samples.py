@@ -16,7 +16,7 @@ from allo_like.runtime import raw
 
 _LONGEST_RUN_TIME_EXTENT = 12
 #: The greatest magnitudes of random numbers, in turn. Small ones make valid subscripts and loop bounds.
-_REACHES = (1, 3, 7, 100, None)
+_REACHES = (None, 100, 7, 3, 1)
 #: An array repeats its values after this many, which is prime so that rows differ.
 _MOST_DRAWS = 4099
 
@@ -58,6 +58,13 @@ def _edges(dtype: AlloType) -> list[int]:
     return [*magnitudes, *(magnitude | dtype.sign_bit for magnitude in magnitudes), dtype.nan]
 
 
+def _ends(dtype: AlloType) -> tuple[int, int]:
+    """The least and the greatest finite value."""
+    if isinstance(dtype, Float):
+        return dtype.infinity - 1 | dtype.sign_bit, dtype.infinity - 1
+    return dtype.lo, dtype.hi
+
+
 def _random(dtype: AlloType, reach: int | None, signed: bool, source: random.Random) -> int:
     if reach is None:
         return source.randint(dtype.lo, dtype.hi)
@@ -67,11 +74,28 @@ def _random(dtype: AlloType, reach: int | None, signed: bool, source: random.Ran
     return source.randint(max(-limit * signed, dtype.lo), min(limit, dtype.hi))
 
 
-def some_inputs(function: Function, tame: bool) -> Iterator[list[Any]]:
-    """Endless, and the same in every run. With `tame`, floats stay finite and far from overflow."""
-    source = random.Random(0)
+def _values(dtype: AlloType, count: int, number: int, tame: bool, source: random.Random) -> list[int]:
+    """For input `number`. The first few are the most telling: the whole range, then its two ends."""
+    reach, signed, draws = _REACHES[number % len(_REACHES)], number % 2 == 0, range(count)
+    if tame and isinstance(dtype, Float):
+        return [_random(dtype, min(reach or 1, 7), signed, source) for _ in draws]
+    if number in (1, 2):
+        return [_ends(dtype)[number - 1]]
+    if number % 7 == 5:
+        return [source.choice(_edges(dtype))]
+    if number % 7 == 6:
+        return [source.choice(_edges(dtype)) for _ in draws]
+    # Floats of any bit pattern soon make every result a NaN, which hides differences.
+    return [
+        _random(dtype, 100 if isinstance(dtype, Float) and not number else reach, signed, source)
+        for _ in draws
+    ]
+
+
+def some_inputs(function: Function, tame: bool, seed: int = 0) -> Iterator[list[Any]]:
+    """Endless, and the same for the same seed. With `tame`, floats stay finite and far from overflow."""
+    source = random.Random(seed)
     for number in itertools.count():
-        reach, signed = _REACHES[number % len(_REACHES)], number % 2 == 0
         extents: dict[Symbol, int] = {}
         args = []
         for param in function.params:
@@ -80,17 +104,9 @@ def some_inputs(function: Function, tame: bool) -> Iterator[list[Any]]:
                 least, most = _range(size)
                 longest = max(least, min(most, shape[dim], _LONGEST_RUN_TIME_EXTENT))
                 shape[dim] = extents.setdefault(
-                    size, longest if number % 2 else source.randint(least, longest)
+                    size, source.randint(least, longest) if number % 2 else longest
                 )
-            dtype, draws = param.dtype, range(max(1, min(math.prod(shape), _MOST_DRAWS)))
-            if tame and isinstance(dtype, Float):
-                raws = [_random(dtype, min(reach or 1, 7), signed, source) for _ in draws]
-            elif number % 7 == 5:
-                raws = [source.choice(_edges(dtype))]
-            elif number % 7 == 6:
-                raws = [source.choice(_edges(dtype)) for _ in draws]
-            else:
-                raws = [_random(dtype, reach, signed, source) for _ in draws]
+            raws = _values(param.dtype, max(1, min(math.prod(shape), _MOST_DRAWS)), number, tame, source)
             lo, hi = _range(param)
             args.append(_argument(param, [min(max(value, lo), hi) for value in raws], tuple(shape)))
         yield args
