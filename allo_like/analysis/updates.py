@@ -1,7 +1,7 @@
 """Recognises stores that fold a value into an element, however they are spelt."""
 
-from allo_like.ir.build import bare
-from allo_like.ir.expr import Cast, Expr, Load, Operation
+from allo_like.ir.build import bare, is_op
+from allo_like.ir.expr import Apply, Cast, Expr, Load, Operation
 from allo_like.ir.ops import Op
 from allo_like.ir.scalars import AlloType, FixedType, Float, IntegerType, Struct
 from allo_like.ir.stmt import Store
@@ -18,6 +18,8 @@ def update_operator(store: Store) -> Op | None:
     if store.buffer in loaded_by(*store.index) or isinstance(store.buffer.dtype, Struct):
         return None
     own = Load(store.buffer, store.index)
+    if is_fused_sum(store):
+        return Op.ADD
     found: set[Op] = set()
     wraps = False
     node = bare(store.value)
@@ -35,6 +37,18 @@ def update_operator(store: Store) -> Op | None:
     if len(found) != 1:
         return None
     return next(iter(found & _commuting(own, wraps)), None)
+
+
+def is_fused_sum(store: Store) -> bool:
+    """Whether the store is one that `fuse_sum` writes: units add to the bits of the element."""
+    if not is_op(store.value, Op.BITCAST):
+        return False
+    node = store.value.operands[0]
+    while isinstance(node, Apply) and node.function.accumulates:
+        node, *added = node.args
+        if store.buffer in loaded_by(*added):
+            return False
+    return is_op(node, Op.BITCAST) and node.operands[0] == Load(store.buffer, store.index)
 
 
 def _commutes_with_sums(cast: Cast, kept: AlloType) -> bool:

@@ -228,6 +228,10 @@ class Function:
 
     #: A region after lowering; see `For.concurrent`.
     concurrent: bool = False
+    #: Of a unit: it adds to the float whose bits are its first operand.
+    accumulates: bool = False
+    #: Of a unit: its operands are rows of this many, and a lane counts only where the first row has a 1.
+    lanes: int = 0
 
     @property
     def signature(self) -> tuple[Parameter, ...]:

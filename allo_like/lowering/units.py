@@ -1,6 +1,6 @@
 """Replacing operators by the arithmetic units of `library.arith`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from allo_like.ir import build, floats
 from allo_like.ir.expr import Apply, Cast, Const, Expr, Operation
@@ -22,6 +22,27 @@ def apply_units(design: Design) -> Design:
     also leaves only one mode of conversion from a float to an integer.
     """
     return _rewritten(design, _hardware)
+
+
+def fused_sum(total: Expr, live: Sequence[Expr], rows: Sequence[Sequence[Expr]], scale: Expr | None) -> Expr:
+    """`total + scale * sum(product of the rows)` over the live lanes. A dead lane's factors are not evaluated."""
+    from allo_like.library.arith import catalog, fused
+
+    dtype, span = total.dtype, total.span
+    assert isinstance(dtype, Float)
+    nothing = Const(0, raw_type(dtype))
+    factors = [
+        build.select(flag, _bits(factor), nothing)
+        for row in rows
+        for flag, factor in zip(live, row, strict=True)
+    ]
+    flags = [build.cast(flag, BOOL) for flag in live]
+    partial = Apply(catalog.terms_unit(dtype, len(live), len(rows)), (*flags, *factors), span=span)
+    width = fused.sum_width(dtype, len(live))
+    if scale is not None:
+        partial = Apply(catalog.scale_unit(dtype, width), (partial, _bits(scale)), span=span)
+        width += 1
+    return _applied(catalog.accumulate_unit(dtype, width), [total, partial], total)
 
 
 def _rewritten(design: Design, rule: Callable[[Expr], Expr]) -> Design:

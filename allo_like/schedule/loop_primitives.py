@@ -143,3 +143,10 @@ class LoopPrimitives(ScheduleBase):
         design, name = rfactor(at, buffer, factor)
         self._commit(design, "rfactor")
         return self._buffer_handle(at.function, name)
+
+    @primitive
+    def fuse_sum(self, axis: Axis) -> None:
+        """Adds all the terms of a reduction loop's float sums at once, and rounds each sum once."""
+        from allo_like.schedule.sums import fuse_sum
+
+        self._commit(fuse_sum(self._loop(axis)), "fuse_sum")

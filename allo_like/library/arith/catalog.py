@@ -6,11 +6,24 @@ from functools import cache
 from typing import Any
 
 from allo_like.frontend import elaborate
+from allo_like.ir.build import as_expr
+from allo_like.ir.expr import Var
 from allo_like.ir.ops import Op
 from allo_like.ir.scalars import AlloType, Float, IntegerType
-from allo_like.ir.stmt import Function
-from allo_like.ir.substitute import inline_calls
-from allo_like.library.arith import conversions, curves, division, exponential, ieee, remainder, trigonometric
+from allo_like.ir.stmt import Block, Declare, Fill, For, Function, Stmt, Store
+from allo_like.ir.substitute import exchanged, inline_calls
+from allo_like.ir.symbols import Banking, Buffer, Partition, Symbol
+from allo_like.ir.visit import declared_in, transform
+from allo_like.library.arith import (
+    conversions,
+    curves,
+    division,
+    exponential,
+    fused,
+    ieee,
+    remainder,
+    trigonometric,
+)
 
 Kernel = Callable[..., Any]
 
@@ -61,3 +74,43 @@ def conversion_unit(source: AlloType, result: AlloType) -> Function:
     from_float = conversions.float_to_float if isinstance(result, Float) else conversions.float_to_integer
     kernel = from_float if isinstance(source, Float) else conversions.integer_to_float
     return _unit(f"{source}_to_{result}", kernel, source, result)
+
+
+@cache
+def terms_unit(dtype: Float, lanes: int, factors: int) -> Function:
+    """The partial sum of `lanes` floats or products. The operands are the live flags, then each factor's row."""
+    kernel = fused.dot if factors == 2 else fused.total
+    unit = _unit(f"{dtype}_{kernel.__name__}{lanes}", kernel, dtype, lanes)
+    params: list[Symbol] = []
+    gather: list[Stmt] = []
+    for row in unit.params:
+        assert isinstance(row, Buffer)
+        gather.append(Declare(row, span=row.span))
+        for lane in range(lanes):
+            params.append(Symbol(f"{row.name}{lane}", row.dtype, row.span))
+            gather.append(Store(row, (as_expr(lane),), Var(params[-1]), span=row.span))
+    return replace(unit, params=tuple(params), body=_side_by_side((*gather, *unit.body)), lanes=lanes)
+
+
+def _side_by_side(body: Block) -> Block:
+    """With every loop unrolled and every array in registers. The kernel writes each element before any read."""
+
+    def spread(stmt: Stmt) -> Stmt | Block:
+        return replace(stmt, unroll=0) if isinstance(stmt, For) else () if isinstance(stmt, Fill) else stmt
+
+    registers = {
+        array: replace(array, banking=(Banking(0, Partition.Complete, array.size),))
+        for array in declared_in(body)
+        if array.shape
+    }
+    return exchanged(transform(body, spread), registers)
+
+
+def scale_unit(dtype: Float, width: int) -> Function:
+    """Of a partial sum of `width` bits. Its result has one more."""
+    return _unit(f"{dtype}_scale{width}", fused.scale, dtype, width)
+
+
+@cache
+def accumulate_unit(dtype: Float, width: int) -> Function:
+    return replace(_unit(f"{dtype}_accumulate{width}", fused.accumulate, dtype, width), accumulates=True)
