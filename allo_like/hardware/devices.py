@@ -46,6 +46,25 @@ class Fabric:
     #: From the clock to a FIFO's oldest item, and from its data pins to the clock.
     fifo_answer: float
     fifo_setup: float
+    lut_inputs: int = 6
+
+
+@dataclass(frozen=True)
+class Area:
+    """As synthesis counts it: LUTs include those that serve as RAM, and a block RAM holds 18 kbit."""
+
+    dsp: float = 0
+    lut: float = 0
+    bram: float = 0
+
+    def __add__(self, other: Area) -> Area:
+        return Area(self.dsp + other.dsp, self.lut + other.lut, self.bram + other.bram)
+
+    def __mul__(self, copies: float) -> Area:
+        return Area(self.dsp * copies, self.lut * copies, self.bram * copies)
+
+    def fits(self, budget: Area) -> bool:
+        return self.dsp <= budget.dsp and self.lut <= budget.lut and self.bram <= budget.bram
 
 
 @dataclass(frozen=True)
@@ -53,6 +72,7 @@ class Device:
     name: str
     part: str
     fabric: Fabric
+    capacity: Area
 
 
 #: Speed grade 8, as `benchmarks/fit_delays.py` fits it to nextpnr.
@@ -71,6 +91,7 @@ ECP5 = Fabric(
     ram_answer=5.05,
     fifo_answer=1.29,
     fifo_setup=1.17,
+    lut_inputs=4,
 )
 
 #: No open tool times AMD's families, so these two tables are estimates.
@@ -114,21 +135,21 @@ VERSAL = replace(ULTRASCALE_PLUS, name="versal", dsp=(27, 24))
 DEVICES = {
     device.name: device
     for device in [
-        Device("ecp5-85f", "LFE5U-85F-8BG381C", ECP5),
-        Device("u200", "xcu200-fsgd2104-2-e", ULTRASCALE_PLUS),
-        Device("u250", "xcu250-figd2104-2L-e", ULTRASCALE_PLUS),
-        Device("u280", "xcu280-fsvh2892-2L-e", ULTRASCALE_PLUS),
-        Device("u55c", "xcu55c-fsvh2892-2L-e", ULTRASCALE_PLUS),
-        Device("zcu102", "xczu9eg-ffvb1156-2-e", ULTRASCALE_PLUS),
-        Device("zcu104", "xczu7ev-ffvc1156-2-e", ULTRASCALE_PLUS),
-        Device("zcu106", "xczu7ev-ffvc1156-2-e", ULTRASCALE_PLUS),
-        Device("zcu111", "xczu28dr-ffvg1517-2-e", ULTRASCALE_PLUS),
-        Device("kv260", "xck26-sfvc784-2LV-c", ULTRASCALE_PLUS),
-        Device("ultra96v2", "xczu3eg-sbva484-1-i", ULTRASCALE_PLUS),
-        Device("pynqz2", "xc7z020clg400-1", SERIES_7),
-        Device("zedboard", "xc7z020clg484-1", SERIES_7),
-        Device("vck190", "xcvc1902-vsva2197-2MP-e-S", VERSAL),
-        Device("vhk158", "xcvh1582-vsva3697-2MP-e-S", VERSAL),
+        Device("ecp5-85f", "LFE5U-85F-8BG381C", ECP5, Area(156, 83_640, 208)),
+        Device("u200", "xcu200-fsgd2104-2-e", ULTRASCALE_PLUS, Area(6840, 1_182_240, 4320)),
+        Device("u250", "xcu250-figd2104-2L-e", ULTRASCALE_PLUS, Area(12288, 1_728_000, 5376)),
+        Device("u280", "xcu280-fsvh2892-2L-e", ULTRASCALE_PLUS, Area(9024, 1_303_680, 4032)),
+        Device("u55c", "xcu55c-fsvh2892-2L-e", ULTRASCALE_PLUS, Area(9024, 1_303_680, 4032)),
+        Device("zcu102", "xczu9eg-ffvb1156-2-e", ULTRASCALE_PLUS, Area(2520, 274_080, 1824)),
+        Device("zcu104", "xczu7ev-ffvc1156-2-e", ULTRASCALE_PLUS, Area(1728, 230_400, 624)),
+        Device("zcu106", "xczu7ev-ffvc1156-2-e", ULTRASCALE_PLUS, Area(1728, 230_400, 624)),
+        Device("zcu111", "xczu28dr-ffvg1517-2-e", ULTRASCALE_PLUS, Area(4272, 425_280, 2160)),
+        Device("kv260", "xck26-sfvc784-2LV-c", ULTRASCALE_PLUS, Area(1248, 117_120, 288)),
+        Device("ultra96v2", "xczu3eg-sbva484-1-i", ULTRASCALE_PLUS, Area(360, 70_560, 432)),
+        Device("pynqz2", "xc7z020clg400-1", SERIES_7, Area(220, 53_200, 280)),
+        Device("zedboard", "xc7z020clg484-1", SERIES_7, Area(220, 53_200, 280)),
+        Device("vck190", "xcvc1902-vsva2197-2MP-e-S", VERSAL, Area(1968, 899_840, 1934)),
+        Device("vhk158", "xcvh1582-vsva3697-2MP-e-S", VERSAL, Area(7392, 1_753_448, 5082)),
     ]
 }
 
