@@ -9,12 +9,14 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Self
 
 from allo_like import progress
+from allo_like.analysis.ports import as_built
 from allo_like.analysis.trips import most_steps
 from allo_like.errors import ConfigError, KernelError, MissingExtraError, SimulationError
 from allo_like.ir.expr import Operation
 from allo_like.ir.ops import LIBRARY_MATH
+from allo_like.ir.ports import tries_in
 from allo_like.ir.scalars import Float
-from allo_like.ir.stmt import Design
+from allo_like.ir.stmt import Design, Put
 from allo_like.ir.visit import all_expressions
 from allo_like.schedule.schedule import Schedule
 from allo_like.targets import BuildOptions, back_end
@@ -26,6 +28,7 @@ if TYPE_CHECKING:
 
 #: Above this many statements, the compiled kernel stands in for the interpreter.
 _MOST_INTERPRETED_STEPS = 500_000
+_STEPS_AN_ITEM = 50
 _DEFAULT_TARGETS = ("llvm", "vitis_hls", "verilog")
 _CSIM_TARGETS = ("vhls", "vivado_hls", "vitis_hls", "pynq")
 
@@ -41,12 +44,17 @@ class CosimReport:
     skipped: dict[str, str] = field(default_factory=dict)
     #: Start to done, if the Verilog target ran.
     cycles: int | None = None
+    #: The items that the unscheduled kernel put into each output stream.
+    streams: dict[str, list[Any]] = field(default_factory=dict)
+    #: Why other timing could give other results. Empty if it could not.
+    timing: str = ""
 
     def __str__(self) -> str:
         timing = "" if self.cycles is None else f" ({self.cycles} cycles)"
         lines = [
             f"PASS: {', '.join(self.agreed)} agree with the plain kernel on the {self.reference}{timing}"
         ]
+        lines += [f"note: {self.timing}"] * bool(self.timing)
         return "\n".join([*lines, *(f"skipped {target}: {why}" for target, why in self.skipped.items())])
 
 
@@ -80,14 +88,21 @@ class Cosimulation:
             )
         self.schedule, self._configs, self._may_skip = schedule, configs, targets is None
         self.targets = tuple(_DEFAULT_TARGETS if targets is None else targets)
-        self._interpreted = calls * most_steps(schedule.original) <= _MOST_INTERPRETED_STEPS
-        self.reference = "interpreter" if self._interpreted else "CPU"
+        #: What changes the meaning of a design, and so goes to every target.
+        self._control = {"control": "none"} if configs and configs.get("control") == "none" else {}
+        self._calls, self._timing = calls, _timing(schedule.original)
+        self._choose_reference(0)
         #: The targets that have been built.
         self.modules: dict[str, Module] = {}
         #: The reason for each target that cannot run.
         self.skipped: dict[str, str] = {}
         self._references: list[Module] = []
         self._projects = tempfile.TemporaryDirectory(prefix="allo-like-")
+
+    def _choose_reference(self, streamed: int) -> None:
+        steps = most_steps(self.schedule.original) + _STEPS_AN_ITEM * streamed
+        self._interpreted = self._calls * steps <= _MOST_INTERPRETED_STEPS
+        self.reference = "interpreter" if self._interpreted else "CPU"
 
     def __enter__(self) -> Self:
         return self
@@ -100,15 +115,16 @@ class Cosimulation:
         self.modules.clear()
         self._references.clear()
 
-    def expect(self, /, *args: Any) -> Expectation:
+    def expect(self, /, *args: Any, **keywords: Any) -> Expectation:
         """Runs the unscheduled kernel. A `SimulationError` means that the arguments are no valid input."""
         from allo_like.runtime.comparison import Trial
 
         schedule = self.schedule
-        trial = Trial(schedule.design.top, args)
+        trial = Trial(as_built(schedule.design, self._control), args, keywords)
         if not self._references:
             designs = [schedule.original, *[schedule.design] * schedule.design.reassociated]
-            self._references = [_reference(design, self._interpreted) for design in designs]
+            self._choose_reference(trial.streamed)
+            self._references = [_reference(as_built(d, self._control), self._interpreted) for d in designs]
         outcome = trial.outcome(self._references[0])
         return Expectation(trial, outcome, trial.results(outcome))
 
@@ -138,15 +154,15 @@ class Cosimulation:
                 raise SimulationError("no target could run this kernel") from None
             return
         roughly = target in _CSIM_TARGETS and calls_math(self.schedule.design)
-        expected.trial.require_same(target, got, expected.outcome, roughly)
+        expected.trial.require_same(target, got, expected.outcome, roughly, self._timing)
 
     def build(self, target: str) -> Module:
         if target in _CSIM_TARGETS:
-            return self.schedule.build(target, "csim", f"{self._projects.name}/{target}")
-        return self.schedule.build(target, configs=self._configs if target == "verilog" else None)
+            return self.schedule.build(target, "csim", f"{self._projects.name}/{target}", self._control)
+        return self.schedule.build(target, configs=self._configs if target == "verilog" else self._control)
 
-    def check(self, /, *args: Any) -> CosimReport:
-        expected = self.reordered(self.expect(*args))
+    def check(self, /, *args: Any, **keywords: Any) -> CosimReport:
+        expected = self.reordered(self.expect(*args, **keywords))
         for target in self.targets:
             self.compare(target, expected)
         return self.report(expected)
@@ -156,7 +172,10 @@ class Cosimulation:
         agreed = [target for target in self.targets if target not in self.skipped]
         counts = (getattr(self.modules[target], "cycles", None) for target in reversed(agreed))
         cycles = next((count for count in counts if count is not None), None)
-        return CosimReport(self.reference, expected.results, agreed, dict(self.skipped), cycles)
+        streams = expected.trial.streams(expected.outcome)
+        return CosimReport(
+            self.reference, expected.results, agreed, dict(self.skipped), cycles, streams, self._timing
+        )
 
 
 def cosim(
@@ -165,6 +184,7 @@ def cosim(
     *args: Any,
     targets: Sequence[str] | None = None,
     configs: Mapping[str, Any] | None = None,
+    **keywords: Any,
 ) -> CosimReport:
     """Calls each target on copies of `args`, and raises `SimulationError` at the first difference.
 
@@ -172,7 +192,13 @@ def cosim(
     is skipped with a warning. A target named in `targets` is never skipped. `configs` is for Verilog.
     """
     with Cosimulation(schedule, targets, configs) as cosimulation:
-        return cosimulation.check(*args)
+        return cosimulation.check(*args, **keywords)
+
+
+def _timing(design: Design) -> str:
+    tries = tries_in(design, design.top.body)
+    sites = dict.fromkeys(f"try_{'put' if isinstance(t, Put) else 'get'} ({t.span})" for t in tries)
+    return f"results depend on timing, which differs between targets: see {', '.join(sites)}" * bool(sites)
 
 
 def _reference(design: Design, interpreted: bool) -> Module:

@@ -102,7 +102,7 @@ def _compared(
 
     modules, agreed, calls, gave_up = built(), 0, 0, False
     for args in inputs:
-        trial, calls = Trial(first.top, args), calls + 1
+        trial, calls = Trial(first, args), calls + 1
         (ours, our_text), (theirs, their_text) = (_outcome(trial, module) for module in modules)
         faults = [outcome for outcome in (ours, theirs) if isinstance(outcome, str)]
         unfinished = any(GAVE_UP in fault for fault in faults)

@@ -30,7 +30,7 @@ from allo_like.ir.stmt import (
 )
 from allo_like.ir.substitute import inlined
 from allo_like.ir.symbols import Buffer, Lifetime
-from allo_like.ir.visit import expressions, loaded_by, path_to
+from allo_like.ir.visit import expressions, loaded_by, named_buffers, path_to
 
 #: Every `print` writes this, so that printed lines keep their order.
 OUTPUT = Buffer("the printed output", BOOL, (), GENERATED)
@@ -165,8 +165,8 @@ class Collector:
                 self._add(site, stmt, stmt.target, True, stmt.span)
             case Put() | Get():
                 self._add(site, stmt, View(stmt.stream, stmt.index), True, stmt.span)
-                if isinstance(stmt, Get):
-                    self._add(site, stmt, View.of(stmt.target), True, stmt.span)
+                for scalar in named_buffers(stmt)[1:]:
+                    self._add(site, stmt, View.of(scalar), True, stmt.span)
             case Print():
                 self._add(site, stmt, View.of(OUTPUT), True, stmt.span)
             case Call():

@@ -14,7 +14,7 @@ from allo_like.errors import KernelError, Span
 from allo_like.ir.build import conjuncts
 from allo_like.ir.deadlock import fifo_name
 from allo_like.ir.interpreter import Interpreter
-from allo_like.ir.stmt import Declare, Design, For, Function, Put
+from allo_like.ir.stmt import Declare, Design, For, Function, Get, Put
 from allo_like.ir.symbols import Buffer, Parameter, Stream, Symbol
 from allo_like.ir.visit import symbols_in
 
@@ -63,10 +63,13 @@ def _record(ends: _Ends, access: Access, uses: _Uses) -> None:
             continue
         if end.instance not in ("", instance):
             role = "write" if puts else "read"
+            remedy = "a FIFO has one writer and one reader: give each instance its own"
+            if isinstance(access.buffer, Stream) and access.buffer.register:
+                remedy = "a register belongs to one instance: let that pass values on through streams"
             raise KernelError(
                 f"both {end.instance} and {instance} {role} {fifo_name(access.buffer.name, index)}",
                 [*end.spans, access.span],
-                remedy="a FIFO has one writer and one reader: give each instance its own",
+                remedy=remedy,
             )
         end.instance = instance
         end.spans.append(access.span)
@@ -111,7 +114,8 @@ class _Uses:
         self._index = [e if e and is_decided(e, known) else None for e in access.index]
         self.knows_fifo = None not in self._index
         all_known = len(self._loops) == len(site.loops) and len(self._guards) == len(tests)
-        self._exact = self.knows_fifo and all_known
+        tries = isinstance(access.stmt, Put | Get) and access.stmt.moved
+        self._exact = self.knows_fifo and all_known and not tries
         self._steps = 0
 
     def __iter__(self) -> Iterator[tuple[str, Point, int | None]]:

@@ -20,7 +20,15 @@ from allo_like.ir.stmt import (
     View,
 )
 from allo_like.ir.symbols import Buffer, Lifetime, Symbol
-from allo_like.ir.visit import declared_in, expressions, loaded_by, subexpressions, symbols_in, walk
+from allo_like.ir.visit import (
+    declared_in,
+    expressions,
+    loaded_by,
+    named_buffers,
+    subexpressions,
+    symbols_in,
+    walk,
+)
 
 
 def keeps_state(design: Design) -> bool:
@@ -59,7 +67,7 @@ class Effects:
                     writes.add(stmt.target.buffer)
                 case Put() | Get():
                     reads.add(stmt.stream)
-                    writes.update([stmt.stream, stmt.target] if isinstance(stmt, Get) else [stmt.stream])
+                    writes.update(named_buffers(stmt))
                 case Call():
                     signature = self._design.functions[stmt.callee].signature
                     views = [(p, a) for p, a in zip(signature, stmt.args, strict=True) if isinstance(a, View)]

@@ -2,6 +2,7 @@
 
 import ast
 import builtins
+import math
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -24,11 +25,12 @@ from allo_like.frontend.values import (
     type_text,
 )
 from allo_like.ir.scalars import BOOL, AlloType, Annotation
-from allo_like.ir.symbols import UNBOUNDED
-from allo_like.ir.types import ConstExpr, Stateful, Stream, float32, int32
+from allo_like.ir.symbols import UNBOUNDED, Register
+from allo_like.ir.types import ConstExpr, Live, Stateful, Status, Stream, float32, int32
 from allo_like.memory import Memory
 
 _PYTHON_TYPES = ((int, int32), (float, float32), (bool, BOOL))
+_WIDEST_REGISTER = 4096
 
 
 class KernelOptionError(KernelError, ConfigError):
@@ -163,17 +165,20 @@ class Declared:
     #: If this is not 0, the type is an array `shape` of streams of `dtype[block]`.
     depth: int = 0
     block: Shape = ()
+    register: Register = ""
 
     def __str__(self) -> str:
         if not self.depth:
             return type_text(self.dtype, self.shape)
+        if self.register:
+            return f"{self.register.title()}[{type_text(self.dtype, self.block)}]"
         extents = shape_text(self.shape) if self.shape else ""
         return f"Stream[{type_text(self.dtype, self.block)}, {self.depth}]{extents}"
 
     def carries(self, fifos: Fifos) -> bool:
         """Whether a parameter of this type takes the streams. They keep their own depth."""
-        given = (fifos.dtype, fifos.block, fifos.region.shape)
-        return bool(self.depth) and (self.dtype, self.block, self.shape) == given
+        given = (fifos.dtype, fifos.block, fifos.region.shape, fifos.stream.register)
+        return bool(self.depth) and (self.dtype, self.block, self.shape, self.register) == given
 
 
 def annotation(ctx: Context, node: ast.expr, any_length: bool = False) -> Declared:
@@ -235,7 +240,18 @@ def _declared_stream(stream: Stream, span: Span) -> Declared:
     if extra or type != Declared(type.dtype, type.shape) or not 0 < depth < UNBOUNDED:
         cause = "a stream has a plain scalar or array type, and a depth of 1 or more"
         raise KernelError(cause, span, remedy="write `Stream[int32, 4]` or `Stream[int8[M, N], 2]`")
-    return Declared(type.dtype, checked_shape(stream.shape, span), depth=depth, block=type.shape)
+    if not isinstance(stream, Live | Status):
+        return Declared(type.dtype, checked_shape(stream.shape, span), depth=depth, block=type.shape)
+    if (
+        stream.shape
+        or len(stream.arguments) > 1
+        or math.prod(type.shape) * type.dtype.bits > _WIDEST_REGISTER
+    ):
+        cause = f"a register is one scalar or array of up to {_WIDEST_REGISTER} bits, and has no depth"
+        raise KernelError(cause, span, remedy="write `Live[int32]`, `Live[int16[8]]` or `Status[uint32]`")
+    return Declared(
+        type.dtype, depth=1, block=type.shape, register="live" if isinstance(stream, Live) else "status"
+    )
 
 
 def declared(value: object, span: Span, any_length: bool = False) -> Declared:

@@ -16,7 +16,7 @@ from allo_like.frontend.values import Region, Shape, is_constant, known, plain
 from allo_like.ir.expr import Expr, Load
 from allo_like.ir.scalars import AlloType
 from allo_like.ir.stmt import Declare, Stmt, Store
-from allo_like.ir.symbols import Buffer
+from allo_like.ir.symbols import Buffer, Stream
 from allo_like.ir.visit import loaded_by
 
 if TYPE_CHECKING:
@@ -78,6 +78,8 @@ class Context:
     #: In a kernel: the instances being compiled, and the region, whose variables the kernel sees.
     group: Group | None = None
     region: Context | None = None
+    #: For each live register that has been used, the copy that holds its value between swaps.
+    registers: dict[Stream, Buffer] = field(default_factory=dict)
     _ended: dict[str, Span] = field(default_factory=dict)
     _counts: dict[Hashable, int] = field(default_factory=dict)
     _spelt: set[str] = field(default_factory=set)

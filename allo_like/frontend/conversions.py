@@ -1,7 +1,19 @@
 """Giving a value a type: constants, casts, subscripts and conditions."""
 
+import itertools
+
 from allo_like.errors import KernelError, Span
-from allo_like.frontend.values import Quotient, Scalar, Unformatted, describe, plain
+from allo_like.frontend.values import (
+    Array,
+    Computed,
+    Quotient,
+    Scalar,
+    Shape,
+    Unformatted,
+    describe,
+    plain,
+    type_text,
+)
 from allo_like.ir import build, semantics
 from allo_like.ir.expr import Const, Expr
 from allo_like.ir.ops import Op
@@ -10,6 +22,7 @@ from allo_like.ir.scalars import (
     MAX_BITS,
     AlloType,
     IntegerType,
+    Lanes,
     Overflow,
     Rounding,
     Struct,
@@ -127,6 +140,36 @@ def from_bits(bits: Expr, dtype: AlloType, span: Span) -> Expr:
     return build.operation(Op.BITCAST, (build.cast(bits, integer(dtype.bits, dtype.signed)),), dtype, span)
 
 
+def joined_lanes(array: object, dtype: AlloType, shape: Shape, span: Span) -> Expr:
+    """The word that has the array's elements as `dtype`, the first in the low bits."""
+    if not isinstance(array, Array) or array.shape != shape:
+        raise KernelError(f"expected {type_text(dtype, shape)}, not {describe(array)}", span)
+    items = (array.element(tuple(map(build.as_expr, at))) for at in itertools.product(*map(range, shape)))
+    return _joined([unsigned_bits(convert(item, dtype, span)) for item in items], span)
+
+
+def _joined(fields: list[Expr], span: Span) -> Expr:
+    if len(fields) == 1:
+        return fields[0]
+    low, high = _joined(fields[: len(fields) // 2], span), _joined(fields[len(fields) // 2 :], span)
+    word = integer(low.dtype.bits + high.dtype.bits, False)
+    moved = build.operation(Op.SHL, (high, build.as_expr(low.dtype.bits)), word, span)
+    return build.operation(Op.OR, (low, moved), word, span)
+
+
+def lanes_of(word: Expr, dtype: AlloType, shape: Shape, span: Span) -> Computed:
+    """The array that `joined_lanes` made the word from."""
+
+    def lane(at: tuple[Expr, ...]) -> Expr:
+        position = build.as_expr(0)
+        for index, extent in zip(at, shape, strict=True):
+            position = build.exact(Op.ADD, build.exact(Op.MUL, position, extent), index)
+        shift = bit_count(build.exact(Op.MUL, position, dtype.bits))
+        return from_bits(build.operation(Op.SHR, (word, shift), word.dtype, span), dtype, span)
+
+    return Computed(shape, lane)
+
+
 def _packed(value: object, struct: Struct, span: Span) -> Expr:
     if isinstance(value, Expr) and value.dtype == struct:
         return value
@@ -136,7 +179,10 @@ def _packed(value: object, struct: Struct, span: Span) -> Expr:
     word = integer(struct.bits, False)
     packed: Expr = Const(0, word)
     for name, dtype in struct.fields.items():
-        field = unsigned_bits(convert(value[name], dtype, span))
+        if isinstance(dtype, Lanes):
+            field = joined_lanes(value[name], dtype.lane, dtype.shape, span)
+        else:
+            field = unsigned_bits(convert(value[name], dtype, span))
         placed = build.operation(Op.SHL, (field, build.as_expr(struct.offsets[name])), word, span)
         packed = build.operation(Op.OR, (packed, placed), word, span)
     return from_bits(packed, struct, span)

@@ -15,11 +15,11 @@ import numpy as np
 
 from allo_like import concurrency, dsl, template
 from allo_like.errors import KernelError, Span
-from allo_like.frontend import arithmetic, arrays, bits, streams
+from allo_like.frontend import arithmetic, arrays, bits, registers, streams
 from allo_like.frontend.calls import call_kernel
 from allo_like.frontend.constants import NotConstantError, python_failure, run_python, varying_python
 from allo_like.frontend.context import Context, Destination
-from allo_like.frontend.conversions import convert, truth, typed
+from allo_like.frontend.conversions import convert, lanes_of, truth, typed
 from allo_like.frontend.imported import Imported, call_imported
 from allo_like.frontend.instances import Callee, unwrapped
 from allo_like.frontend.operations import OPERATIONS, Site, exact_product, transpose
@@ -38,8 +38,9 @@ from allo_like.frontend.values import (
 from allo_like.ir import build
 from allo_like.ir.expr import Const, Expr, Load
 from allo_like.ir.ops import Op
-from allo_like.ir.scalars import BOOL, AlloType
+from allo_like.ir.scalars import BOOL, AlloType, Lanes, Struct, integer
 from allo_like.ir.stmt import If, Stmt
+from allo_like.ir.symbols import Stream
 from allo_like.ir.types import float32, int32
 
 _OPERATORS: dict[type[ast.AST], Op] = {
@@ -156,7 +157,7 @@ def _settled(ctx: Context, test: Expr) -> Expr:
 
 def _names_streams(ctx: Context, node: ast.expr) -> bool:
     binding = ctx.variable(root_name(node) or "")
-    return bool(binding and isinstance(binding.value, Fifos))
+    return bool(binding and isinstance(binding.value, Fifos) and not registers.live_register(binding.value))
 
 
 def _stream_key(ctx: Context, node: ast.expr) -> object:
@@ -171,6 +172,8 @@ def _stream_key(ctx: Context, node: ast.expr) -> object:
 
 
 def _read(ctx: Context, value: object, span: Span) -> object:
+    if ctx.kernels is None and (register := registers.live_register(value)):
+        return registers.current(ctx, register, span)
     if not isinstance(value, Region):
         return value
     if value.shape:
@@ -189,7 +192,11 @@ def _python(function: Callable[..., object], args: Sequence[object], span: Span)
 def _subscripted(ctx: Context, base: object, key: object, span: Span) -> object:
     if isinstance(base, Scalar):
         whole = typed(base, span)
-        return bits.field(whole.dtype, key, span).read(whole)
+        field = bits.field(whole.dtype, key, span)
+        if isinstance(lanes := field.dtype, Lanes):
+            word = replace(field, dtype=integer(lanes.bits, False)).read(whole)
+            return lanes_of(word, lanes.lane, lanes.shape, span)
+        return field.read(whole)
     if isinstance(base, Fifos):
         return streams.select(ctx, base, key, span)
     if not isinstance(base, Array):
@@ -221,6 +228,8 @@ def _attribute(ctx: Context, base: object, name: str, span: Span) -> object:
         }
     elif isinstance(base, Fifos):
         raise KernelError(streams.METHODS, span)
+    elif isinstance(base, Expr) and isinstance(base.dtype, Struct) and name in base.dtype.fields:
+        return _subscripted(ctx, base, name, span)
     elif isinstance(base, Scalar) and (name == "reverse" or not is_constant(base)):
         properties = {"reverse": lambda: bits.reverse(base, span), "dtype": lambda: typed(base, span).dtype}
     else:
@@ -346,14 +355,24 @@ def _branch(
     return result if result.shape else result.element(())
 
 
+def _swapped(ctx: Context, node: ast.Call) -> Stream | None:
+    match node:
+        case ast.Call(func=ast.Attribute(value=ast.Name(id=name), attr="swap"), args=[], keywords=[]):
+            binding = ctx.variable(name)
+            return registers.live_register(binding.value) if binding else None
+    return None
+
+
 def _call(ctx: Context, node: ast.Call, span: Span) -> object:
     if isinstance(node.func, ast.Attribute) and node.func.attr == "get_pid":
         function: object = concurrency.get_pid
+    elif register := _swapped(ctx, node):
+        return registers.swap(ctx, register, span)
     elif isinstance(node.func, ast.Attribute):
         base, name = evaluate(ctx, node.func.value), node.func.attr
         if isinstance(base, Fifos):
-            items = in_order(ctx, [*node.args, *(keyword.value for keyword in node.keywords)])
-            return streams.method(ctx, base, name, items, ctx.destinations.pop(node, Destination()), span)
+            destination = ctx.destinations.pop(node, Destination())
+            return streams.method(ctx, base, name, *arguments(ctx, node), destination, span)
         if isinstance(base, Scalar) and name == "bitcast" and len(node.args) <= 1 and not node.keywords:
             return bits.bitcast(base, next(iter(in_order(ctx, node.args)), None), span)
         function = _attribute(ctx, base, name, ctx.span(node.func))

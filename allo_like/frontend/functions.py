@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from allo_like.concurrency import is_region
 from allo_like.errors import KernelError
-from allo_like.frontend import arrays, jumps, regions, statements, streams
+from allo_like.frontend import arrays, jumps, regions, registers, statements, streams
 from allo_like.frontend.context import Context
 from allo_like.frontend.instances import Alias, Layout, Parameter
 from allo_like.frontend.source import assigned_names
@@ -42,7 +42,7 @@ def compile_function(ctx: Context, layout: Layout, name: str) -> Function:
         name,
         tuple(params),
         tuple(ctx.results),
-        (*_tables(ctx, body), *jumps.raised(ctx.function), *body),
+        (*_tables(ctx, body), *registers.first_values(ctx), *jumps.raised(ctx.function), *body),
         span,
     )
 

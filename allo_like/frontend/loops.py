@@ -18,6 +18,7 @@ from allo_like.ir.ops import Op
 from allo_like.ir.scalars import INDEX
 from allo_like.ir.stmt import Block, For, If, Pipeline, While
 from allo_like.ir.substitute import tidy
+from allo_like.ir.symbols import Stream
 
 _OPTIONS = ("name", "pipeline", "unroll")
 
@@ -88,8 +89,13 @@ def while_loop(ctx: Context, node: ast.While) -> Iterator[None]:
             test = build.TRUE
         yield
     endless = bool(test.lo) and loop.flag is None
-    if endless and not loop.returns:
-        raise KernelError("this loop never ends", span, remedy="give it a `break`, a `return` or a condition")
+    if (
+        endless
+        and not loop.returns
+        and not any(isinstance(b, Stream) for b in ctx.program.effects.reads(body))
+    ):
+        remedy = "give it a `break`, a `return` or a condition, or let it serve a stream"
+        raise KernelError("this loop never ends", span, remedy=remedy)
     test = build.all_of([jumps.still_going(ctx, loop), test])
     _finish(ctx, loop, (While(test, jumps.without_skips(ctx, body), span=span),), span, endless)
 

@@ -15,7 +15,7 @@ from allo_like import concurrency
 from allo_like.analysis.kernels import Point, instance_name
 from allo_like.analysis.trips import MOST_INSTANCES
 from allo_like.errors import KernelError, Span
-from allo_like.frontend import jumps, statements
+from allo_like.frontend import jumps, registers, statements
 from allo_like.frontend.constants import annotation, run_python
 from allo_like.frontend.context import Context
 from allo_like.frontend.expressions import evaluate
@@ -197,4 +197,4 @@ def _compiled_in(kernel: _Kernel, points: list[Point], instance: Instance) -> tu
     ctx = Context(region.program, instance, scope, tables=region.tables, group=group, region=region)
     statements.block(ctx, kernel.node.body)
     body = jumps.without_skips(ctx, ctx.block)
-    return group, (*jumps.raised(ctx.function), *body)
+    return group, (*registers.first_values(ctx), *jumps.raised(ctx.function), *body)

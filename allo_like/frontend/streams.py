@@ -1,7 +1,7 @@
 """Streams: their declarations, `put` and `get`, `gather` and `scatter`."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -10,34 +10,43 @@ from allo_like.errors import KernelError, Span
 from allo_like.frontend import arrays
 from allo_like.frontend.constants import Declared
 from allo_like.frontend.context import Context, Destination
-from allo_like.frontend.conversions import convert, from_bits, unsigned_bits
+from allo_like.frontend.conversions import convert, joined_lanes, lanes_of
 from allo_like.frontend.values import Array, Fifos, Region, Shape, Subscripts, describe, type_text
 from allo_like.ir import build
-from allo_like.ir.expr import Expr, Load
-from allo_like.ir.ops import Op
-from allo_like.ir.scalars import AlloType, integer
-from allo_like.ir.stmt import Block, For, Get, Put, Stmt, Store
-from allo_like.ir.symbols import Stream
+from allo_like.ir.expr import Const, Expr, Load
+from allo_like.ir.scalars import BOOL, Axis, integer
+from allo_like.ir.stmt import Block, For, Get, If, Put, Stmt, Store
+from allo_like.ir.symbols import Buffer, Stream
 from allo_like.ir.visit import transform
 
 #: A block of up to this many bits travels as one word, and a larger one element by element.
 WIDEST_WORD = 1024
-METHODS = "a stream has the methods `put(item)` and `get()`"
+METHODS = "a stream has the methods `put(item)`, `get()`, `try_put(item)` and `try_get()`"
 
 
-def _is_packed(dtype: AlloType, block: Shape) -> bool:
-    return bool(block) and math.prod(block) * dtype.bits <= WIDEST_WORD
+def _is_one_word(fifos: Fifos) -> bool:
+    return fifos.stream.dtype.bits == math.prod(fifos.block) * fifos.dtype.bits
 
 
 def storage(name: str, type: Declared, shape: Shape, span: Span) -> Stream:
     """The FIFOs that carry items of this type."""
     size = math.prod(type.block)
-    if _is_packed(type.dtype, type.block):
-        return Stream(name, integer(size * type.dtype.bits, False), shape, span, depth=type.depth)
-    return Stream(name, type.dtype, shape, span, depth=type.depth * size)
+    is_packed = type.block and (type.register or size * type.dtype.bits <= WIDEST_WORD)
+    return Stream(
+        name,
+        integer(size * type.dtype.bits, False) if is_packed else type.dtype,
+        shape,
+        span,
+        depth=type.depth * (1 if is_packed else size),
+        item=type.dtype,
+        block=type.block,
+        register=type.register,
+    )
 
 
 def declare(ctx: Context, name: str, type: Declared, span: Span) -> None:
+    if type.register:
+        raise KernelError("a register is a parameter of the top function", span, remedy="declare it there")
     if ctx.kernels is None:
         remedy = "declare it in a `@df.region()`, beside the kernels that it joins, and pass it in"
         raise KernelError("only a region can declare a stream", span, remedy=remedy)
@@ -56,19 +65,71 @@ def select(ctx: Context, fifos: Fifos, key: object, span: Span) -> Fifos:
 
 
 def method(
-    ctx: Context, fifos: Fifos, name: str, args: Sequence[object], destination: Destination, span: Span
+    ctx: Context,
+    fifos: Fifos,
+    name: str,
+    args: Sequence[object],
+    keywords: Mapping[str, object],
+    destination: Destination,
+    span: Span,
 ) -> object:
-    if (name, len(args)) not in (("put", 1), ("get", 0)):
+    puts = name in ("put", "try_put")
+    if puts and isinstance(fifos.dtype, Axis) and not fifos.block and len(args) <= 1:
+        args, keywords = [_beat(ctx, fifos.dtype, args, keywords, span)], {}
+    args = [*args, *keywords.values()]
+    if (not puts and name not in ("get", "try_get")) or len(args) != puts:
         raise KernelError(METHODS, span)
+    if fifos.stream.register == "status" and name != "put":
+        raise KernelError("a status register has only the method `put(value)`", span)
     if fifos.region.shape:
         remedy = "choose one with a subscript for each dimension"
         raise KernelError(f"`{name}` needs one stream, not {describe(fifos)}", span, remedy=remedy)
-    if name == "put":
+    if name.startswith("try_"):
+        return _tried(ctx, fifos, args, span)
+    if puts:
         _put(ctx, fifos, args[0], span)
         return None
     item = _new_item(ctx, fifos, fifos.block, destination, span)
     _get(ctx, fifos, item, span)
     return item if item.shape else item.element(())
+
+
+def _beat(
+    ctx: Context, axis: Axis, args: Sequence[object], keywords: Mapping[str, object], span: Span
+) -> object:
+    """`put(data, last=...)`, a dict or a whole beat. Left out, `keep` is all ones and the others are 0."""
+    fields = dict(keywords)
+    for given in args:
+        if isinstance(given, Expr) and given.dtype == axis and not fields:
+            return given
+        is_literal = isinstance(given, dict) and "data" in given
+        fields = {**(given if isinstance(given, dict) and is_literal else {"data": given}), **fields}
+    if "data" not in fields or not fields.keys() <= axis.fields.keys():
+        cause = (
+            f"a beat of {axis} has {', '.join(axis.fields)}, not {', '.join(map(str, fields)) or 'nothing'}"
+        )
+        raise KernelError(cause, span, remedy="write `put(data, last=...)`, with side channels of the type")
+    if arrays.is_array(fields["data"]):
+        fields["data"] = arrays.as_array(ctx, fields["data"], span)
+    return {name: fields.get(name, field.hi * (name == "keep")) for name, field in axis.fields.items()}
+
+
+def _tried(ctx: Context, fifos: Fifos, args: Sequence[object], span: Span) -> object:
+    """`try_put(item)` gives a flag, and `try_get()` a flag and an item, which is zero if none came."""
+    stream, index = _address(ctx, fifos, span)
+    if not _is_one_word(fifos):
+        cause = f"a block of over {WIDEST_WORD} bits goes element by element, so it cannot be tried"
+        raise KernelError(cause, span, remedy="use `put` and `get`, or smaller blocks")
+    moved = ctx.temporary(f"{stream.name}_ok", BOOL, (), span).buffer
+    flag = Load(moved, span=span)
+    if args:
+        _put(ctx, fifos, args[0], span, moved)
+        return flag
+    word = ctx.temporary(f"{stream.name}_word", stream.dtype, (), span).buffer
+    cleared = Store(word, (), Const(0, word.dtype), span=span)
+    ctx.emit(Get(stream, index, word, moved, span=span), If(build.negation(flag), (cleared,), span=span))
+    item = Load(word, span=span)
+    return flag, lanes_of(item, fifos.dtype, fifos.block, span) if fifos.block else item
 
 
 def _new_item(ctx: Context, fifos: Fifos, shape: Shape, destination: Destination, span: Span) -> Region:
@@ -79,11 +140,10 @@ def _new_item(ctx: Context, fifos: Fifos, shape: Shape, destination: Destination
 def _address(ctx: Context, fifos: Fifos, span: Span) -> tuple[Stream, Subscripts]:
     if ctx.kernels is not None:
         raise KernelError("a region cannot use a stream itself", span, remedy="do this in a `@df.kernel`")
-    assert isinstance(fifos.region.buffer, Stream)
-    return fifos.region.buffer, fifos.region.origin
+    return fifos.stream, fifos.region.origin
 
 
-def _put(ctx: Context, fifos: Fifos, value: object, span: Span) -> None:
+def _put(ctx: Context, fifos: Fifos, value: object, span: Span, moved: Buffer | None = None) -> None:
     stream, index = _address(ctx, fifos, span)
     block = arrays.as_array(ctx, value, span) if arrays.is_array(value) else None
     if (block.shape if block else ()) != fifos.block:
@@ -91,27 +151,16 @@ def _put(ctx: Context, fifos: Fifos, value: object, span: Span) -> None:
         raise KernelError(cause, [span, stream.span])
 
     def put(item: object) -> Block:
-        return (Put(stream, index, convert(item, stream.dtype, span), span=span),)
+        return (Put(stream, index, convert(item, stream.dtype, span), moved, span=span),)
 
     if block is None:
         ctx.emit(*put(value))
-    elif _is_packed(fifos.dtype, fifos.block):
-        items = [block.element(tuple(map(build.as_expr, at))) for at in np.ndindex(block.shape)]
-        ctx.emit(*put(_joined([unsigned_bits(convert(item, fifos.dtype, span)) for item in items], span)))
+    elif _is_one_word(fifos):
+        ctx.emit(*put(joined_lanes(block, fifos.dtype, fifos.block, span)))
     else:
         names = [ctx.fresh_name(f"{stream.name}_i{axis}") for axis in range(len(block.shape))]
         label = ctx.fresh_name(f"{stream.name}_put")
         ctx.emit(*build.loop_nest(names, block.shape, lambda at: put(block.element(at)), span, label))
-
-
-def _joined(fields: Sequence[Expr], span: Span) -> Expr:
-    """The first field is in the low bits."""
-    if len(fields) == 1:
-        return fields[0]
-    low, high = _joined(fields[: len(fields) // 2], span), _joined(fields[len(fields) // 2 :], span)
-    word = integer(low.dtype.bits + high.dtype.bits, False)
-    moved = build.operation(Op.SHL, (high, build.as_expr(low.dtype.bits)), word, span)
-    return build.operation(Op.OR, (low, moved), word, span)
 
 
 def _get(ctx: Context, fifos: Fifos, target: Region, span: Span) -> None:
@@ -120,23 +169,18 @@ def _get(ctx: Context, fifos: Fifos, target: Region, span: Span) -> None:
         ctx.emit(Get(stream, index, target.buffer, span=span))
         return
     word = ctx.temporary(f"{stream.name}_word", stream.dtype, (), span).buffer
-    get = Get(stream, index, word, span=span)
+    get, item = Get(stream, index, word, span=span), Load(word, span=span)
 
-    def store(at: Subscripts, value: Expr) -> Stmt:
-        return Store(target.buffer, target.subscripts(at), value, span=span)
+    def store(at: Subscripts, value: object) -> Stmt:
+        return Store(target.buffer, target.subscripts(at), convert(value, fifos.dtype, span), span=span)
 
-    def field(at: Subscripts) -> Block:
-        position = build.as_expr(0)
-        for subscript, extent in zip(at, target.shape, strict=True):
-            position = build.exact(Op.ADD, build.exact(Op.MUL, position, extent), subscript)
-        shift = build.exact(Op.MUL, position, fifos.dtype.bits)
-        bits = build.operation(Op.SHR, (Load(word, span=span), shift), word.dtype, span)
-        return (store(at, from_bits(bits, fifos.dtype, span)),)
-
-    if _is_packed(fifos.dtype, fifos.block):
-        ctx.emit(get, *transform(arrays.nest(ctx, target, field), _unrolled))
+    if fifos.block and _is_one_word(fifos):
+        lanes = lanes_of(item, fifos.dtype, fifos.block, span)
+        ctx.emit(
+            get, *transform(arrays.nest(ctx, target, lambda at: (store(at, lanes.element(at)),)), _unrolled)
+        )
     else:
-        ctx.emit(*arrays.nest(ctx, target, lambda at: (get, store(at, Load(word, span=span)))))
+        ctx.emit(*arrays.nest(ctx, target, lambda at: (get, store(at, item))))
 
 
 def _unrolled(stmt: Stmt) -> Stmt:

@@ -20,7 +20,7 @@ from allo_like.ir.ops import Op
 from allo_like.ir.scalars import INDEX, AlloType, Struct
 from allo_like.ir.stmt import View
 from allo_like.ir.substitute import tidy
-from allo_like.ir.symbols import UNBOUNDED, Buffer, Symbol
+from allo_like.ir.symbols import UNBOUNDED, Buffer, Stream, Symbol
 
 Shape = tuple[int, ...]
 Subscripts = tuple[Expr, ...]
@@ -145,6 +145,11 @@ class Fifos:
     dtype: AlloType
     block: Shape
 
+    @property
+    def stream(self) -> Stream:
+        assert isinstance(self.region.buffer, Stream)
+        return self.region.buffer
+
 
 def is_constant(value: object) -> bool:
     if isinstance(value, list | tuple):
@@ -204,6 +209,8 @@ def describe(value: object) -> str:
         return f"an array of shape {shape_text(value.shape)}"
     if isinstance(value, Fifos):
         shape, items = value.region.shape, type_text(value.dtype, value.block)
+        if value.stream.register:
+            return f"a {value.stream.register} register of {items}"
         return f"an array {shape_text(shape)} of streams of {items}" if shape else f"a stream of {items}"
     if isinstance(value, Quotient | Unformatted):
         return "an integer" if isinstance(value, Quotient) else "a float"

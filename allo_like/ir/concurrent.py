@@ -15,9 +15,10 @@ from dataclasses import dataclass, field
 from functools import cache
 
 from allo_like.errors import SimulationError, Span
-from allo_like.ir.deadlock import Cure, Wait, deadlock, fifo_name
+from allo_like.ir.deadlock import Cure, Wait, deadlock, fifo_name, stuck
 from allo_like.ir.ends import StreamEnds
 from allo_like.ir.interpreter import Array, Entry, Interpreter
+from allo_like.ir.ports import idle_turns, is_free_running, polls
 from allo_like.ir.stmt import Block, Call, Declare, Design, For, Function, Get, If, Put, Stmt, While
 from allo_like.ir.symbols import Buffer, Parameter, Stream
 from allo_like.ir.visit import declared_in, loops_in, walk
@@ -33,11 +34,14 @@ class _Process:
     parent: _Process | None = None
     #: The unfinished processes of the region that it has called.
     children: dict[_Process, None] = field(default_factory=dict)
-    wait: tuple[_Fifo, bool, Span] | None = None
+    wait: tuple[Fifo, bool, Span] | None = None
+    #: Of a polling loop: the count of moved items that it last saw, and its turns since.
+    seen: int = 0
+    idle: int = 0
 
 
 @dataclass(eq=False)
-class _Fifo:
+class Fifo:
     name: str
     #: None outside a region, where processes run one after another.
     depth: int | None
@@ -45,12 +49,17 @@ class _Fifo:
     sleepers: list[_Process] = field(default_factory=list)
     #: By name, the processes that may get from it and those that may put into it.
     ends: tuple[dict[str, _Process], dict[str, _Process]] = field(default_factory=lambda: ({}, {}))
+    #: The caller has its other end.
+    outside: bool = False
 
 
 class _Scheduler:
     """Each process runs until it must wait. Those that can go on take turns in the order they woke."""
 
-    def __init__(self, name: str, steps: Steps) -> None:
+    def __init__(self, name: str, steps: Steps, idle_limit: int = 0) -> None:
+        self.idle_limit, self.moves = idle_limit, 0
+        #: The processes whose polling loops have reached that limit, with those loops' places.
+        self.resting: dict[_Process, Span] = {}
         self.current = self.root = _Process(name, steps)
         self.ready = deque([self.root])
         self.unfinished = {self.root: None}
@@ -64,24 +73,45 @@ class _Scheduler:
         self.ready.append(child)
         return child
 
-    def sleep(self, fifo: _Fifo, puts: bool, span: Span) -> None:
+    def sleep(self, fifo: Fifo, puts: bool, span: Span) -> None:
         fifo.sleepers.append(self.current)
         self.current.wait = (fifo, puts, span)
 
-    def wake(self, fifo: _Fifo) -> None:
+    def wake(self, fifo: Fifo) -> None:
         for process in fifo.sleepers:
             process.wait = None
         self.ready += fifo.sleepers
         fifo.sleepers.clear()
 
-    def run(self) -> None:
+    def poll(self, span: Span) -> None:
+        """Ends a turn of a polling loop. The process then yields."""
+        process = self.current
+        process.seen, process.idle = self.moves, process.idle * (process.seen == self.moves) + 1
+        if process.idle > self.idle_limit:
+            self.resting[process] = span
+        else:
+            self.ready.append(process)
+
+    def run(self, free_running: bool) -> None:
+        self.moves += 1
         self._advance()
-        if self.unfinished:
-            waits = list(self._waits())
-            raise deadlock(self.root.name, waits, self._cure())
+        if waits := self._deadlocked(free_running):
+            raise deadlock(self.root.name, waits, self._cure(free_running))
+
+    def _deadlocked(self, free_running: bool) -> list[Wait]:
+        waits = list(self._waits())
+        waits += [Wait(p.name, "", False, 0, 0, "", span, True) for p, span in self.resting.items()]
+        return stuck(waits) if free_running else waits
+
+    def _stir(self) -> bool:
+        """Wakes the resting processes that have not seen the latest item move."""
+        for process in [process for process in self.resting if process.seen != self.moves]:
+            del self.resting[process]
+            self.ready.append(process)
+        return bool(self.ready)
 
     def _advance(self) -> None:
-        while self.ready:
+        while self.ready or self._stir():
             process = self.current = self.ready.popleft()
             if next(process.steps, process) is process:
                 del self.unfinished[process]
@@ -90,18 +120,16 @@ class _Scheduler:
                     if not parent.children:
                         self.ready.append(parent)
 
-    def _waits(self) -> dict[Wait, _Fifo]:
+    def _waits(self) -> dict[Wait, Fifo]:
         waits = {}
         for process in self.unfinished:
             if process.wait:
                 fifo, puts, span = process.wait
-                partner = self._partner(fifo, not puts)
-                waits[
-                    Wait(process.name, fifo.name, puts, len(fifo.items), fifo.depth or 0, partner, span)
-                ] = fifo
+                partner, fill, depth = self._partner(fifo, not puts), len(fifo.items), fifo.depth or 0
+                waits[Wait(process.name, fifo.name, puts, fill, depth, partner, span, fifo.outside)] = fifo
         return waits
 
-    def _partner(self, fifo: _Fifo, puts: bool) -> str:
+    def _partner(self, fifo: Fifo, puts: bool) -> str:
         """Of the processes that hold this end, the innermost unfinished one."""
         holders = sorted(fifo.ends[puts].values(), key=lambda process: process in self.unfinished)
         if not holders:
@@ -111,11 +139,11 @@ class _Scheduler:
             process = next(iter(process.children))
         return process.name
 
-    def _cure(self) -> dict[str, int] | None:
+    def _cure(self, free_running: bool) -> dict[str, int] | None:
         cure = Cure()
-        while self.unfinished:
+        while blocked := self._deadlocked(free_running):
             waits = self._waits()
-            if not (wait := cure.next_to_deepen(list(waits), len(self.unfinished))):
+            if not (wait := cure.next_to_deepen(blocked, len(self.unfinished))):
                 break
             waits[wait].depth = wait.depth + 1
             self.wake(waits[wait])
@@ -124,7 +152,7 @@ class _Scheduler:
                     self._advance()
             except SimulationError:
                 return None
-        return cure.outcome(finished=not self.unfinished)
+        return cure.outcome(finished=not blocked)
 
 
 class ConcurrentInterpreter(Interpreter):
@@ -135,10 +163,20 @@ class ConcurrentInterpreter(Interpreter):
         self._scheduler = _Scheduler("", iter(()))
         self._coroutine = cache(self._new_coroutine)
         self._ends = StreamEnds(design)
+        self._free_running, self._paused = is_free_running(design), False
 
     def run(self, args: Arguments) -> None:
-        self._scheduler = _Scheduler(self._design.top_name, self._coroutine(self._design.top)(args))
-        self._scheduler.run()
+        """A top-level stream is an `Array` of one `Fifo`. A free-running design needs the same each time."""
+        top, paused, self._paused = self._design.top, self._paused, False
+        if not paused:
+            self._scheduler = _Scheduler(top.name, self._coroutine(top)(args), idle_turns(self._design))
+        for param, arg in zip(top.signature, args, strict=True):
+            if isinstance(param, Stream) and isinstance(arg, Array):
+                if not paused:
+                    arg.items[0].sleepers.clear()
+                self._scheduler.wake(arg.items[0])
+        self._scheduler.run(self._free_running)
+        self._paused = bool(self._scheduler.unfinished)
 
     def _can_block(self, block: Block) -> bool:
         for stmt in walk(block):
@@ -208,9 +246,7 @@ class ConcurrentInterpreter(Interpreter):
         names = [fifo_name(stream.name, index) for index in itertools.product(*map(range, stream.shape))]
 
         def declare() -> None:
-            cell.value = Array.of(
-                [_Fifo(self._scheduler.within(name), depth) for name in names], stream.shape
-            )
+            cell.value = Array.of([Fifo(self._scheduler.within(name), depth) for name in names], stream.shape)
 
         return declare
 
@@ -242,11 +278,14 @@ class ConcurrentInterpreter(Interpreter):
     def _resumable_loop(self, loop: For | While) -> Callable[[], Steps]:
         body = self._steps(loop.body)
         if isinstance(loop, While):
-            condition = self._expr(loop.condition)
+            condition, watched = self._expr(loop.condition), polls(self._design, loop)
 
             def repeat() -> Steps:
                 while condition():
                     yield from body()
+                    if watched:
+                        self._scheduler.poll(loop.span)
+                        yield
 
             return repeat
         cell, start, stop = self._cells[loop.var], self._expr(loop.start), self._expr(loop.stop)
@@ -257,16 +296,29 @@ class ConcurrentInterpreter(Interpreter):
 
         return count
 
+    def _setter(self, scalar: Buffer) -> Callable[[int], int]:
+        cell = self._cells[scalar]
+
+        def store(raw: int) -> int:
+            cell.value.items[cell.value.offset] = int(raw)
+            return raw
+
+        return store
+
     def _put(self, stmt: Put) -> Callable[[], Steps]:
         cell, position = self._cells[stmt.stream], self._position(stmt.stream, stmt.index, stmt.span)
-        value = self._expr(stmt.value)
+        value, counts = self._expr(stmt.value), not stmt.stream.register
+        tell = stmt.moved and self._setter(stmt.moved)
 
         def put() -> Steps:
             item, fifo = value(), cell.value.items[position()]
+            if tell and not tell(len(fifo.items) != fifo.depth):
+                return
             while len(fifo.items) == fifo.depth:
                 self._scheduler.sleep(fifo, True, stmt.span)
                 yield
             fifo.items.append(item)
+            self._scheduler.moves += counts
             if fifo.sleepers:
                 self._scheduler.wake(fifo)
 
@@ -274,14 +326,18 @@ class ConcurrentInterpreter(Interpreter):
 
     def _get(self, stmt: Get) -> Callable[[], Steps]:
         cell, position = self._cells[stmt.stream], self._position(stmt.stream, stmt.index, stmt.span)
-        target = self._cells[stmt.target]
+        store, tell = self._setter(stmt.target), stmt.moved and self._setter(stmt.moved)
 
         def get() -> Steps:
             fifo = cell.value.items[position()]
+            if tell and not tell(bool(fifo.items)):
+                store(0)
+                return
             while not fifo.items:
                 self._scheduler.sleep(fifo, False, stmt.span)
                 yield
-            target.value.items[target.value.offset] = fifo.items.popleft()
+            store(fifo.items.popleft())
+            self._scheduler.moves += 1
             if fifo.sleepers:
                 self._scheduler.wake(fifo)
 

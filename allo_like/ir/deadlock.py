@@ -1,5 +1,6 @@
 """The words of a deadlock, which are the same on every target."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -24,10 +25,25 @@ class Wait:
     partner: str = ""
     #: The `put` or the `get`; or, where a target knows only that, the process's "file:line".
     at: Span | str = GENERATED
+    #: The other end is the caller's: a top-level stream. With no `fifo`, the process polls in vain.
+    outside: bool = False
 
 
 def fifo_name(stream: str, index: Sequence[int]) -> str:
     return f"{stream}[{', '.join(map(str, index))}]" if index else stream
+
+
+def stuck(waits: Sequence[Wait]) -> list[Wait]:
+    """The waits that no later call can end. A free-running design with none is only idle."""
+    waiting_for: dict[str, list[str]] = defaultdict(list)
+    for wait in waits:
+        waiting_for[wait.partner].append(wait.process)
+    pending, idle = [wait.process for wait in waits if wait.outside], set[str]()
+    while pending:
+        if (process := pending.pop()) not in idle:
+            idle.add(process)
+            pending += waiting_for[process]
+    return [wait for wait in waits if wait.process not in idle]
 
 
 def blocking(waits: Sequence[Wait]) -> list[Wait]:
@@ -38,7 +54,7 @@ def blocking(waits: Sequence[Wait]) -> list[Wait]:
     wait = waits[0]
     while wait.process not in chain:
         chain[wait.process] = wait
-        if wait.partner not in by_process:
+        if wait.outside or wait.partner not in by_process:
             return [wait]
         wait = by_process[wait.partner]
     return list(chain.values())[list(chain).index(wait.process) :]
@@ -54,7 +70,7 @@ class Cure:
 
     def next_to_deepen(self, waits: Sequence[Wait], processes: int) -> Wait | None:
         """The wait whose FIFO is to get one more place. None ends the search."""
-        full = [wait for wait in blocking(waits) if wait.puts]
+        full = [wait for wait in blocking(waits) if wait.puts and not wait.outside]
         self._hopeless = not full
         if not full or self._effort > _MOST_GROWTH:
             return None
@@ -82,7 +98,7 @@ def deadlock(
     return DeadlockError(
         cause,
         [wait.at for wait in core[:_MOST_SHOWN] if isinstance(wait.at, Span)],
-        witness=("a cycle of waits" if core[-1].partner in waiting else "a wait that cannot end")
+        witness=("a cycle of waits" if core[-1].partner in waiting - {""} else "a wait that cannot end")
         + "".join(f"\n  {line}" for line in lines),
         remedy=_remedy(core, cure),
     )
@@ -95,6 +111,11 @@ def _capped(lines: list[str], where: str) -> list[str]:
 
 def _sentence(wait: Wait, waiting: set[str]) -> str:
     who = wait.process + f" ({wait.at})" * (wait.at not in (GENERATED, ""))
+    if wait.outside and not wait.fifo:
+        return f"{who} polls, and no item moves"
+    if wait.outside:
+        state = "room in the output {}, which is full" if wait.puts else "the input {}, which is used up"
+        return f"{who} waits for {state.format(wait.fifo)}"
     need, role = ("room in", "reader") if wait.puts else ("an item from", "writer")
     other = f"its {role} is {wait.partner}" if wait.partner else f"it has no {role}"
     finished = ", which has finished" * bool(wait.partner and wait.partner not in waiting)
@@ -102,6 +123,9 @@ def _sentence(wait: Wait, waiting: set[str]) -> str:
 
 
 def _remedy(core: Sequence[Wait], cure: Mapping[str, int] | None) -> str:
+    if core[-1].outside:
+        more = f"a list for {core[-1].fifo}" if core[-1].puts else "more items"
+        return f"pass {more}; only a design with a `while True` goes on in the next call"
     if cure:
         depths = _capped([f"a depth of {depth} for {fifo}" for fifo, depth in cure.items()], "")
         return f"this run finishes with {', '.join(depths)}"

@@ -38,7 +38,7 @@ def item_bytes(dtype: AlloType) -> int:
 def kinds_for(param: Parameter) -> tuple[Kind, ...]:
     """The kinds that suit an argument. The first two are the defaults without and with AXI."""
     if isinstance(param, Stream):
-        return ("s_axilite", "s_axilite") if getattr(param, "register", False) else ("ap_fifo", "axis")
+        return ("s_axilite", "s_axilite") if param.register else ("ap_fifo", "axis")
     if isinstance(param, Buffer) and param.shape:
         return "ap_memory", "m_axi", "axis", "s_axilite", "ap_fifo"
     return "ap_none", "s_axilite"

@@ -134,6 +134,12 @@ class _Printer:
             case Call():
                 order = f"  # after {', '.join(stmt.after)}" if stmt.after else ""
                 yield f"{stmt.callee}({', '.join(map(self.argument, stmt.args))}){order}"
+            case Put() if stmt.moved:
+                stream = self.element(stmt.stream, stmt.index)
+                yield f"{self.bind(stmt.moved)} = {stream}.try_put({self.expr(stmt.value)})"
+            case Get() if stmt.moved:
+                stream = self.element(stmt.stream, stmt.index)
+                yield f"{self.bind(stmt.moved)}, {self.bind(stmt.target)} = {stream}.try_get()"
             case Put():
                 yield f"{self.element(stmt.stream, stmt.index)}.put({self.expr(stmt.value)})"
             case Get():

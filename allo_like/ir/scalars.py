@@ -6,10 +6,12 @@ float or a struct its bit pattern.
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
+from numbers import Integral
 from typing import Any, Literal, get_args
 
 from allo_like.errors import ConfigError
@@ -158,6 +160,39 @@ class Struct(AlloType):
             self.offsets[name] = bits
             bits += field.bits
         super().__init__(f"Struct({self.fields})", bits, 0, signed=False)
+
+
+class Lanes(UInt):
+    """A small array in one word, row-major with the first element in the low bits."""
+
+    def __init__(self, lane: AlloType, shape: tuple[int, ...]) -> None:
+        super().__init__(math.prod(shape) * lane.bits)
+        self.lane, self.shape, self.name = lane, shape, f"{lane}{list(shape)}"
+
+
+class Axis(Struct):
+    """A beat of an AXI4-Stream: `data`, and those of the side channels `user`, `last` and `keep` asked for.
+
+    `data` is a scalar type or a small array. `user` is a width in bits. `keep` has a bit for each byte.
+    """
+
+    def __init__(
+        self, data: AlloType | Annotation, user: int = 0, last: bool = False, keep: bool = False
+    ) -> None:
+        if isinstance(data, Annotation) and not data.qualifiers and isinstance(data.dtype, AlloType):
+            if not all(isinstance(extent, Integral) and int(extent) > 0 for extent in data.shape):
+                raise ConfigError("the data of an Axis has constant extents of 1 or more")
+            data = Lanes(data.dtype, tuple(map(int, data.shape)))
+        if not isinstance(data, AlloType) or isinstance(data, Axis):
+            raise ConfigError(f"the data of an Axis is a scalar type or an array of one, not {data!r}")
+        if not isinstance(user, Integral) or user < 0 or last not in (0, 1) or keep not in (0, 1):
+            raise ConfigError(
+                "of an Axis, `user` is a width in bits, and `last` and `keep` are True or False"
+            )
+        widths = {"user": int(user), "last": int(last), "keep": -(-data.bits // 8) * int(keep)}
+        super().__init__({"data": data, **{name: UInt(bits) for name, bits in widths.items() if bits}})
+        options = f", user={int(user)}" * bool(user) + ", last=True" * last + ", keep=True" * keep
+        self.name = f"Axis({data}{options})"
 
 
 BOOL = UInt(1)

@@ -181,6 +181,8 @@ class Put(Stmt):
     stream: Stream
     index: tuple[Expr, ...]
     value: Expr
+    #: With this scalar it never waits, and stores there whether the item went in.
+    moved: Buffer | None = None
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -190,6 +192,8 @@ class Get(Stmt):
     stream: Stream
     index: tuple[Expr, ...]
     target: Buffer
+    #: With this scalar it never waits, and stores there whether an item came. If none, `target` is anything.
+    moved: Buffer | None = None
 
 
 @dataclass(frozen=True, eq=False, slots=True)

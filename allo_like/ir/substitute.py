@@ -133,17 +133,23 @@ class Substitution:
     def _stream_access(self, stmt: Put | Get, old_index: tuple[Expr, ...]) -> Block:
         stream, index = self._element(stmt.stream, old_index, stmt.index)
         assert isinstance(stream, Stream)
-        if isinstance(stmt, Put):
-            return (replace(stmt, stream=stream, index=index),)
-        target, element = self._element(stmt.target, (), ())
-        if not element:
-            return (replace(stmt, stream=stream, index=index, target=target),)
-        item = replace(stmt.target)
-        return (
-            Declare(item, span=stmt.span),
-            replace(stmt, stream=stream, index=index, target=item),
-            Store(target, element, Load(item), span=stmt.span),
-        )
+        before: list[Stmt] = []
+        after: list[Stmt] = []
+
+        def written(scalar: Buffer) -> Buffer:
+            """A scalar that has become an element needs one in between."""
+            target, element = self._element(scalar, (), ())
+            if not element:
+                return target
+            between = replace(scalar)
+            before.append(Declare(between, span=stmt.span))
+            after.append(Store(target, element, Load(between), span=stmt.span))
+            return between
+
+        new = replace(stmt, stream=stream, index=index, moved=stmt.moved and written(stmt.moved))
+        if isinstance(new, Get):
+            new = replace(new, target=written(new.target))
+        return (*before, new, *after)
 
 
 def substituted(block: Block, values: Mapping[Symbol, Expr]) -> Block:

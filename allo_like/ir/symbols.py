@@ -6,7 +6,7 @@ import itertools
 import math
 from dataclasses import dataclass, field
 from enum import Enum, IntEnum
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from allo_like.errors import Span
 from allo_like.ir.intervals import Interval
@@ -19,6 +19,8 @@ _serials = itertools.count()
 
 #: The greatest extent of any array, and the `shape` entry of a dimension with no stated maximum.
 UNBOUNDED = 2**31 - 1
+
+Register = Literal["", "live", "status"]
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -110,6 +112,11 @@ class Stream(Buffer):
     depth: int = 2
     #: The most items that one FIFO holds when the processes run one after another.
     capacity: int = UNBOUNDED
+    #: An item as users see it: `item[block]`. A small block is one word of `dtype`.
+    item: AlloType | None = None
+    block: tuple[int, ...] = ()
+    #: It stands for a register that the host writes or reads. Only its latest item counts.
+    register: Register = ""
 
 
 Parameter = Symbol | Buffer

@@ -6,6 +6,7 @@ from allo_like.ir.scalars import (
     BOOL,
     INDEX,
     AlloType,
+    Axis,
     Fixed,
     FixedType,
     Float,
@@ -20,8 +21,8 @@ from allo_like.ir.scalars import (
 )
 
 __all__ = [
-    "AlloType", "ConstExpr", "Fixed", "Float", "Index", "Int", "Stateful", "Stream", "Struct", "UFixed",
-    "UInt", "bfloat16", "bool", "float16", "float32", "float64", "index",
+    "AlloType", "Axis", "ConstExpr", "Fixed", "Float", "Index", "Int", "Live", "Stateful", "Status", "Stream",
+    "Struct", "UFixed", "UInt", "bfloat16", "bool", "float16", "float32", "float64", "index",
     "int1", "int2", "int3", "int4", "int5", "int6", "int7", "int8", "int9", "int10", "int11", "int12",
     "int13", "int14", "int15", "int16", "int32", "int64", "int128", "int256", "int512",
     "uint1", "uint2", "uint3", "uint4", "uint5", "uint6", "uint7", "uint8", "uint9", "uint10", "uint11",
@@ -55,10 +56,18 @@ class Stream:
         return cls(arguments if isinstance(arguments, tuple) else (arguments,))
 
     def __getitem__(self, shape: object) -> "Stream":
-        return Stream(self.arguments, self.shape + (shape if isinstance(shape, tuple) else (shape,)))
+        return type(self)(self.arguments, self.shape + (shape if isinstance(shape, tuple) else (shape,)))
 
     # Without this, `__getitem__` would make the type an endless sequence.
     __iter__ = None
+
+
+class Live(Stream):
+    """`k: Live[T]` is a parameter that the host may write at any time. `k.swap()` takes its latest value."""
+
+
+class Status(Stream):
+    """`n: Status[T]` is a parameter that the host may read at any time. `n.put(v)` sets it."""
 
 
 def cast_modes(

@@ -103,9 +103,9 @@ def named_buffers(stmt: Stmt) -> tuple[Buffer, ...]:
         case Fill():
             return (stmt.target.buffer,)
         case Put():
-            return (stmt.stream,)
+            return (stmt.stream, stmt.moved) if stmt.moved else (stmt.stream,)
         case Get():
-            return (stmt.stream, stmt.target)
+            return (stmt.stream, stmt.target, stmt.moved) if stmt.moved else (stmt.stream, stmt.target)
         case Call():
             return tuple(arg.buffer for arg in stmt.args if isinstance(arg, View))
     return ()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,9 +11,10 @@ import numpy as np
 from allo_like.errors import InternalError, SimulationError
 from allo_like.ir import events, floats
 from allo_like.ir.scalars import AlloType, Float
-from allo_like.ir.stmt import Function
-from allo_like.ir.symbols import Buffer
+from allo_like.ir.stmt import Design, Function
+from allo_like.ir.symbols import Buffer, Stream
 from allo_like.runtime import raw
+from allo_like.runtime.items import Items
 from allo_like.runtime.module import Binding, Module
 from allo_like.runtime.raw import Array
 
@@ -28,21 +29,33 @@ class _Signature(Module):
 class Trial:
     """The caller's arguments are never changed."""
 
-    def __init__(self, function: Function, args: Sequence[Any]) -> None:
+    def __init__(
+        self, subject: Design | Function, args: Sequence[Any], keywords: Mapping[str, Any] | None = None
+    ) -> None:
+        """Only a whole design tells which way its streams go."""
+        function, design = (subject.top, subject) if isinstance(subject, Design) else (subject, None)
         self._function = function
-        self._convention = _Signature(function, set())
-        self._inputs = self._convention.bind(*args).values
+        self._convention = _Signature(function, set(), design)
+        self._inputs = self._convention.bind(*args, **(keywords or {})).values
+        #: How many words the call streams in, or waits for.
+        self.streamed = sum(self._inputs[function.signature.index(s)].size for s in self._convention.ports)
 
     def outcome(self, module: Module) -> list[Array]:
         """The raw value of each parameter and result after one call."""
         values = [
             value.reshape(param.shape).copy()
-            if isinstance(param, Buffer) and not param.dynamic
+            if isinstance(param, Buffer) and not param.dynamic and not isinstance(param, Stream)
             else value.copy()
             for param, value in zip(module.function.signature, self._inputs, strict=True)
         ]
-        module.run(values)
-        return [value.reshape(given.shape) for value, given in zip(values, self._inputs, strict=True)]
+        module.exchange(values)
+        entries = zip(self._function.signature, values, self._inputs, strict=True)
+        return [value if isinstance(p, Stream) else value.reshape(given.shape) for p, value, given in entries]
+
+    def streams(self, outcome: list[Array]) -> dict[str, list[Any]]:
+        """The items of each output stream."""
+        outputs = (stream for stream, is_output in self._convention.ports.items() if is_output)
+        return {s.name: Items(s).as_list(outcome[self._function.signature.index(s)]) for s in outputs}
 
     def results(self, outcome: list[Array]) -> Any:
         return self._convention.finish(Binding(outcome, [None] * len(outcome)))
@@ -59,6 +72,8 @@ class Trial:
         for param, ours, theirs in zip(signature, got, expected, strict=True):
             if not isinstance(param, Buffer) or ours.tobytes() == theirs.tobytes():
                 continue
+            if ours.size != theirs.size:
+                return param, f"{param.name} has {ours.size} items, not {theirs.size}"
             slack = 0.0
             if roughly and isinstance(param.dtype, Float):
                 seen = [(theirs, param.dtype), *zip(self._inputs, (p.dtype for p in signature), strict=True)]
@@ -76,10 +91,12 @@ class Trial:
                 return param, f"{param.name}{index} is {values} ({len(wrong)} of {ours.size} elements differ)"
         return None
 
-    def require_same(self, who: str, got: list[Array], expected: list[Array], roughly: bool) -> None:
+    def require_same(
+        self, who: str, got: list[Array], expected: list[Array], roughly: bool, remedy: str = ""
+    ) -> None:
         if found := self.difference(got, expected, roughly):
             raise SimulationError(
-                f"{who} differs from the unscheduled kernel", found[0].span, witness=found[1]
+                f"{who} differs from the unscheduled kernel", found[0].span, witness=found[1], remedy=remedy
             )
 
 

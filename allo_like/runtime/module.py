@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from allo_like.errors import SimulationError
-from allo_like.ir.stmt import Function
+from allo_like.ir.ports import is_free_running, ports_of
+from allo_like.ir.stmt import Design, Function
 from allo_like.ir.symbols import Buffer, Parameter, Stream, Symbol
 from allo_like.runtime import raw
+from allo_like.runtime.ports import Port, Queues
 from allo_like.runtime.raw import Array, UnfitError
 
 
@@ -23,6 +25,8 @@ class Binding:
     values: list[Array]
     #: The caller's arrays; None for a scalar, and for a result that the caller gave no array for.
     arrays: list[Array | None]
+    #: By position, the list or the array that takes each output stream's items.
+    sinks: dict[int, Any] = field(default_factory=dict)
 
 
 class _Slot:
@@ -135,13 +139,22 @@ class _Slot:
 class Module(ABC):
     """A built kernel. Calling it changes arrays in place and returns the kernel's results."""
 
-    def __init__(self, function: Function, written: set[Buffer]) -> None:
+    def __init__(self, function: Function, written: set[Buffer], design: Design | None = None) -> None:
+        """A target that can take top-level streams gives the `design`."""
         self.function = function
+        #: The top-level streams, and whether each is an output.
+        self.ports = ports_of(design) if design else {}
+        #: Whether a call ends when the design is idle, and the next goes on from there.
+        self.free_running = bool(design and self.ports and is_free_running(design))
+        self._ports = {function.signature.index(s): Port(s, is_output) for s, is_output in self.ports.items()}
+        self._queues = Queues(function.signature, self._ports, self.free_running)
         #: The arrays of the signature that a call may change, results included.
         self.written = {p for p in function.params if isinstance(p, Buffer) and p in written}
+        self.written -= self.ports.keys()
         self.written.update(function.results)
         self._slots = [_Slot(p, p in function.results, p in self.written) for p in function.signature]
-        self._stream = next((slot for slot in self._slots if isinstance(slot.param, Stream)), None)
+        unserved = (s for s in self._slots if isinstance(s.param, Stream) and s.param not in self.ports)
+        self._stream = next(unserved, None)
         arrays = [(at, slot) for at, slot in enumerate(self._slots) if isinstance(slot.param, Buffer)]
         self._must_be_apart = [
             (i, j) for i, a in arrays for j, b in arrays if i < j and (a.written or b.written)
@@ -149,23 +162,43 @@ class Module(ABC):
 
     @abstractmethod
     def run(self, values: list[Array]) -> None:
-        """Runs on one C-contiguous raw array for each entry of the signature. Changes only the written."""
+        """Runs on one C-contiguous raw array for each entry of the signature. Changes only the written.
+
+        A stream's entry has one dimension, and is replaced: an input's by the items that were not taken, and
+        an output's by those that were put, which are at most `ports.room_for` its old entry.
+        """
+
+    def exchange(self, values: list[Array]) -> None:
+        """`run`, but the items that earlier calls left unread come first, and registers keep their values."""
+        if self._ports:
+            self._queues.exchange(values, self.run)
+        else:
+            self.run(values)
+
+    @property
+    def unread(self) -> dict[str, int]:
+        """For each input stream, how many items wait for the next call."""
+        return self._queues.unread()
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         binding = self.bind(*args, **kwargs)
-        self.run(binding.values)
+        self.exchange(binding.values)
         return self.finish(binding)
 
     def bind(self, /, *args: Any, **kwargs: Any) -> Binding:
         """The first half of a call: checks and converts the arguments, and changes none."""
         if self._stream:
-            raise self._stream.error("is a stream", "call this kernel from one that declares the stream")
+            raise self._stream.error("is a stream", "this target takes none: build for another")
         if kwargs or len(args) not in (len(self.function.params), len(self._slots)):
             args = self._in_order(args, kwargs)
         values: list[Array] = []
         arrays: list[Array | None] = []
         extents: dict[Symbol, int] = {}
         for slot, given in zip(self._slots, args, strict=False):
+            if port := self._ports.get(len(values)):
+                values.append(port.entry(given))
+                arrays.append(None)
+                continue
             array = None if isinstance(slot.param, Symbol) else slot.array(given, extents)
             values.append(slot.scalar(given) if array is None else slot.packed(array))
             arrays.append(array)
@@ -173,7 +206,7 @@ class Module(ABC):
             values.append(np.zeros(slot.shape_given(extents), slot.storage))
             arrays.append(None)
         self._check_apart(arrays)
-        return Binding(values, arrays)
+        return Binding(values, arrays, {at: args[at] for at, port in self._ports.items() if port.is_output})
 
     def finish(self, binding: Binding) -> Any:
         """The second half: copies back what was converted, and returns None, the result, or a list."""
@@ -183,6 +216,8 @@ class Module(ABC):
             for slot, value, array in entries
             if slot.written and array is not None and not np.may_share_memory(value, array)
         ]
+        for deliver in [self._ports[at].delivery(binding.values[at], to) for at, to in binding.sinks.items()]:
+            deliver()
         for array, contents in copies:
             array[...] = contents
         results = [slot.result(value, array) for slot, value, array in entries if slot.is_result]

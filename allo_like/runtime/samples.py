@@ -11,7 +11,7 @@ from typing import Any
 from allo_like.ir import semantics
 from allo_like.ir.scalars import AlloType, Float
 from allo_like.ir.stmt import Function
-from allo_like.ir.symbols import Buffer, Parameter, Symbol
+from allo_like.ir.symbols import Buffer, Parameter, Stream, Symbol
 from allo_like.runtime import raw
 
 _LONGEST_RUN_TIME_EXTENT = 12
@@ -37,6 +37,8 @@ def every_input(function: Function, most: int) -> Iterator[list[Any]] | None:
     params = function.params
     shapes = [param.shape if isinstance(param, Buffer) else () for param in params]
     bits = sum(math.prod(shape) * param.dtype.bits for param, shape in zip(params, shapes, strict=True))
+    if any(isinstance(param, Stream) for param in params):
+        return None
     if bits >= most.bit_length() or any(isinstance(p, Buffer) and p.dynamic for p in params):
         return None
     choices = [

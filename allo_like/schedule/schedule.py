@@ -10,9 +10,9 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from allo_like.errors import ConfigError, KernelError, ScheduleError
+from allo_like.analysis.ports import as_built
+from allo_like.errors import ConfigError, ScheduleError
 from allo_like.ir.printer import python_text
-from allo_like.ir.symbols import Stream
 from allo_like.ir.utils import MockBuffer
 from allo_like.lowering.bursts import widen_bursts
 from allo_like.schedule import handles
@@ -119,13 +119,11 @@ class Schedule(LoopPrimitives, StagePrimitives, ExtensionPrimitives, MemoryPrimi
         design = run_passes(
             self.design, map(checked_pass, passes if isinstance(passes, Sequence) else [passes])
         )
-        if streams := [param for param in design.top.params if isinstance(param, Stream)]:
-            cause = f"`{streams[0].name}` is a stream, which a call from Python cannot supply"
-            raise KernelError(cause, streams[0].span, remedy="build a region that declares it and calls this")
         if not isinstance(project, str | PathLike | None):
             raise ConfigError(f"project is the path of a folder, not {project!r}")
         if not isinstance(configs, Mapping | None):
             raise ConfigError(f"configs is a dict, not {configs!r}")
+        design = as_built(design, configs or {})
         folder = None if project is None else Path(project)
         options = BuildOptions(target or "llvm", mode, folder, dict(configs or {}), wrap_io, self.original)
         with _no_collections():
