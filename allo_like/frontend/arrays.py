@@ -183,7 +183,11 @@ def elementwise(
     """`rule` on scalars, or on each element if any of `values` is an array."""
     if not any(map(is_array, values)):
         return rule(*values)
-    operands = [as_array(ctx, value, span) if is_array(value) else value for value in values]
+    return combined(rule, [as_array(ctx, v, span) if is_array(v) else v for v in values], span)
+
+
+def combined(rule: Callable[..., Scalar], operands: Sequence[object], span: Span) -> Computed:
+    """`rule` on each element of the arrays among the operands."""
     shape = broadcast_shape([o.shape for o in operands if isinstance(o, Array)], span)
     # An operand that is used twice, as in `x * x`, is computed once.
     last: dict[Subscripts, Scalar] = {}
