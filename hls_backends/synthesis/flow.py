@@ -51,7 +51,7 @@ class _Program:
             raise tools.failure(finished, self.name)
 
 
-def _find(name: str) -> _Program:
+def find_program(name: str) -> _Program:
     """The program on PATH, else its WebAssembly build from PyPI."""
     if path := shutil.which(name):
         return _Program(name, [path], tools.run([path, "--version"]).stdout)
@@ -65,7 +65,7 @@ def _find(name: str) -> _Program:
 
 
 def _run_yosys(files: Mapping[str, str], top: str, family: str, last_step: str) -> Path:
-    yosys = _find("yosys")
+    yosys = find_program("yosys")
     command = FAMILIES[family]
     if family != "xcup":
         files = {name: text.replace(_ULTRA_RAM, '_style = "block"') for name, text in files.items()}
@@ -100,7 +100,7 @@ def map_cells(files: Mapping[str, str], top: str, family: str) -> dict[str, int]
 
 def time_clocks(files: Mapping[str, str], top: str, target_mhz: float, seed: int = 1) -> dict[str, Timing]:
     """Places and routes on an ECP5-85F of speed grade 8. Only paths between registers are timed."""
-    nextpnr = _find("nextpnr-ecp5")
+    nextpnr = find_program("nextpnr-ecp5")
     netlist = _run_yosys(files, top, "ecp5", "write_json netlist.json") / "netlist.json"
     options = [
         *["--85k", "--package", "CABGA381", "--speed", "8", "--out-of-context"],

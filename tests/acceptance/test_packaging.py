@@ -18,10 +18,12 @@ FOLDERS = SETUPTOOLS["package-dir"]
 
 def shipped_files(package):
     root = CHECKOUT / FOLDERS[package]
+    # A folder inside another may be installed under a name of its own.
+    nested = [CHECKOUT / folder for folder in FOLDERS.values() if root in (CHECKOUT / folder).parents]
     return [
         path.relative_to(root)
         for path in root.rglob("*")
-        if path.is_file() and "__pycache__" not in path.parts
+        if path.is_file() and "__pycache__" not in path.parts and set(nested).isdisjoint(path.parents)
     ]
 
 
@@ -69,7 +71,7 @@ def test_the_main_job_runs_when_installed(requirement_of, tmp_path):
     # Building leaves build/ and *.egg-info behind, so it works on a copy.
     source = tmp_path / "source"
     for folder in FOLDERS.values():
-        shutil.copytree(CHECKOUT / folder, source / folder)
+        shutil.copytree(CHECKOUT / folder, source / folder, dirs_exist_ok=True)
     for name in ("pyproject.toml", "README.md", ".gitignore"):
         shutil.copy(CHECKOUT / name, source)
 

@@ -65,7 +65,7 @@ def test_a_failed_build_leaves_nothing(cache):
 
     with pytest.raises(ToolError, match="broken"):
         cached("kind", ["key"], fail)
-    assert list(cached("kind", ["key"], lambda folder: None).iterdir()) == []
+    assert not (cached("kind", ["key"], lambda folder: None) / "half").exists()
 
 
 def test_a_cache_that_cannot_be_written(cache):

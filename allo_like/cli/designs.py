@@ -1,0 +1,176 @@
+"""From the DESIGN of a command line to a schedule."""
+
+import ast
+import difflib
+import importlib
+import inspect
+import os
+import sys
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from types import CodeType, ModuleType
+from typing import Any
+
+from allo_like.cli.common import ScriptError
+from allo_like.cli.scripts import prepare
+from allo_like.errors import ConfigError, InternalError
+from allo_like.ir import types
+from allo_like.schedule.schedule import Schedule
+from allo_like.subjects import Subject, is_example, is_kernel, promises_design, subject_of
+
+#: The `__name__` of a file, whose own name may be no identifier, or that of another module.
+_SCRIPT_NAME = "__design__"
+
+
+def load(text: str, size: str | None = None) -> Subject:
+    from allo_like.designs import catalog
+
+    place, expression = _split(text)
+    example = place.removeprefix("allo_like.designs.")
+    if example in catalog.NAMES and not expression and not os.path.isfile(place):
+        numbers = (size := size or "small").split(",")
+        sizes = tuple(map(int, numbers)) if all(map(str.isdecimal, numbers)) else size
+        with _users_code():
+            return subject_of(catalog.load(example, sizes))
+    if size is not None:
+        raise ConfigError("--size is for the example designs", remedy=f"give arguments: '{place}:make(8)'")
+    module = _run_file(Path(place)) if os.path.isfile(place) else _import(place, catalog.NAMES)
+    code = _compiled(expression, module, place) if expression else None
+    with _users_code():
+        return subject_of(eval(code, _scope(module)) if code else _only_design(module, place))
+
+
+def _split(text: str) -> tuple[str, str]:
+    """Both a path and an expression may hold colons."""
+    cuts = [len(text), *(at for at, character in enumerate(text) if character == ":")]
+    # os.path.isfile, unlike Path's, takes a name that is too long for a file.
+    at = next((at for at in cuts if os.path.isfile(text[:at])), cuts[:2][-1])
+    return text[:at], text[at + 1 :].strip()
+
+
+@contextmanager
+def _users_code() -> Iterator[None]:
+    try:
+        yield
+    except SystemExit as error:
+        remedy = 'put what the script does under `if __name__ == "__main__":`'
+        raise ConfigError(f"the design's file exited with {error.code!r}", remedy=remedy) from None
+    except InternalError:
+        raise
+    except Exception as error:
+        raise ScriptError from error
+
+
+def _run_file(path: Path) -> ModuleType:
+    prepare(path.resolve().parent, [str(path)])
+    module = sys.modules[_SCRIPT_NAME] = ModuleType(_SCRIPT_NAME)
+    module.__file__ = str(path)
+    with _users_code():
+        exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), vars(module))
+    return module
+
+
+def _import(name: str, examples: tuple[str, ...]) -> ModuleType:
+    if not name.endswith(".py") and all(map(str.isidentifier, name.split("."))):
+        prepare(Path.cwd(), [name])
+        with _users_code():
+            try:
+                return importlib.import_module(name)
+            except ModuleNotFoundError as error:
+                if not f"{name}.".startswith(f"{error.name}."):
+                    raise
+    near = difflib.get_close_matches(name, [*examples, *map(str, Path(name).parent.glob("*.py"))], 1)
+    raise ConfigError(
+        f"there is no file, module or example design {name!r}",
+        remedy=f"did you mean {near[0]}?" if near else "",
+    )
+
+
+def _scope(module: ModuleType) -> dict[str, Any]:
+    return {name: getattr(types, name) for name in types.__all__} | vars(module)
+
+
+def _compiled(expression: str, module: ModuleType, place: str) -> CodeType:
+    try:
+        tree = ast.parse(expression, mode="eval")
+    except (SyntaxError, ValueError):
+        raise ConfigError(f"{expression!r} is no name or call", remedy=f"write '{place}:make(8)'") from None
+    root = tree.body
+    while isinstance(root, ast.Call | ast.Attribute | ast.Subscript):
+        root = root.func if isinstance(root, ast.Call) else root.value
+    if isinstance(root, ast.Name) and not hasattr(module, root.id):
+        known = ", ".join(name for names in _candidates(module) for name in names)
+        raise ConfigError(f"{place} has no {root.id}", remedy=known and f"use one of: {known}")
+    return compile(tree, "<command line>", "eval")
+
+
+def _names_in(code: CodeType) -> set[str]:
+    inner = (_names_in(constant) for constant in code.co_consts if isinstance(constant, CodeType))
+    return set(code.co_names).union(*inner)
+
+
+def _code_of(module: ModuleType) -> CodeType:
+    return compile(Path(inspect.getfile(module)).read_bytes(), "", "exec", dont_inherit=True)
+
+
+def _candidates(module: ModuleType) -> list[list[str]]:
+    """Schedules, functions that return one, and kernels that no other calls."""
+    values = {name: value for name, value in vars(module).items() if not name.startswith("_")}
+    own = {
+        name: function
+        for name, value in values.items()
+        if callable(value) and inspect.isfunction(function := inspect.unwrap(value))
+        if function.__module__ == module.__name__
+    }
+    schedules = {
+        id(value): name for name, value in values.items() if isinstance(value, Schedule) or is_example(value)
+    }
+    tops = {
+        name: values[name].top_func_name for name in schedules.values() if isinstance(values[name], Schedule)
+    }
+    # A schedule of a function that another's design calls is there to be composed.
+    inner = {f for name, top in tops.items() for f in values[name].original.functions if f != top}
+    kernels = [name for name in own if is_kernel(values[name])]
+    called = {used for name in kernels for used in _names_in(own[name].__code__) if used != name}
+    return [
+        [name for name in schedules.values() if tops.get(name) not in inner],
+        [name for name, function in own.items() if promises_design(function)],
+        [name for name in kernels if name not in called],
+    ]
+
+
+def _only_design(module: ModuleType, place: str) -> Any:
+    schedules, makers, kernels = _candidates(module)
+    names = schedules or makers or kernels
+    if not names:
+        raise ConfigError(
+            f"{place} has no schedule or kernel at its top level", remedy=f"name one: {place}:NAME"
+        )
+    if names[1:]:
+        raise ConfigError(
+            f"{place} has several designs: {', '.join(names)}", remedy=f"name one: {place}:{names[-1]}"
+        )
+    # The plain kernel would pass for the design, and be many times slower.
+    if not (schedules or makers) and "customize" in _names_in(_code_of(module)):
+        raise ConfigError(
+            f"{place} schedules its kernel where this command cannot see it",
+            remedy=f"name a function that returns the schedule, or {place}:{names[0]} for the plain kernel",
+        )
+    return getattr(module, names[0])
+
+
+def inputs_in(path: Path | None) -> dict[str, Any]:
+    """The arrays of a .npz file. Those of no dimensions are scalars."""
+    if path is None:
+        return {}
+    import numpy as np
+
+    try:
+        with np.lib.npyio.NpzFile(path) as arrays:
+            return {name: array[()] for name, array in arrays.items()}
+    except (zipfile.BadZipFile, ValueError, TypeError) as error:
+        raise ConfigError(
+            f"cannot read {path}: {error}", remedy="write it with numpy.savez(path, A=A)"
+        ) from None
