@@ -197,6 +197,8 @@ class Manifest:
     reset: str = "ap_rst"
     #: What starts a run: the `ap_ctrl_hs` pins, the slave's register 0, or the end of the reset.
     control: Literal["ap_ctrl_hs", "s_axilite", "none"] = "ap_ctrl_hs"
+    #: It is never done, whatever starts it.
+    free_running: bool = False
     slave: Slave | None = None
     masters: tuple[Master, ...] = ()
     #: The pin with the `FAULTS` of a design that has run-time extents and no slave.
