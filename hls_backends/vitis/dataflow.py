@@ -54,8 +54,11 @@ def _separate(buffer: Buffer, dim: int) -> bool:
 
 
 class Regions:
-    def __init__(self, design: Design, constants: Mapping[str, list[Symbol]]) -> None:
-        """`constants` has each function's template parameters."""
+    def __init__(
+        self, design: Design, constants: Mapping[str, list[Symbol]], bundles: Mapping[Buffer, frozenset[str]]
+    ) -> None:
+        """`constants` has each function's template parameters, and `bundles` the masters of arrays in memory."""
+        self._bundles = bundles
         self._design = design
         self._constants = constants
         self._accesses: dict[str, list[_Access]] = {}
@@ -73,7 +76,21 @@ class Regions:
                 users[channel][call].add(writes)
         local = {buffer for buffer in declared_in(region.body) if buffer.lifetime is Lifetime.LOCAL}
         found = (_conflict(buffer, buffer in local, uses) for (buffer, _), uses in users.items())
-        return next(filter(None, found), None)
+        return next(filter(None, found), None) or self._contended_master(users)
+
+    def _contended_master(self, users: Mapping[Channel, Mapping[Call, set[bool]]]) -> str | None:
+        """A master's read side serves one process, and so does its write side."""
+        sides: dict[tuple[str, bool], set[Call]] = defaultdict(set)
+        for (buffer, _), uses in users.items():
+            for bundle, (call, kinds) in itertools.product(
+                sorted(self._bundles.get(buffer, ())), uses.items()
+            ):
+                for writes in sorted(kinds):
+                    sides[bundle, writes].add(call)
+        for (bundle, writes), calls in sides.items():
+            if len(calls) > 1:
+                return f"several calls {'write' if writes else 'read'} through the master {bundle}"
+        return None
 
     def _channels(self, call: Call) -> Iterator[tuple[Channel, bool]]:
         callee = self._design.functions[call.callee]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import textwrap
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from allo_like.analysis.effects import early_exit
 from allo_like.errors import InternalError, KernelError
@@ -38,8 +38,9 @@ from hls_backends.vitis import pragmas
 from hls_backends.vitis.code import BOOL, INT, INT64, Code, Kind, whole
 from hls_backends.vitis.expressions import Expressions, indented, symbol_type
 from hls_backends.vitis.external import calling_body, cpp_of
-from hls_backends.vitis.layout import POINTER_DEPTH, Layout, is_pointer, lengths
+from hls_backends.vitis.layout import Layout
 from hls_backends.vitis.names import Scope, reserved_everywhere
+from hls_backends.vitis.ports import is_pointer, lengths
 from hls_backends.vitis.temporaries import without_temporaries
 from hls_backends.vitis.unit import Unit
 
@@ -61,6 +62,30 @@ def string_literal(text: str) -> str:
 
 def dimensions(shape: Sequence[int]) -> str:
     return "".join(f"[{size}]" for size in shape)
+
+
+def element_type(buffer: Buffer, unit: Unit) -> str:
+    ctype = unit.type_of(buffer.dtype)
+    if isinstance(buffer, Stream):
+        unit.needs.add("hls_stream.h")
+        return f"hls::stream<{ctype}>"
+    return ctype.text
+
+
+def declaration(param: Parameter, name: str, unit: Unit, is_written: bool) -> str:
+    """Of a function's parameter."""
+    unit.span = param.span
+    if isinstance(param, Symbol):
+        return f"{unit.use(symbol_type(param))} {name}"
+    element = "const " * (not is_written and not isinstance(param, Stream)) + element_type(param, unit)
+    if is_pointer(param):
+        return f"{element} {name}[]{dimensions(param.shape[1:])}" if param.shape[1:] else f"{element} *{name}"
+    return f"{element} {name}{dimensions(param.shape)}" if param.shape else f"{element} &{name}"
+
+
+def prototype(head: str, params: Sequence[str]) -> str:
+    fits = len(head) + len(", ".join(params)) + 1 < _LINE_WIDTH
+    return f"{head}(" + (", ".join(params) if fits else "\n    " + ",\n    ".join(params)) + ")"
 
 
 def initialised(buffer: Buffer, name: str, unit: Unit) -> list[str]:
@@ -95,7 +120,7 @@ class FunctionWriter:
         self._labels = Namer()
         self._body = without_temporaries(function.body, layout.returns_value)
         self._inner_loops = {inner for loop in loops_in(self._body) for inner in loops_in(loop.body)}
-        self._is_top = function is layout.design.top
+        self._is_top = function is layout.design.top and not layout.shell.wraps
         self._overlaps = function.concurrent or layout.obstacles.get(function.name, "") is None
         #: Some call starts only when another has finished, so FIFOs must hold all that passes meanwhile.
         self._waits = any(isinstance(stmt, Call) and stmt.after for stmt in function.body)
@@ -111,9 +136,7 @@ class FunctionWriter:
         ]
         params = [self._parameter(param) for param in passed]
         result = self._unit.type_of(returned.dtype) if returned else "void"
-        head = f"{'static ' * (layout.plain or not self._is_top)}{result} {self._scope[function.name]}("
-        fits = len(head) + len(", ".join(params)) < _LINE_WIDTH
-        prototype = head + (", ".join(params) if fits else "\n    " + ",\n    ".join(params)) + ")"
+        head = f"{'static ' * (layout.plain or not self._is_top)}{result} {self._scope[function.name]}"
 
         self._function_pragmas(passed)
         if (cpp := cpp_of(function)) and (function.is_opaque or not layout.plain):
@@ -125,7 +148,8 @@ class FunctionWriter:
         else:
             self._block(self._body)
         return Definition(
-            f"template <{template}>\n" * bool(constants) + prototype, indented(self._exprs.lines)
+            f"template <{template}>\n" * bool(constants) + prototype(head, params),
+            indented(self._exprs.lines),
         )
 
     def _emit(self, *lines: str) -> None:
@@ -135,37 +159,19 @@ class FunctionWriter:
         if not self._layout.plain:
             self._emit(*lines)
 
-    def _element_type(self, buffer: Buffer) -> str:
-        ctype = self._unit.type_of(buffer.dtype)
-        if isinstance(buffer, Stream):
-            self._unit.needs.add("hls_stream.h")
-            return f"hls::stream<{ctype}>"
-        return ctype.text
-
     def _parameter(self, param: Parameter) -> str:
-        self._unit.span = param.span
-        name = self._scope.declare(param, param.name)
-        if isinstance(param, Symbol):
-            return f"{self._unit.use(symbol_type(param))} {name}"
-        is_const = not isinstance(param, Stream) and not self._layout.is_written(self._function, param)
-        element = "const " * is_const + self._element_type(param)
-        if is_pointer(param):
-            return (
-                f"{element} {name}[]{dimensions(param.shape[1:])}"
-                if param.shape[1:]
-                else f"{element} *{name}"
-            )
-        return f"{element} {name}{dimensions(param.shape)}" if param.shape else f"{element} &{name}"
+        is_written = isinstance(param, Buffer) and self._layout.is_written(self._function, param)
+        return declaration(param, self._scope.declare(param, param.name), self._unit, is_written)
 
     def _function_pragmas(self, params: list[Parameter]) -> None:
-        if self._function.inline and not self._is_top:
+        if self._function.inline and self._function is not self._layout.design.top:
             self._pragmas(pragmas.pragma("inline"))
-        for param in params:
-            if self._is_top and is_pointer(param):
-                port = f"port={self._scope[param]}"
-                self._pragmas(pragmas.pragma("interface m_axi", port, f"offset=slave depth={POINTER_DEPTH}"))
-            elif isinstance(param, Buffer) and not isinstance(param, Stream):
-                self._storage_pragmas(param, is_port=self._is_top)
+        if self._is_top:
+            self._pragmas(*self._layout.interface_pragmas())
+        for param in () if self._is_top else params:
+            if isinstance(param, Buffer) and not isinstance(param, Stream):
+                # A memory is chosen where the array is declared.
+                self._storage_pragmas(replace(param, memory=None), self._scope[param])
         if self._overlaps:
             self._pragmas(pragmas.pragma("dataflow"))
         if obstacle := self._layout.obstacles.get(self._function.name):
@@ -197,9 +203,9 @@ class FunctionWriter:
             return fifo
         return f"ALLO_{'WRITER' if isinstance(stmt, Put) else 'READER'}({fifo})"
 
-    def _storage_pragmas(self, buffer: Buffer, is_port: bool = False) -> None:
+    def _storage_pragmas(self, buffer: Buffer, name: str) -> None:
         vivado = self._layout.settings.is_vivado_hls
-        self._pragmas(*pragmas.of_storage(buffer, self._scope[buffer], is_port=is_port, vivado=vivado))
+        self._pragmas(*pragmas.of_storage(buffer, name, is_port=False, vivado=vivado))
 
     def _returning(self, result: Buffer) -> None:
         match self._body:
@@ -288,12 +294,12 @@ class FunctionWriter:
             if large:
                 self._unit.needs.add("large")
             self._emit(
-                f"{'ALLO_LARGE ' * large}{self._element_type(buffer)} {name}{dimensions(buffer.shape)};"
+                f"{'ALLO_LARGE ' * large}{element_type(buffer, self._unit)} {name}{dimensions(buffer.shape)};"
             )
         elif buffer not in self._layout.at_file_scope:
             self._emit(*initialised(buffer, self._scope.declare(buffer, buffer.name), self._unit))
         if not isinstance(buffer, Stream):
-            self._storage_pragmas(buffer)
+            self._storage_pragmas(buffer, self._scope[buffer])
         elif not self._layout.plain:
             self._emit(
                 pragmas.pragma("stream", f"variable={self._scope[buffer]}", f"depth={self._depth(buffer)}")
@@ -346,7 +352,7 @@ class FunctionWriter:
             if not layout.effects.writes([call]).isdisjoint(loaded_by(*filter(None, view.index))):
                 # The callee changes what the subscripts read, and C++ may evaluate them after the call.
                 slot = self._scope.fresh("slot")
-                self._emit(f"{self._element_type(view.buffer)} &{slot} = {target};")
+                self._emit(f"{element_type(view.buffer, self._unit)} &{slot} = {target};")
                 target = slot
             assignment = f"{target} = "
         name = self._scope[callee.name] + f"<{constants}>" * bool(constants)

@@ -9,42 +9,37 @@ from allo_like.analysis.effects import Effects
 from allo_like.errors import KernelError
 from allo_like.ir.expr import Const
 from allo_like.ir.stmt import Call, Design, For, Function, While
-from allo_like.ir.symbols import UNBOUNDED, Buffer, Lifetime, Stream, Symbol
+from allo_like.ir.symbols import Buffer, Lifetime, Stream, Symbol
 from allo_like.ir.visit import declared_in, reachable, walk
+from hls_backends.vitis import pragmas
 from hls_backends.vitis.code import Kind, ctype_of
 from hls_backends.vitis.dataflow import Regions, is_plain
-from hls_backends.vitis.names import Scope, reserved_at_file_scope
+from hls_backends.vitis.names import Scope, reserved_at_file_scope, reserved_everywhere
 from hls_backends.vitis.networks import is_dataflow_loop
+from hls_backends.vitis.ports import Shell
 from hls_backends.vitis.settings import Settings
 
 #: Simulation keeps at most this many bytes of arrays on the stack, and none that is larger than a 16th of it.
 _STACK_BYTES = 1 << 20
 #: More than any `hls::stream` takes, its items aside.
 _STREAM_BYTES = 1024
-#: The elements that co-simulation models behind a pointer whose length has no maximum.
-POINTER_DEPTH = 1024
-
-
-def lengths(function: Function) -> dict[Symbol, Buffer]:
-    """The run-time extents, which are passed after all else, and an array that has each."""
-    arrays = (p for p in function.signature if isinstance(p, Buffer))
-    return {symbol: array for array in arrays for _, symbol in array.dynamic if symbol not in function.params}
-
-
-def is_pointer(param: Symbol | Buffer) -> bool:
-    return isinstance(param, Buffer) and bool(param.dynamic) and param.shape[0] == UNBOUNDED
 
 
 class Layout:
-    def __init__(self, design: Design, settings: Settings, *, plain: bool) -> None:
+    def __init__(self, design: Design, settings: Settings, shell: Shell, *, plain: bool) -> None:
         """A `plain` layout is for the test bench's reference, which is software alone."""
-        self.design, self.settings, self.plain = design, settings, plain
+        self.design, self.settings, self.shell, self.plain = design, settings, shell, plain
         self.effects = Effects(design)
         self.functions = reachable(design)
         self.scope = Scope(reserved_at_file_scope())
-        # To v++, `kernel` is a keyword.
-        renamed = settings.target == "vitis_hls" and design.top_name == "kernel"
-        self.scope.declare(design.top_name, design.top_name + "_r" * renamed)
+        # To v++, `kernel` is a keyword, and the file of links has the name of the top function.
+        renamed = settings.target == "vitis_hls" and design.top_name in ("kernel", "hls_config")
+        #: Of the function that the tools take as the top one.
+        self.name = self.scope.declare(
+            None if shell.wraps else design.top_name, design.top_name + "_r" * renamed
+        )
+        if shell.wraps:
+            self.scope.declare(design.top_name, f"{design.top_name}_compute")
         for function in self.functions[:-1]:
             self.scope.declare(function.name, function.name)
 
@@ -59,12 +54,15 @@ class Layout:
                         self._processes.add(stmt.callee)
         #: Each function's template parameters.
         self.constants = {f.name: self._constants(f, calls[f.name]) for f in self.functions}
-        regions = Regions(design, self.constants)
+        regions = Regions(design, self.constants, shell.in_memory)
         #: For each dataflow function: why Vitis could not overlap its calls, or `None`.
         self.obstacles = {f.name: regions.obstacle(f) for f in self.functions if f.dataflow and not plain}
         self.at_file_scope = self._shared_storage()
         for buffer in self.at_file_scope:
             self.scope.declare(buffer, buffer.name)
+        for position, port in enumerate(shell.ports):
+            for verb in port.movers:
+                self.scope.declare((verb, position), f"{verb}_{port.param.name}")
         self._stack_bytes = 0
         #: The functions that the processes of regions run, several of them at a time.
         self.in_processes: set[str] = set()
@@ -92,12 +90,13 @@ class Layout:
             for stmt in walk(function.body)
         )
 
-    @property
-    def ram_ports(self) -> bool:
-        """Whether the top function's arrays are on-chip ports. An AXI master has no banks and one user."""
-        top = self.design.top
-        on_chip = any(isinstance(p, Buffer) and (p.banking or p.memory or p.packing) for p in top.signature)
-        return self.settings.target != "vitis_hls" or top.dataflow or on_chip
+    @cached_property
+    def port_names(self) -> list[str]:
+        scope = Scope(reserved_everywhere(), self.scope)
+        return [scope.declare(port.param, port.param.name) for port in self.shell.ports]
+
+    def interface_pragmas(self) -> list[str]:
+        return pragmas.of_shell(self.shell, self.port_names, self.settings)
 
     def _check_extents(self, function: Function) -> None:
         for param in function.signature:
@@ -106,12 +105,6 @@ class Layout:
                     f"C++ cannot pass {param.name}: only an array's first extent may be chosen at run time",
                     param.span,
                     remedy="give the other extents as constants",
-                )
-            if is_pointer(param) and function is self.design.top and not self.settings.has_axi:
-                raise KernelError(
-                    f"{param.name} has a run-time length, which an on-chip port cannot take",
-                    param.span,
-                    remedy='give the array a constant extent, or build with target="vitis_hls"',
                 )
 
     def _constants(self, function: Function, calls: list[Call]) -> list[Symbol]:

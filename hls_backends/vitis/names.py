@@ -25,6 +25,7 @@ half int8_t int16_t int32_t int64_t uint8_t uint16_t uint32_t uint64_t
 ap_int ap_uint ap_fixed ap_ufixed AP_TRN AP_TRN_ZERO AP_RND AP_RND_ZERO AP_RND_MIN_INF AP_RND_INF AP_RND_CONV
 AP_WRAP AP_SAT AP_SAT_ZERO AP_SAT_SYM ap_clk ap_rst ap_rst_n ap_start ap_done ap_idle ap_ready ap_continue
 ap_return ALLO_LARGE ALLO_KERNEL_H ALLO_SUPPORT_H ALLO_BENCH_H ALLO_HARNESS ALLO_VENDOR_HALF ALLO_STEPS
+ap_axiu ALLO_VENDOR_AXIS ALLO_XRT ALLO_XRT_H xrt
 allo_region ALLO_REGION ALLO_DEPTH ALLO_PROCESS ALLO_JOIN ALLO_READER ALLO_WRITER
 """
 

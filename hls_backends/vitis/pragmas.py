@@ -2,9 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
+from allo_like.ir.interface import register_map
 from allo_like.ir.linear import linear
 from allo_like.ir.stmt import For
-from allo_like.ir.symbols import UNBOUNDED, Buffer, Lifetime, Partition
+from allo_like.ir.symbols import UNBOUNDED, Buffer, Lifetime, Partition, Stream
+from hls_backends.vitis.ports import Port, Shell, is_pointer
+from hls_backends.vitis.settings import Settings
+
+#: The elements that co-simulation models behind a pointer whose length has no maximum.
+POINTER_DEPTH = 1024
 
 
 def pragma(*words: str) -> str:
@@ -27,6 +35,40 @@ def of_loop(loop: For, may_break: bool) -> list[str]:
         least, most = (min(max(count, 0), UNBOUNDED) for count in (0 if may_break else trips.lo, trips.hi))
         found.append(pragma("loop_tripcount", f"min={least}", f"max={most}"))
     return found
+
+
+def of_shell(shell: Shell, names: Sequence[str], settings: Settings) -> list[str]:
+    """The top function's. `names` has that of each port."""
+    # XRT reads a kernel's offsets from the binary. The driver of any other block counts on these.
+    places = {} if shell.is_kernel else register_map({port.param: port.interface for port in shell.ports})
+    found = []
+    for port, name in zip(shell.ports, names, strict=True):
+        found += _of_port(port, name, settings)
+        if port.kind in ("m_axi", "s_axilite"):
+            offset = f"offset={places[port.param].offset:#x}" if places else ""
+            found.append(pragma("interface s_axilite", f"port={name}", "bundle=control", offset))
+    if settings.free_running:
+        return [*found, pragma("interface ap_ctrl_none port=return")]
+    return found + [pragma("interface s_axilite port=return bundle=control")] * shell.has_slave
+
+
+def _of_port(port: Port, name: str, settings: Settings) -> list[str]:
+    param, interface = port.param, port.interface
+    if port.kind in ("axis", "ap_fifo"):
+        return [pragma(f"interface {port.kind}", f"port={name}")]
+    if not isinstance(param, Buffer) or isinstance(param, Stream) or port.kind == "s_axilite":
+        return []
+    if port.kind == "m_axi":
+        depth = POINTER_DEPTH if is_pointer(param) else param.size
+        widens = interface.width is not None and not settings.is_vivado_hls
+        options = f"offset=slave bundle={interface.bundle} depth={depth}"
+        return [
+            pragma(
+                "interface m_axi", f"port={name}", options, f"max_widen_bitwidth={interface.width}" * widens
+            )
+        ]
+    # RAM ports and plain wires are what the IP flow gives where no pragma asks for more.
+    return of_storage(param, name, is_port=True, vivado=settings.is_vivado_hls)
 
 
 def of_storage(buffer: Buffer, name: str, *, is_port: bool, vivado: bool) -> list[str]:

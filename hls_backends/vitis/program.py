@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from allo_like.ir.ends import has_regions
@@ -10,23 +11,19 @@ from allo_like.ir.verify import verify
 from allo_like.lowering.checks import insert_checks
 from allo_like.lowering.fills import lower_fills
 from allo_like.lowering.network import outline_processes
+from hls_backends.vitis.bursts import shape_bursts
 from hls_backends.vitis.fixed_point import lower_doubtful
 from hls_backends.vitis.functions import Definition, FunctionWriter, initialised
 from hls_backends.vitis.layout import Layout
 from hls_backends.vitis.networks import order_processes, outline_dataflow_loops
+from hls_backends.vitis.ports import bare_shell, plan_ports
 from hls_backends.vitis.settings import Settings
 from hls_backends.vitis.unit import Unit
+from hls_backends.vitis.wrapper import wrapper
 
-_SOFTWARE = (lower_fills, insert_checks, lower_doubtful)
-_NETWORK = (lower_fills, outline_processes, insert_checks, lower_doubtful)
-_HARDWARE = (
-    lower_fills,
-    outline_processes,
-    order_processes,
-    outline_dataflow_loops,
-    insert_checks,
-    lower_doubtful,
-)
+_SOFTWARE = (lower_fills,)
+_NETWORK = (lower_fills, outline_processes)
+_HARDWARE = (*_NETWORK, order_processes, outline_dataflow_loops)
 
 
 @dataclass(frozen=True)
@@ -41,19 +38,33 @@ class Program:
     @property
     def name(self) -> str:
         """The top function's, in C++."""
-        return self.layout.scope[self.layout.design.top_name]
+        return self.layout.name
 
 
-def translate(design: Design, settings: Settings, *, plain: bool = False) -> Program:
-    """A `plain` program has no directives and prints nothing: it is a test bench's reference."""
-    reference = _NETWORK if has_regions(design) else _SOFTWARE
-    for step in reference if plain else _HARDWARE:
+def _lowered(design: Design, *steps: Callable[[Design], Design]) -> Design:
+    for step in steps:
         lowered = step(design)
         if lowered is not design:
             verify(lowered, after=step.__name__)
         design = lowered
-    layout, unit = Layout(design, settings, plain=plain), Unit(settings.width_limit)
+    return design
+
+
+def translate(source: Design, settings: Settings, *, plain: bool = False) -> Program:
+    """A `plain` program has no directives and prints nothing: it is a test bench's reference."""
+    if plain:
+        design = _lowered(source, *(_NETWORK if has_regions(source) else _SOFTWARE))
+        shell = bare_shell(design)
+    else:
+        design, shell = plan_ports(_lowered(source, *_HARDWARE), source, settings)
+
+    def bursts(design: Design) -> Design:
+        return shape_bursts(design, shell.in_memory)
+
+    design = _lowered(design, bursts, insert_checks, lower_doubtful)
+    layout, unit = Layout(design, settings, shell, plain=plain), Unit(settings.width_limit)
     storage = [
         line for buffer in layout.at_file_scope for line in initialised(buffer, layout.scope[buffer], unit)
     ]
-    return Program(layout, unit, storage, [FunctionWriter(f, layout, unit).write() for f in layout.functions])
+    functions = [FunctionWriter(f, layout, unit).write() for f in layout.functions]
+    return Program(layout, unit, storage, functions + (wrapper(layout, unit) if shell.wraps else []))

@@ -52,6 +52,7 @@ def project_files(program: Program, original: Design) -> dict[str, str]:
             if b.lifetime is Lifetime.STATEFUL
         ],
         inexact=_is_inexact(program),
+        xrt=False,
     )
     files["Makefile"] = sources.render(
         "Makefile",
@@ -66,7 +67,7 @@ def project_files(program: Program, original: Design) -> dict[str, str]:
         "run.tcl",
         settings=settings,
         commands=commands,
-        kernel_flow=not program.layout.ram_ports,
+        kernel_flow=program.layout.shell.is_kernel,
         cflags=standard + " -DALLO_VENDOR_HALF" * ("narrow_floats" in sources.helpers),
     )
     return files

@@ -3,33 +3,44 @@
 from __future__ import annotations
 
 import math
+import os
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from allo_like.errors import ConfigError
-from allo_like.hardware.devices import DEVICES
 from allo_like.targets import BuildOptions
-
-_PARTS = {name: device.part for name, device in DEVICES.items() if device.fabric.name != "ecp5"}
+from hls_backends.vitis.boards import BOARDS, Board
 
 #: In the order in which `run.tcl` takes them.
 _STEPS = ("csim", "csynth", "cosim", "export", "implement")
-_COMMON = {"csim": ("csim",), "csyn": ("csynth",), "cosim": ("csynth", "cosim")}
-_VIVADO_HLS = {
-    **_COMMON,
+_COMMON = {
+    "csim": ("csim",),
+    "csyn": ("csynth",),
+    "cosim": ("csynth", "cosim"),
+    "export": ("csynth", "export"),
     "impl": ("csynth", "implement"),
-    "hw": ("csynth", "export"),
-    "debug": ("csynth",),
-    "custom": (),
 }
+_VIVADO_HLS = {**_COMMON, "hw": _COMMON["export"], "debug": _COMMON["csyn"], "custom": ()}
+#: The modes that go through v++, each with the nearest steps that the HLS tool can take alone.
+_LINKED = {"sw_emu": _COMMON["csim"], "hw_emu": _COMMON["cosim"], "hw": _COMMON["export"]}
 #: The steps of each mode of each target.
 _MODES: dict[str, dict[str, tuple[str, ...]]] = {
     "vhls": _VIVADO_HLS,
     "vivado_hls": _VIVADO_HLS,
-    "vitis_hls": {**_COMMON, "sw_emu": ("csim",), "hw_emu": ("csynth", "cosim"), "hw": ("csynth", "export")},
-    "pynq": {**_COMMON, "impl": ("csynth", "implement")},
+    "vitis_hls": {**_COMMON, **_LINKED},
+    "pynq": _COMMON,
 }
-#: The last three shape only the XRT host and the AXI wrappers of Allo's projects, and change nothing here.
-_CONFIGS = ("device", "frequency", "num_output_args", "mappings", "hbm_mapping")
+_CONFIGS = (
+    "device",
+    "frequency",
+    "platform",
+    "flow",
+    "control",
+    "num_output_args",
+    "mappings",
+    "hbm_mapping",
+)
 
 
 @dataclass(frozen=True)
@@ -37,8 +48,19 @@ class Settings:
     target: str
     mode: str | None
     steps: tuple[str, ...]
-    part: str
+    #: What v++ builds for: "sw_emu", "hw_emu" or "hw". Empty if the mode does not use v++.
+    linked_for: str
+    board: Board
     megahertz: float
+    #: A name or the path of an `.xpfm`. Empty if there is none.
+    platform: str
+    #: Whether the steps run from `hls_config.cfg`, and not from `run.tcl`.
+    unified: bool
+    #: The block has no start and no done.
+    free_running: bool
+    wrap_io: bool
+    #: As given. Those that name arguments are checked where they are used.
+    configs: Mapping[str, Any]
 
     @property
     def is_vivado_hls(self) -> bool:
@@ -51,38 +73,77 @@ class Settings:
 
     @property
     def has_axi(self) -> bool:
+        """Whether arguments are on AXI unless the schedule says otherwise."""
         return not self.is_vivado_hls
 
     @property
     def width_limit(self) -> int:
         return 32768 if self.is_vivado_hls else 4096
 
+    @property
+    def period(self) -> str:
+        """In nanoseconds."""
+        return f"{1000 / self.megahertz:.4g}"
+
 
 def settings_of(options: BuildOptions) -> Settings:
-    for key in options.configs:
+    target, configs = options.target, options.configs
+    for key in configs:
         if key not in _CONFIGS:
-            raise ConfigError(f"{options.target} has no config {key!r}", remedy=f"use: {', '.join(_CONFIGS)}")
-    device = options.configs.get("device", "u280")
-    if not isinstance(device, str) or device not in _PARTS:
-        raise ConfigError(
-            f"{options.target} has no device {device!r}", remedy=f"use one of: {', '.join(_PARTS)}"
-        )
-    frequency = options.configs.get("frequency", 300)
+            raise ConfigError(f"{target} has no config {key!r}", remedy=f"use: {', '.join(_CONFIGS)}")
+    board = BOARDS[_choice(options, "device", BOARDS, "ultra96v2" if target == "pynq" else "u280")]
+    frequency = configs.get("frequency", 300)
     if isinstance(frequency, bool) or not isinstance(frequency, int | float) or not 0 < frequency < math.inf:
         raise ConfigError(f"the frequency is {frequency!r}", remedy="give a positive number of MHz")
     if options.project is not None and options.mode is None:
         raise ConfigError("a project needs a mode", remedy='add one, such as mode="csyn"')
-    return Settings(options.target, options.mode, _steps(options), _PARTS[device], frequency)
+    modes = _modes(options)
+    linked = [mode for mode in modes if mode in _LINKED and target == "vitis_hls"]
+    if linked and len(modes) > 1:
+        raise ConfigError(
+            f"mode {linked[0]!r} goes through v++, and cannot be joined with another",
+            remedy="build once for each mode",
+        )
+    flows = ["tcl"] if _MODES[target] is _VIVADO_HLS else ["tcl", "unified"]
+    return Settings(
+        target=target,
+        mode=options.mode,
+        steps=tuple(step for step in _STEPS if any(step in _MODES[target][mode] for mode in modes)),
+        linked_for="".join(linked),
+        board=board,
+        megahertz=frequency,
+        platform=_platform(configs.get("platform", board.platform)),
+        unified=_choice(options, "flow", flows, "tcl") == "unified",
+        free_running=_choice(options, "control", ["ap_ctrl_hs", "none"], "ap_ctrl_hs") == "none",
+        wrap_io=bool(options.wrap_io),
+        configs=configs,
+    )
 
 
-def _steps(options: BuildOptions) -> tuple[str, ...]:
-    modes = _MODES[options.target]
-    wanted: set[str] = set()
-    for mode in [] if options.mode is None else str(options.mode).split("|"):
-        if mode.strip() not in modes:
+def _choice(options: BuildOptions, key: str, allowed: Collection[str], default: str) -> str:
+    value = options.configs.get(key, default)
+    if not isinstance(value, str) or value not in allowed:
+        raise ConfigError(
+            f"{options.target} has no {key} {value!r}", remedy=f"use one of: {', '.join(allowed)}"
+        )
+    return value
+
+
+def _platform(given: object) -> str:
+    platform = os.fspath(given) if isinstance(given, os.PathLike) else given
+    if not isinstance(platform, str) or not platform.isprintable():
+        raise ConfigError(f"the platform is {given!r}", remedy="give its name, or the path of its .xpfm")
+    # The tools run in the project's folder.
+    return os.path.abspath(platform) if platform.endswith(".xpfm") else platform
+
+
+def _modes(options: BuildOptions) -> list[str]:
+    known = _MODES[options.target]
+    modes = [] if options.mode is None else str(options.mode).split("|")
+    for mode in modes:
+        if mode.strip() not in known:
             raise ConfigError(
                 f"{options.target} has no mode {mode!r}",
-                remedy=f"use one of {', '.join(modes)}, or several joined by |",
+                remedy=f"use one of {', '.join(known)}, or several joined by |",
             )
-        wanted.update(modes[mode.strip()])
-    return tuple(step for step in _STEPS if step in wanted)
+    return list(dict.fromkeys(mode.strip() for mode in modes))

@@ -18,7 +18,7 @@ def worth_naming(roots: Sequence[Expr], named: Container[Expr]) -> list[Expr]:
     order, uses = _nodes(roots, named)
     if sum(uses.values()) <= _REPEATABLE:
         return []
-    always = _always_evaluated(roots, named)
+    always = always_evaluated(roots, named)
     sizes: dict[Expr, int] = {}
     depths: dict[Expr, int] = {}
     risky: set[Expr] = set()
@@ -61,7 +61,7 @@ def _nodes(roots: Sequence[Expr], named: Container[Expr]) -> tuple[list[Expr], C
     return order, uses
 
 
-def _always_evaluated(roots: Sequence[Expr], named: Container[Expr]) -> set[Expr]:
+def always_evaluated(roots: Sequence[Expr], named: Container[Expr]) -> set[Expr]:
     found: set[Expr] = set()
     pending = list(roots)
     while pending:

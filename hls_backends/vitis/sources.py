@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import PurePath
 
 from allo_like.errors import Span
+from allo_like.ir.interface import item_bytes
 from allo_like.ir.scalars import AlloType, Float
 from allo_like.ir.symbols import Buffer, Symbol
 from hls_backends.rendering import comment, render
@@ -14,9 +15,11 @@ from hls_backends.vitis.code import ctype_of
 from hls_backends.vitis.expressions import symbol_type
 from hls_backends.vitis.external import source_files, used_by
 from hls_backends.vitis.functions import dimensions
-from hls_backends.vitis.layout import POINTER_DEPTH, is_pointer, lengths
 from hls_backends.vitis.names import Scope, reserved_everywhere
+from hls_backends.vitis.ports import is_pointer, lengths
+from hls_backends.vitis.pragmas import POINTER_DEPTH
 from hls_backends.vitis.program import Program
+from hls_backends.vitis.wrapper import sequence_type
 
 #: In the order in which they are included.
 VENDOR_HEADERS = ("ap_int.h", "ap_fixed.h", "hls_stream.h")
@@ -24,6 +27,7 @@ _HEADERS = ("algorithm", "cmath", "cstdint", "cstdlib", "type_traits", *VENDOR_H
 #: What a section of the support header needs in its turn.
 _REQUIRES = {
     "ap_fixed.h": ["ap_int.h"],
+    "axis": ["ap_int.h"],
     "check": ["fault"],
     "processes": ["hls_stream.h"],
     "in_bounds": ["fault"],
@@ -54,6 +58,9 @@ class Argument:
     room: int
     dynamic: bool
     written: bool
+    #: The type of the stream that carries it, if it is an array on stream pins, and its elements to an item.
+    stream: str = ""
+    lanes: int = 0
 
     @property
     def fraction(self) -> int:
@@ -68,21 +75,30 @@ class TopCall:
 
 def top_call(program: Program) -> TopCall:
     top, scope = program.layout.design.top, Scope(reserved_everywhere())
+    ports = program.layout.shell.ports[: len(top.signature)]
     arguments, passed = [], []
-    for param in top.signature:
+    for port in ports:
+        param = port.param
         name = scope.declare(param, param.name)
         if isinstance(param, Symbol):
             arguments.append(Argument(name, symbol_type(param).text, param.dtype, 1, 1, False, False))
             passed.append(f"{name}.scalar()")
             continue
-        ctype, written = ctype_of(param.dtype).text, program.layout.is_written(top, param)
+        ctype = ctype_of(param.dtype).text
         count = min(param.size, _TEST_LENGTH * _row(param)) if param.dynamic else param.size
         room = POINTER_DEPTH if is_pointer(param) else param.size
-        arguments.append(Argument(name, ctype, param.dtype, count, room, bool(param.dynamic), written))
-        passed.append(
-            f"{name}.rows<{ctype}{dimensions(param.shape[1:])}>()" if param.shape else f"{name}.scalar()"
-        )
-    passed += [f"{scope[array]}.count() / {_row(array)}" for array in lengths(top).values()]
+        argument = Argument(name, ctype, param.dtype, count, room, bool(param.dynamic), port.written)
+        if port.is_sequence:
+            lanes = port.bus_bits // (8 * item_bytes(param.dtype)) * (port.kind == "axis")
+            argument = replace(argument, stream=sequence_type(port, program.unit), lanes=lanes)
+            passed.append(f"{name}.stream")
+        elif param.shape or port.copy:
+            passed.append(f"{name}.rows<{ctype}{dimensions(() if port.copy else param.shape[1:])}>()")
+        else:
+            passed.append(f"{name}.scalar()")
+        arguments.append(argument)
+    sized = lengths(replace(top, params=tuple(port.param for port in ports), results=()))
+    passed += [f"{scope[array]}.count() / {_row(array)}" for array in sized.values()]
     return TopCall(arguments, passed)
 
 
@@ -127,7 +143,9 @@ class Sources:
                 "widest": self.widest,
                 "stack_bytes": self._stack_bytes,
                 "streams": "hls_stream.h" in self.headers,
+                "sequences": any(port.is_sequence for port in self.program.layout.shell.ports),
                 "linkage": 'extern "C" ' * (self.program.layout.settings.target == "vitis_hls"),
+                "notes": [comment(note) for note in self.program.layout.shell.notes],
                 **values,
             },
         )

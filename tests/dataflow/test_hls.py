@@ -69,7 +69,7 @@ def test_synthesis_sees_a_canonical_region_with_writers_first(tmp_path):
     # The open header is for simulation alone.
     (tmp_path / "hls_stream.h").write_text("")
     text = subprocess.check_output(command, cwd=tmp_path, text=True)
-    top = text[text.rindex("void backwards(") :]
+    top = text[text.index("void backwards_compute(") :].partition("\n}")[0]
     assert "#pragma HLS dataflow" in top and "#pragma HLS stream variable=pipe depth=3" in top
     assert re.findall(r"^ +(\w+)\(", top, re.MULTILINE) == ["source", "sink"]
     assert "allo::" not in text and "pipe.read()" in text

@@ -1,0 +1,70 @@
+"""Makes a FIFO of an argument whose elements are used once each, in row-major order."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from allo_like.ir.expr import Load
+from allo_like.ir.stmt import Block, Call, Declare, Design, Function, Get, If, Put, Store, View
+from allo_like.ir.symbols import Buffer, Stream
+from allo_like.ir.visit import buffers_in, expressions, replaced, walk, with_replacements
+from hls_backends.vitis.sharing import always_evaluated
+
+
+def as_fifo(design: Design, function: Function, array: Buffer) -> Design | None:
+    """The design with a stream in the place of this parameter, or None if that could change a result."""
+    stream = Stream(array.name, array.dtype, (), array.span)
+    match [stmt for stmt in function.body if array in buffers_in([stmt])]:
+        case [Call() as call]:
+            changed = _in_callee(design, call, array)
+            args = tuple(View.of(stream) if arg == View.of(array) else arg for arg in call.args)
+            body: Block | None = replaced(function.body, {call: (replace(call, args=args),)})
+        case _:
+            changed, body = design, _with_fifo(design, function.body, array, stream)
+    if changed is None or body is None:
+        return None
+    params = tuple(stream if param is array else param for param in function.params)
+    results = tuple(stream if result is array else result for result in function.results)
+    return changed.with_functions(replace(function, params=params, results=results, body=body))
+
+
+def _in_callee(design: Design, call: Call, array: Buffer) -> Design | None:
+    callee = design.functions[call.callee]
+    stmts = (stmt for function in design.functions.values() for stmt in walk(function.body))
+    if callee.external or sum(isinstance(stmt, Call) and stmt.callee == call.callee for stmt in stmts) > 1:
+        return None
+    bound = [(p, a) for p, a in zip(callee.signature, call.args, strict=True) if _mentions(call, a, array)]
+    match bound:
+        case [(Buffer() as param, whole)] if whole == View.of(array) and param in callee.params:
+            return as_fifo(design, callee, param)
+    return None
+
+
+def _mentions(call: Call, arg: object, array: Buffer) -> bool:
+    return array in buffers_in([replace(call, args=tuple(a for a in call.args if a is arg))])
+
+
+def _with_fifo(design: Design, body: Block, array: Buffer, stream: Stream) -> Block | None:
+    from allo_like.analysis.model import Model, dims, lex_less
+
+    model = Model(design, body, through_calls=False)
+    accesses = model.of_buffer(array)
+    if len({(access.stmt, access.index, access.writes) for access in accesses}) != 1:
+        return None
+    access, rank = accesses[0], len(array.shape)
+    stmt, touched = access.stmt, model.touched(access)
+    if not (isinstance(stmt, Store | Put | If) and model.is_exact(access)):
+        return None
+    ascending = model.map(f"[{dims('s', rank)}] -> [{dims('t', rank)}] : {lex_less(range(rank))}")
+    successions = model.earlier.apply_domain(touched).apply_range(touched)
+    if not (touched.range().is_equal(model.elements(View.of(array))) and successions.is_subset(ascending)):
+        return None
+    if access.writes:
+        assert isinstance(stmt, Store)
+        return replaced(body, {stmt: (Put(stream, (), stmt.value, span=stmt.span),)})
+    load = Load(array, View(array, access.index).element(()))
+    if load not in always_evaluated(expressions(stmt), ()):
+        return None
+    item = Buffer(f"{array.name}_item", array.dtype, (), stmt.span)
+    take = Declare(item, span=stmt.span), Get(stream, (), item, span=stmt.span)
+    return replaced(body, {stmt: (*take, with_replacements(stmt, {load: Load(item)}))})

@@ -1,0 +1,205 @@
+"""The top function around a kernel that works on copies of its arguments, and the functions that copy."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import reduce
+
+from allo_like.ir.build import any_of, as_expr, cast, exact, from_word, operation, to_word
+from allo_like.ir.expr import Expr, Load
+from allo_like.ir.interface import item_bytes
+from allo_like.ir.ops import Op
+from allo_like.ir.scalars import Float, integer, raw_type
+from allo_like.ir.stmt import For, Pipeline
+from allo_like.ir.symbols import Buffer, Stream, Symbol
+from hls_backends.vitis import pragmas
+from hls_backends.vitis.code import ap
+from hls_backends.vitis.expressions import Expressions, indented, symbol_type
+from hls_backends.vitis.functions import Definition, declaration, dimensions, element_type, prototype
+from hls_backends.vitis.layout import Layout
+from hls_backends.vitis.names import Scope, reserved_everywhere
+from hls_backends.vitis.ports import Port, sizes_of
+from hls_backends.vitis.unit import Unit
+
+
+def sequence_type(port: Port, unit: Unit) -> str:
+    """The stream that an array travels in. An output's beats have TLAST and TKEEP."""
+    unit.needs.add("hls_stream.h")
+    if port.kind == "ap_fifo":
+        return f"hls::stream<{unit.type_of(port.param.dtype)}>"
+    word = unit.use(ap(port.bus_bits, False))
+    if not port.written:
+        return f"hls::stream<{word}>"
+    unit.needs.add("axis")
+    return f"hls::stream<ap_axiu<{port.bus_bits}, 0, 0, 0>>"
+
+
+def _outer(port: Port, name: str, unit: Unit) -> str:
+    """The declaration of a port."""
+    param = port.param
+    if not (port.copy and isinstance(param, Buffer)):
+        return declaration(param, name, unit, port.written)
+    if port.is_sequence:
+        return f"{sequence_type(port, unit)} &{name}"
+    element = "const " * (not port.written) + element_type(param, unit)
+    return f"{element} *{name}" if port.kind == "m_axi" else f"{element} {name}[{param.size}]"
+
+
+def _on_chip(port: Port) -> Buffer:
+    array = port.param
+    assert isinstance(array, Buffer)
+    return Stream(array.name, array.dtype, (), array.span) if port.streamed else array
+
+
+def wrapper(layout: Layout, unit: Unit) -> list[Definition]:
+    """The functions that copy, and then the top function."""
+    scope, ports = Scope(reserved_everywhere(), layout.scope), layout.shell.ports
+    names = [scope.declare(port.param, port.param.name) for port in ports]
+    lines = layout.interface_pragmas()
+    lines += [pragmas.pragma("dataflow")] * any(port.streamed for port in ports)
+    movers, passed = [], []
+    calls: dict[str, list[str]] = {"load": [], "store": []}
+    for position, (port, name) in enumerate(zip(ports, names, strict=True)):
+        passed.append(scope.fresh(f"{name}_local") if port.copy else name)
+        if not (port.copy and isinstance(port.param, Buffer)):
+            continue
+        unit.span = port.param.span
+        lines += _local(_on_chip(port), passed[-1], layout, unit)
+        for verb in port.movers:
+            callee, ends = layout.scope[verb, position], [name, passed[-1]][:: 1 if verb == "load" else -1]
+            movers.append(_Mover(port, verb == "load", layout, unit).write(callee))
+            calls[verb].append(f"{callee}({', '.join([*ends, *(scope[s] for s in sizes_of(port.param))])});")
+    lines += [
+        *calls["load"],
+        f"{layout.scope[layout.design.top_name]}({', '.join(passed)});",
+        *calls["store"],
+    ]
+    params = [_outer(port, name, unit) for port, name in zip(ports, names, strict=True)]
+    return [*movers, Definition(prototype(f"void {layout.name}", params), indented(lines))]
+
+
+def _local(buffer: Buffer, name: str, layout: Layout, unit: Unit) -> list[str]:
+    large = not layout.takes_stack(buffer)
+    unit.needs.update(["large"] * large)
+    line = f"{'ALLO_LARGE ' * large}{element_type(buffer, unit)} {name}{dimensions(buffer.shape)};"
+    if isinstance(buffer, Stream):
+        return [line, pragmas.pragma("stream", f"variable={name}", f"depth={buffer.depth}")]
+    return [line, *pragmas.of_storage(buffer, name, is_port=False, vivado=layout.settings.is_vivado_hls)]
+
+
+class _Mover:
+    """Writes the function that copies one argument in or out, an element a cycle."""
+
+    def __init__(self, port: Port, inward: bool, layout: Layout, unit: Unit) -> None:
+        assert port.copy and isinstance(port.param, Buffer)
+        self.port, self.pattern, self.array, self.inward, self.unit = (
+            port,
+            port.copy,
+            port.param,
+            inward,
+            unit,
+        )
+        self.scope = Scope(reserved_everywhere(), layout.scope)
+        self.exprs = Expressions(unit, self.scope)
+        self.far, self.near = self.scope.fresh("port"), self.scope.declare(self.array, "local")
+        self.sizes = sizes_of(self.array)
+        for symbol in (*self.sizes, *(counter for counter, _ in self.pattern.loops)):
+            self.scope.declare(symbol, symbol.name)
+
+    def write(self, name: str) -> Definition:
+        ends = [
+            _outer(self.port, self.far, self.unit),
+            declaration(_on_chip(self.port), self.near, self.unit, self.inward),
+        ]
+        params = [*ends[:: 1 if self.inward else -1], *(self.scalar(size) for size in self.sizes)]
+        if self.port.kind != "axis":
+            body = self.nest(name, self.move())
+        else:
+            beat = self.scope.fresh("beat")
+            kind = sequence_type(self.port, self.unit).removeprefix("hls::stream<")[:-1]
+            step = self.unpack(beat) if self.inward else self.pack(beat)
+            body = [f"{kind} {beat};", *[f"{beat}.data = 0;"] * (not self.inward), *self.nest(name, step)]
+        return Definition(prototype(f"static void {name}", params), indented(body))
+
+    def scalar(self, symbol: Symbol) -> str:
+        return f"{symbol_type(symbol)} {self.scope[symbol]}"
+
+    def nest(self, label: str, body: Sequence[str]) -> list[str]:
+        lines = list(body)
+        for depth, (symbol, stop) in enumerate(reversed(self.pattern.loops)):
+            loop = For(symbol, as_expr(0), stop, (), pipeline=None if depth else Pipeline(), span=symbol.span)
+            name = self.scope[symbol]
+            head = (
+                f"l_{label}_{name}: for ({self.scalar(symbol)} = 0; {name} < {self.text(stop)}; {name}++) {{"
+            )
+            lines = [head, *indented([*pragmas.of_loop(loop, may_break=False), *lines]), "}"]
+        return lines
+
+    def text(self, expr: Expr) -> str:
+        return self.exprs.value(expr).text
+
+    def taken(self) -> str:
+        return (
+            f"{self.near}.read()"
+            if self.port.streamed
+            else self.exprs.element(self.array, self.pattern.index)
+        )
+
+    def given(self, value: object) -> str:
+        return f"{self.near}.write({value});" if self.port.streamed else f"{self.taken()} = {value};"
+
+    def move(self) -> list[str]:
+        if self.port.kind == "ap_fifo":
+            return [self.given(f"{self.far}.read()") if self.inward else f"{self.far}.write({self.taken()});"]
+        far = f"{self.far}[{self.text(self.pattern.position)}]"
+        return [self.given(far) if self.inward else f"{far} = {self.taken()};"]
+
+    def lane(self) -> tuple[Expr, str]:
+        """The element's place in its beat, and the bits that it has there."""
+        bits = 8 * item_bytes(self.array.dtype)
+        lane = exact(Op.MOD, self.pattern.position, self.port.bus_bits // bits)
+        lane = lane if self.port.bus_bits > bits else as_expr(0)
+        low = exact(Op.MUL, lane, bits)
+        return lane, f"range({self.text(exact(Op.ADD, low, bits - 1))}, {self.text(low)})"
+
+    def when(self, condition: Expr, lines: list[str]) -> list[str]:
+        return (
+            lines if condition.lo else [f"if ({self.exprs.condition(condition)}) {{", *indented(lines), "}"]
+        )
+
+    def unpack(self, beat: str) -> list[str]:
+        lane, bits = self.lane()
+        word = Buffer("word", integer(8 * item_bytes(self.array.dtype), False), (), self.array.span)
+        name, ctype = self.scope.declare(word, word.name), self.unit.type_of(word.dtype)
+        value = self.exprs.assigned(
+            from_word(Load(word), self.array.dtype), self.unit.type_of(self.array.dtype)
+        )
+        return [
+            *self.when(exact(Op.EQ, lane, 0), [f"{beat} = {self.far}.read();"]),
+            f"const {ctype} {name} = {beat}.{bits}{'.to_uint64()' * (ctype.bits <= 64)};",
+            self.given(value),
+        ]
+
+    def pack(self, beat: str) -> list[str]:
+        (lane, bits), dtype, size = self.lane(), self.array.dtype, item_bytes(self.array.dtype)
+        item = replace(self.array, shape=(), dynamic=(), banking=(), packing=None)
+        name, word = self.scope.declare(item, "item"), integer(8 * size, False)
+        # As in memory, a signed number is extended to fill its bytes.
+        is_signed = dtype.signed and not isinstance(dtype, Float)
+        raw = operation(Op.BITCAST, (Load(item),), raw_type(dtype))
+        value = cast(raw, word) if is_signed else to_word(Load(item), word)
+        count = reduce(lambda a, b: exact(Op.MUL, a, b), (stop for _, stop in self.pattern.loops))
+        is_last = exact(Op.EQ, self.pattern.position, exact(Op.SUB, count, 1))
+        lanes, mask = self.port.bus_bits // (8 * size), self.unit.use(ap(self.port.bus_bits // 8, False))
+        spare = exact(Op.MUL, exact(Op.SUB, lanes - 1, lane), size)
+        send = [
+            f"{beat}.keep = {beat}.strb = {mask}(-1){f' >> ({self.text(spare)})' * (lanes > 1)};",
+            f"{beat}.last = {self.exprs.condition(is_last)};",
+            f"{self.far}.write({beat});",
+        ]
+        return [
+            f"const {self.unit.type_of(dtype)} {name} = {self.taken()};",
+            f"{beat}.data.{bits} = {self.unit.use(ap(8 * size, False))}({self.exprs.typed(value, word)});",
+            *self.when(any_of([exact(Op.EQ, lane, lanes - 1), is_last]), send),
+        ]
