@@ -17,6 +17,7 @@ from allo_like.errors import (
     SimulationError,
     ToolError,
 )
+from allo_like.ir.sizes import Dim
 from allo_like.memory import Memory
 from allo_like.template import *  # noqa: F403
 
@@ -24,6 +25,7 @@ __all__ = [
     "AlloError",
     "ConfigError",
     "DeadlockError",
+    "Dim",
     "KernelError",
     "Memory",
     "Partition",

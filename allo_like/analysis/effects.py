@@ -18,6 +18,7 @@ from allo_like.ir.stmt import (
     Stmt,
     Store,
     View,
+    extent,
 )
 from allo_like.ir.symbols import Buffer, Lifetime, Symbol
 from allo_like.ir.visit import (
@@ -117,8 +118,8 @@ def is_decided(expr: Expr, ids: Iterable[Symbol]) -> bool:
 
 def surely_inside(buffer: Buffer, index: tuple[Expr | None, ...]) -> bool:
     """By the subscripts' ranges alone."""
-    inside = (e is None or (e.lo >= 0 and e.hi < n) for e, n in zip(index, buffer.shape, strict=True))
-    return not buffer.dynamic and all(inside)
+    least = buffer.shape if not buffer.dynamic else [extent(buffer, dim).lo for dim in range(len(index))]
+    return all(e is None or (e.lo >= 0 and e.hi < n) for e, n in zip(index, least, strict=True))
 
 
 def early_exit(loop: For, effects: Effects) -> Expr | None:

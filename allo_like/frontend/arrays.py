@@ -14,14 +14,14 @@ from allo_like.frontend.values import (
     Array,
     Axis,
     Computed,
+    Extents,
     Fifos,
     Quotient,
     Region,
     Scalar,
-    Shape,
     Subscripts,
     Unformatted,
-    checked_shape,
+    checked_extents,
     constant_integer,
     describe,
     is_constant,
@@ -34,6 +34,7 @@ from allo_like.ir.expr import Const, Expr, Load
 from allo_like.ir.linear import differ, linear
 from allo_like.ir.ops import Op
 from allo_like.ir.scalars import AlloType
+from allo_like.ir.sizes import Size, is_size, most, size_expr, size_of
 from allo_like.ir.stmt import Assert, Block, Fill, Store
 from allo_like.ir.symbols import Buffer
 from allo_like.ir.visit import loaded_by, subexpressions
@@ -74,7 +75,7 @@ class _Pick:
 
     start: Expr
     step: int = 1
-    size: int | None = None
+    size: int | Size | None = None
 
 
 def select(ctx: Context, array: Array, key: object, span: Span) -> Array:
@@ -101,21 +102,24 @@ def select(ctx: Context, array: Array, key: object, span: Span) -> Array:
 def _pick(ctx: Context, array: Array, axis: int, key: object, span: Span) -> _Pick:
     size = array.shape[axis]
     length = array.length if isinstance(array, Region) else None
+    if isinstance(size, Size):
+        length = size.expr
     if not isinstance(key, slice):
-        key = ctx.group.counted_from_start(key, size) if ctx.group and not length else key
+        key = ctx.group.counted_from_start(key, most(size)) if ctx.group and not length else key
         number = known(key)
         if isinstance(number, int) and length and number < 0:
-            return _Pick(build.exact(Op.ADD, length, number, span=span))
-        if isinstance(number, int) and -size <= number < size:
-            return _Pick(subscript(number % size, span))
+            pick = _Pick(build.exact(Op.ADD, length, number, span=span))
+        elif isinstance(number, int) and -most(size) <= number < most(size):
+            pick = _Pick(subscript(number % most(size), span))
         # A folded subscript may stand in a loop that never runs, which only the bounds analysis can tell.
-        if isinstance(key, int):
+        elif isinstance(key, int):
             cause = f"subscript {describe(key)} is out of bounds for an extent of {size}"
-            raise KernelError(cause, span, remedy=f"subscripts run from 0 to {size - 1}")
-        pick = _Pick(subscript(key, span))
+            raise KernelError(cause, span, remedy=f"subscripts run from 0 to {most(size) - 1}")
+        else:
+            pick = _Pick(subscript(key, span))
     elif all(part is None for part in _parts(key)):
         return _Pick(build.as_expr(0), 1, size)
-    elif length and not _has_own_ends(key):
+    elif length and not isinstance(size, Size) and not _has_own_ends(key):
         raise KernelError("a slice of an array of run-time length cannot count from its end", span)
     else:
         pick = _slice(key, size, span)
@@ -131,48 +135,54 @@ def _has_own_ends(key: slice) -> bool:
     )
 
 
-def _slice(key: slice, extent: int, span: Span) -> _Pick:
+def _slice(key: slice, extent: int | Size, span: Span) -> _Pick:
     step = 1 if key.step is None else constant_integer(key.step, "the step of a slice", span)
     if step == 0:
         raise KernelError("the step of a slice cannot be zero", span)
 
-    def end(value: object, default: int) -> Expr:
+    def end(value: object, default: int | Size) -> Expr:
         value = known(value)
-        if isinstance(value, int) and not -extent <= value <= extent:
+        if isinstance(value, int) and not -most(extent) <= value <= most(extent):
             raise KernelError(f"the slice's end {describe(value)} is outside an extent of {extent}", span)
         if isinstance(value, int):
-            value = value + extent if value < 0 else min(value, extent - (step < 0))
-        return subscript(default if value is None else value, span)
+            value = value + extent if value < 0 else min(value, most(extent) - (step < 0))
+        value = default if value is None else value
+        return subscript(value.expr if isinstance(value, Size) else value, span)
 
     start, stop = end(key.start, 0 if step > 0 else extent - 1), end(key.stop, extent if step > 0 else -1)
     distance = linear(stop) - linear(start)
-    if distance.terms:
+    if not all(map(is_size, distance.terms)):
         remedy = "its ends may vary together, as in `A[i : i + 4]`; otherwise write a loop"
         raise KernelError("the length of a slice must be known at compile time", span, remedy=remedy)
-    (size,) = checked_shape(max(0, -(-distance.constant // step)), span)
+    count = size_of(((distance * (1 if step > 0 else -1) + (abs(step) - 1)) // abs(step)).expr())
+    (size,) = checked_extents(count if most(count) > 0 else 0, span)
     return _Pick(start, step, size)
 
 
-def _check_inside(ctx: Context, pick: _Pick, extent: int, span: Span) -> None:
+def _check_inside(ctx: Context, pick: _Pick, extent: int | Size, span: Span) -> None:
     """The IR checks subscripts against a buffer's extents, and knows nothing of a slice's."""
-    reach = ((pick.size or 1) - 1) * pick.step
-    above = build.exact(Op.GE, pick.start, -min(reach, 0), span=span)
-    inside = build.all_of([above, build.exact(Op.LT, pick.start, extent - max(reach, 0), span=span)])
+    count = pick.size or 1
+    reach = (count - 1) * pick.step
+    below, beyond = (0, reach) if pick.step > 0 else (reach, 0)
+    above = build.exact(Op.GE, pick.start, size_expr(-below), span=span)
+    within = build.exact(Op.LT, pick.start, size_expr(extent - beyond), span=span)
+    if (linear(size_expr(extent - beyond)) - linear(pick.start)).lo > 0:
+        within = build.TRUE
+    inside = build.any_of([build.exact(Op.LT, size_expr(count), 1), build.all_of([above, within])])
     if not inside.lo:
         ctx.emit(Assert(inside, f"a subscript is out of bounds for an extent of {extent}", span=span))
 
 
-def broadcast_shape(shapes: Sequence[Shape], span: Span) -> Shape:
-    try:
-        shape = np.broadcast_shapes(*shapes)
-    except ValueError:
+def broadcast_shape(shapes: Sequence[Extents], span: Span) -> Extents:
+    columns = [set(sizes) - {1} for sizes in zip_longest(*map(reversed, shapes), fillvalue=1)]
+    if any(len(sizes) > 1 for sizes in columns):
         listed = " and ".join(map(shape_text, shapes))
         remedy = "counting from the last, extents must be equal or 1"
-        raise KernelError(f"the shapes {listed} do not broadcast", span, remedy=remedy) from None
-    return checked_shape(shape, span)
+        raise KernelError(f"the shapes {listed} do not broadcast", span, remedy=remedy)
+    return checked_extents([next(iter(sizes), 1) for sizes in reversed(columns)], span)
 
 
-def broadcast_index(index: Subscripts, shape: Shape) -> Subscripts:
+def broadcast_index(index: Subscripts, shape: Extents) -> Subscripts:
     """The subscripts, in an operand of this shape, of the result's element at `index`."""
     return tuple(build.as_expr(0) if n == 1 else index[axis] for axis, n in enumerate(shape, -len(shape)))
 
@@ -210,7 +220,11 @@ def nest(ctx: Context, region: Region, body: Callable[[Subscripts], Block], labe
     name = region.buffer.name
     counters = [ctx.fresh_name(f"{name}_i{axis}") for axis in range(len(region.shape))]
     return build.loop_nest(
-        counters, region.shape, body, region.span, label or ctx.fresh_name(f"{name}_assign")
+        counters,
+        list(map(size_expr, region.shape)),
+        body,
+        region.span,
+        label or ctx.fresh_name(f"{name}_assign"),
     )
 
 

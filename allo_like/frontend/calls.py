@@ -1,6 +1,7 @@
 """Calls of kernels: arguments, results, and the copies of a callee that slices and aliases need."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import combinations
 
 from allo_like.errors import KernelError, Span
@@ -9,11 +10,13 @@ from allo_like.frontend.constants import run_python
 from allo_like.frontend.context import Context, Destination
 from allo_like.frontend.conversions import convert
 from allo_like.frontend.instances import Alias, Callee, Instance, Parameter
-from allo_like.frontend.values import Fifos, Region, describe
+from allo_like.frontend.sizes import Meanings, as_values, callee_meanings, resolved_shape
+from allo_like.frontend.values import Array, Fifos, Region, describe
 from allo_like.ir import build
-from allo_like.ir.expr import Expr
+from allo_like.ir.expr import Expr, Var
 from allo_like.ir.linear import differ
 from allo_like.ir.scalars import INDEX
+from allo_like.ir.sizes import Size, sizes_of
 from allo_like.ir.stmt import Call, Function, View
 from allo_like.ir.symbols import UNBOUNDED, Buffer
 
@@ -32,13 +35,20 @@ def call_kernel(
     template = inherited if callee.arguments is None else callee.arguments
     instance = ctx.program.instance(definition, template, caller.suffix, span)
     given = _matched(ctx, instance, args, keywords, span)
-    values = [_argument(ctx, p, value, span) for p, value in zip(instance.parameters, given, strict=True)]
-    function, passed = _passed(ctx, instance, values, span)
+    pairs = list(zip(instance.parameters, given, strict=True))
+    shapes = [
+        (p.type.shape, value.shape if isinstance(value, Array) else arrays.as_array(ctx, value, span).shape)
+        for p, value in pairs
+        if arrays.is_array(value) and any(isinstance(size, Size) for size in p.type.shape)
+    ]
+    meanings = callee_meanings(ctx, shapes, span)
+    values = [_argument(ctx, p, value, meanings, span) for p, value in pairs]
+    function, passed = _passed(ctx, instance, values, meanings, span)
     _check_converted(ctx, function, passed, given, values, span)
     names = [destination.name(r.dtype, at, len(instance.results)) for at, r in enumerate(instance.results)]
     results = [
-        ctx.temporary(f"{function.name}_result", result.dtype, result.shape, span, name)
-        for result, name in zip(instance.results, names, strict=True)
+        ctx.temporary(f"{function.name}_result", result.dtype, sizes_of(result), span, name)
+        for result, name in zip(function.results, names, strict=True)
     ]
     ctx.emit(Call(function.name, (*passed, *(View.of(result.buffer) for result in results)), span=span))
     returned = tuple(result if result.shape else result.element(()) for result in results)
@@ -66,12 +76,15 @@ def _matched(
         if parameter.name not in given:
             if parameter.default is None:
                 raise refuse(f"needs an argument for `{parameter.name}`")
-            given[parameter.name] = run_python(ctx.program.context(instance), parameter.default)
+            default = run_python(ctx.program.context(instance), parameter.default)
+            given[parameter.name] = as_values(ctx, default, span)
     return [given[name] for name in names]
 
 
-def _argument(ctx: Context, parameter: Parameter, value: object, span: Span) -> Expr | Region:
-    dtype, shape = parameter.type.dtype, parameter.type.shape
+def _argument(
+    ctx: Context, parameter: Parameter, value: object, meanings: Meanings, span: Span
+) -> Expr | Region:
+    dtype, shape = parameter.type.dtype, resolved_shape(ctx, parameter.type.shape, parameter.span, meanings)
     if isinstance(value, Fifos) and parameter.type.carries(value):
         return value.region
     array = None
@@ -79,7 +92,7 @@ def _argument(ctx: Context, parameter: Parameter, value: object, span: Span) -> 
         array = value if isinstance(value, Region) else arrays.as_array(ctx, value, span)
     given = array.shape if array else ()
     if parameter.type.depth or (given != shape and not (shape == (UNBOUNDED,) and len(given) == 1)):
-        cause = f"the parameter `{parameter.name}` is {parameter.type}"
+        cause = f"the parameter `{parameter.name}` is {replace(parameter.type, shape=shape)}"
         raise KernelError(f"{cause}, but it is given {describe(value)}", [span, parameter.span])
     if array is None:
         return convert(value, dtype, span)
@@ -112,14 +125,21 @@ def _check_converted(
 
 
 def _passed(
-    ctx: Context, instance: Instance, values: Sequence[Expr | Region], span: Span
+    ctx: Context, instance: Instance, values: Sequence[Expr | Region], meanings: Meanings, span: Span
 ) -> tuple[Function, list[Expr | View]]:
     """The function to call and its arguments, such that no written view overlaps another."""
     regions = {at: value for at, value in enumerate(values) if isinstance(value, Region)}
-    whole = {region.buffer for region in regions.values() if region.view() is None}
+    whole = {
+        region.buffer
+        for at, region in regions.items()
+        # A `T[...]` would take the array's storage for its length.
+        if region.view() is None
+        or (instance.parameters[at].type.shape == (UNBOUNDED,) and isinstance(region.shape[0], Size))
+    }
     while True:
         layout, passed = _laid_out(values, whole)
-        function = ctx.program.function(instance, tuple(layout.items()), span)
+        function = ctx.program.function(instance, tuple(layout.items()), span, meanings)
+        passed += [Var(extent, span=span) for extent in function.extents]
         written = _written(ctx, function, passed)
         views = [arg for arg in passed if isinstance(arg, View)]
         shared = {
@@ -153,5 +173,5 @@ def _laid_out(
             ]
             passed.extend(e for e in origin if e.lo < e.hi)
             bounds = tuple((e.lo, e.hi) for e in origin)
-            layout[position] = Alias(carriers[value.buffer], value.buffer.shape, bounds, value.axes)
+            layout[position] = Alias(carriers[value.buffer], sizes_of(value.buffer), bounds, value.axes)
     return layout, passed

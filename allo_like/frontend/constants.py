@@ -7,21 +7,25 @@ from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from types import CodeType
+from typing import Any
 
 from allo_like import concurrency
 from allo_like.errors import AlloError, ConfigError, KernelError, Span
 from allo_like.frontend.context import Context
+from allo_like.frontend.sizes import resolved_shape
 from allo_like.frontend.values import (
+    Extents,
     Fifos,
     Region,
     Shape,
+    checked_extents,
     checked_shape,
     constant_integer,
     describe,
     is_constant,
-    known,
     plain,
     shape_text,
+    sized,
     type_text,
 )
 from allo_like.ir.scalars import BOOL, AlloType, Annotation
@@ -54,10 +58,11 @@ class _Variable:
             return self._value.shape if attribute == "shape" else len(self._value.shape)
         raise _not_constant(self._name, self._span)
 
-    def __len__(self) -> int:
-        shape = self.shape
-        assert isinstance(shape, tuple)
-        return int(shape[0])
+
+def _len(value: Any) -> object:
+    """Python's own `len` can only give an `int`."""
+    shape = value.shape if isinstance(value, _Variable) else None
+    return shape[0] if isinstance(shape, tuple) else len(value)
 
 
 def _not_constant(name: str, span: Span) -> KernelError:
@@ -74,8 +79,8 @@ class _Namespace(dict[str, object]):
         uses = _uses(self._node)[name]
         span = self._ctx.span(uses[0][0])
         value = self._ctx.lookup(name, span)
-        if is_constant(known(value)):
-            return self.setdefault(name, known(value))
+        if is_constant(sized(value)):
+            return self.setdefault(name, _len if value is len else sized(value))
         for use, asks_for_form in uses:
             if not asks_for_form:
                 raise _not_constant(name, self._ctx.span(use))
@@ -158,7 +163,7 @@ class Declared:
     """A checked annotation. `T[...]` has the shape `(UNBOUNDED,)`."""
 
     dtype: AlloType
-    shape: Shape = ()
+    shape: Extents = ()
     memory: Memory | None = None
     stateful: bool = False
     constant: bool = False
@@ -182,7 +187,8 @@ class Declared:
 
 
 def annotation(ctx: Context, node: ast.expr, any_length: bool = False) -> Declared:
-    return declared(annotation_value(ctx, node), ctx.span(node), any_length)
+    type = declared(annotation_value(ctx, node), ctx.span(node), any_length)
+    return replace(type, shape=resolved_shape(ctx, type.shape, ctx.span(node)))
 
 
 def annotation_value(ctx: Context, node: ast.expr) -> object:
@@ -241,7 +247,9 @@ def _declared_stream(stream: Stream, span: Span) -> Declared:
         cause = "a stream has a plain scalar or array type, and a depth of 1 or more"
         raise KernelError(cause, span, remedy="write `Stream[int32, 4]` or `Stream[int8[M, N], 2]`")
     if not isinstance(stream, Live | Status):
-        return Declared(type.dtype, checked_shape(stream.shape, span), depth=depth, block=type.shape)
+        return Declared(
+            type.dtype, checked_shape(stream.shape, span), depth=depth, block=checked_shape(type.shape, span)
+        )
     if (
         stream.shape
         or len(stream.arguments) > 1
@@ -263,11 +271,13 @@ def declared(value: object, span: Span, any_length: bool = False) -> Declared:
     if any(extent is Ellipsis for extent in written.shape):
         if not any_length or len(written.shape) > 1:
             raise KernelError(
-                "only a 1-D parameter can have a run-time length", span, remedy="give the extents"
+                "only a 1-D parameter can have a run-time length",
+                span,
+                remedy="give the extents, as numbers or `allo.Dim`s",
             )
         result = Declared(written.dtype, (UNBOUNDED,))
     else:
-        result = Declared(written.dtype, checked_shape(written.shape, span))
+        result = Declared(written.dtype, checked_extents(written.shape, span))
     for qualifier in written.qualifiers:
         if qualifier is Stateful:
             result = replace(result, stateful=True)

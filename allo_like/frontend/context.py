@@ -12,9 +12,10 @@ from typing import TYPE_CHECKING
 from allo_like.errors import KernelError, Span
 from allo_like.frontend.scopes import Binding, Scope
 from allo_like.frontend.source import spelt_names
-from allo_like.frontend.values import Region, Shape, is_constant, known, plain
+from allo_like.frontend.values import Extents, Region, is_constant, plain, sized
 from allo_like.ir.expr import Expr, Load
 from allo_like.ir.scalars import AlloType
+from allo_like.ir.sizes import storage_for
 from allo_like.ir.stmt import Declare, Stmt, Store
 from allo_like.ir.symbols import Buffer, Stream
 from allo_like.ir.visit import loaded_by
@@ -22,6 +23,7 @@ from allo_like.ir.visit import loaded_by
 if TYPE_CHECKING:
     from allo_like.frontend.groups import Group
     from allo_like.frontend.instances import Instance, Program
+    from allo_like.frontend.sizes import Meanings
 
 Node = ast.expr | ast.stmt | ast.arg | ast.keyword
 
@@ -55,6 +57,7 @@ class Context:
     scope: Scope
     block: list[Stmt] = field(default_factory=list)
 
+    meanings: Meanings = ()
     results: list[Buffer] = field(default_factory=list)
     function: Exit = field(default_factory=lambda: Exit("running"))
     loops: list[Exit] = field(default_factory=list)
@@ -133,7 +136,7 @@ class Context:
             )
         for scope in self.scope.chain():
             if binding := scope.names.get(name):
-                if not is_constant(known(binding.value)):
+                if not is_constant(sized(binding.value)):
                     cause = f"a nested function cannot use `{name}`, a variable of the function around it"
                     raise KernelError(cause, span, remedy="pass it as an argument")
                 return binding.value
@@ -171,10 +174,10 @@ class Context:
         return Region.of(buffer)
 
     def temporary(
-        self, hint: str, dtype: AlloType, shape: Shape, span: Span, name: str | None = None
+        self, hint: str, dtype: AlloType, shape: Extents, span: Span, name: str | None = None
     ) -> Region:
         """Storage for a result. `name` is the variable that it will become, if that is known."""
-        region = self.declare(Buffer(name or self.fresh_name(hint), dtype, shape, span))
+        region = self.declare(Buffer(name or self.fresh_name(hint), dtype, span=span, **storage_for(shape)))
         if name:
             self.unclaimed.add(region.buffer)
         return region

@@ -23,6 +23,7 @@ from allo_like.frontend.conversions import convert, lanes_of, truth, typed
 from allo_like.frontend.imported import Imported, call_imported
 from allo_like.frontend.instances import Callee, unwrapped
 from allo_like.frontend.operations import OPERATIONS, Site, exact_product, transpose
+from allo_like.frontend.sizes import as_values
 from allo_like.frontend.source import root_name
 from allo_like.frontend.values import (
     Array,
@@ -79,14 +80,14 @@ def evaluate(ctx: Context, node: ast.expr) -> object:
         case ast.Constant():
             return node.value
         case ast.Name():
-            return _read(ctx, ctx.lookup(node.id, span), span)
+            return _read(ctx, as_values(ctx, ctx.lookup(node.id, span), span), span)
         case ast.Subscript() if _names_streams(ctx, node):
             fifos = evaluate(ctx, node.value)
             assert isinstance(fifos, Fifos)
             return streams.select(ctx, fifos, _stream_key(ctx, node.slice), span)
         case ast.Subscript():
             base, key = in_order(ctx, [node.value, node.slice])
-            return _subscripted(ctx, base, key, span)
+            return as_values(ctx, _subscripted(ctx, base, key, span), span)
         case ast.BinOp():
             return _operators(ctx, node)
         case ast.UnaryOp():
@@ -101,9 +102,9 @@ def evaluate(ctx: Context, node: ast.expr) -> object:
                 ctx, test, lambda: evaluate(ctx, node.body), lambda: evaluate(ctx, node.orelse), span
             )
         case ast.Call():
-            return _call(ctx, node, span)
+            return as_values(ctx, _call(ctx, node, span), span)
         case ast.Attribute():
-            return _attribute(ctx, evaluate(ctx, node.value), node.attr, span)
+            return as_values(ctx, _attribute(ctx, _owner(ctx, node), node.attr, span), span)
         case ast.Tuple():
             return tuple(in_order(ctx, node.elts))
         case ast.List():
@@ -215,13 +216,21 @@ def _subscripted(ctx: Context, base: object, key: object, span: Span) -> object:
     return part if part.shape else part.element(())
 
 
+def _owner(ctx: Context, node: ast.Attribute) -> object:
+    """`W.max` is that of the `Dim`, whatever size it stands for in this function."""
+    if node.attr in ("min", "max"):
+        with suppress(NotConstantError):
+            return run_python(ctx, node.value)
+    return evaluate(ctx, node.value)
+
+
 def _attribute(ctx: Context, base: object, name: str, span: Span) -> object:
     if isinstance(base, Array):
         length = base.length if isinstance(base, Region) else None
         properties: dict[str, Callable[[], object]] = {
             "shape": lambda: (length,) if length else base.shape,
             "ndim": lambda: len(base.shape),
-            "size": lambda: length or math.prod(base.shape),
+            "size": lambda: length or reduce(operator.mul, base.shape, 1),
             "dtype": lambda: arrays.element_type(base),
             "T": lambda: transpose(Site(ctx, span, "T", Destination()), base),
             "copy": lambda: OPERATIONS[dsl.copy](Site(ctx, span, "copy", Destination()), base),

@@ -7,12 +7,14 @@ from allo_like.errors import KernelError
 from allo_like.frontend import arrays, jumps, regions, registers, statements, streams
 from allo_like.frontend.context import Context
 from allo_like.frontend.instances import Alias, Layout, Parameter
+from allo_like.frontend.sizes import resolved_shape
 from allo_like.frontend.source import assigned_names
 from allo_like.frontend.tables import Initialise
-from allo_like.frontend.values import Fifos, Region, Shape
+from allo_like.frontend.values import Extents, Fifos, Region, checked_shape
 from allo_like.ir import build, symbols
 from allo_like.ir.expr import Const, Expr, Var
 from allo_like.ir.scalars import INDEX
+from allo_like.ir.sizes import storage_for
 from allo_like.ir.stmt import Block, Declare, Function, Stmt, View
 from allo_like.ir.substitute import redirected
 from allo_like.ir.symbols import UNBOUNDED, Buffer, Lifetime, Symbol
@@ -26,8 +28,9 @@ def compile_function(ctx: Context, layout: Layout, name: str) -> Function:
     params = _bind_parameters(ctx, dict(layout))
     for position, result in enumerate(instance.results):
         hint = f"result_{position}" if len(instance.results) > 1 else "result"
+        storage = storage_for(resolved_shape(ctx, result.shape, span))
         ctx.results.append(
-            Buffer(ctx.fresh_name(hint), result.dtype, result.shape, span, memory=result.memory)
+            Buffer(ctx.fresh_name(hint), result.dtype, span=span, memory=result.memory, **storage)
         )
     if instance.definition.scope is None and is_region(instance.definition.function):
         regions.compile_region(ctx)
@@ -65,7 +68,7 @@ def _bind_parameters(ctx: Context, aliases: dict[int, Alias]) -> list[symbols.Pa
                 origin.append(Var(offset, span=span) if lo < hi else build.as_expr(lo))
             value = Region(carriers[alias.carrier], tuple(origin), alias.axes, span)
         elif type.shape or type.depth:
-            params.append(buffer := _array_parameter(ctx, parameter, type.shape))
+            params.append(buffer := _array_parameter(ctx, parameter, resolved_shape(ctx, type.shape, span)))
             value = Region.of(buffer)
         else:
             params.append(symbol := Symbol(name, type.dtype, span))
@@ -80,14 +83,15 @@ def _bind_parameters(ctx: Context, aliases: dict[int, Alias]) -> list[symbols.Pa
     return params
 
 
-def _array_parameter(ctx: Context, parameter: Parameter, shape: Shape) -> Buffer:
+def _array_parameter(ctx: Context, parameter: Parameter, shape: Extents) -> Buffer:
     name, span = parameter.name, parameter.span
     if parameter.type.depth:
-        return streams.storage(name, parameter.type, shape, span)
-    buffer = Buffer(name, parameter.type.dtype, shape, span, memory=parameter.type.memory)
+        return streams.storage(name, parameter.type, checked_shape(shape, span), span)
+    buffer = Buffer(name, parameter.type.dtype, span=span, memory=parameter.type.memory, **storage_for(shape))
     if shape != (UNBOUNDED,):
         return buffer
-    return replace(buffer, dynamic=((0, Symbol(ctx.fresh_name(f"{name}_len"), INDEX, span, (0, UNBOUNDED))),))
+    length = Symbol(ctx.fresh_name(f"{name}_len"), INDEX, span, (0, UNBOUNDED))
+    return replace(buffer, dynamic=((0, Var(length)),))
 
 
 def _tables(ctx: Context, body: Block) -> Block:

@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING
 from allo_like.errors import KernelError, Span
 from allo_like.frontend import arrays
 from allo_like.frontend.conversions import convert
-from allo_like.frontend.values import Array, Region, Shape, describe, type_text
+from allo_like.frontend.values import Array, Region, Shape, checked_shape, describe, type_text
 from allo_like.ir.expr import Expr
 from allo_like.ir.linear import linear
+from allo_like.ir.sizes import most
 from allo_like.ir.stmt import Call, Function, View
 from allo_like.ir.symbols import Buffer, Lifetime, Symbol
 
@@ -52,7 +53,7 @@ def call_imported(
     if given is None:
         raise KernelError(f"`{callee.name}` is given the wrong arguments", span, remedy=callee.usage)
     given = [arrays.as_array(ctx, value, span) if arrays.is_array(value) else value for value in given]
-    shapes = tuple(value.shape if isinstance(value, Array) else () for value in given)
+    shapes = tuple(checked_shape(value.shape, span) if isinstance(value, Array) else () for value in given)
     function = ctx.program.imported(callee.function_for(shapes))
     _, writes = ctx.program.effects.of_function(function.name)
     passed: list[Expr | View] = []
@@ -116,7 +117,7 @@ def _require_apart(
 def _disjoint(a: Region, b: Region) -> bool:
     for dim, (first, second) in enumerate(zip(a.origin, b.origin, strict=True)):
         gap = linear(first) - linear(second)
-        ours, theirs = ([0, *(x.step * (x.size - 1) for x in r.axes if x.dim == dim)] for r in (a, b))
+        ours, theirs = ([0, *(x.step * (most(x.size) - 1) for x in r.axes if x.dim == dim)] for r in (a, b))
         if gap.lo + min(ours) > max(theirs) or gap.hi + max(ours) < min(theirs):
             return True
     return False

@@ -13,11 +13,13 @@ from allo_like.errors import KernelError, Span
 from allo_like.frontend.constants import Declared, annotation_value, declared, run_python
 from allo_like.frontend.context import Context
 from allo_like.frontend.scopes import Definition, Scope, Surroundings
+from allo_like.frontend.sizes import DesignSizes, Meanings, check_names
 from allo_like.frontend.source import spelt_names
-from allo_like.frontend.values import Axis, Shape, describe, identity, is_constant, known, plain
+from allo_like.frontend.values import Axis, Extents, describe, identity, is_constant, plain, sized
 from allo_like.ir.intervals import Interval
 from allo_like.ir.names import unused_name
 from allo_like.ir.scalars import AlloType, Float, Index, Int, UInt
+from allo_like.ir.sizes import Size
 from allo_like.ir.stmt import Call, Design, Function, Stmt
 from allo_like.ir.substitute import cloned
 from allo_like.ir.symbols import Buffer
@@ -66,7 +68,7 @@ class Alias:
 
     #: The first parameter that is a part of the same array, and that array's shape.
     carrier: int
-    shape: Shape
+    shape: Extents
     #: The range of each subscript of the first element. Those that vary are passed as scalars.
     origin: tuple[Interval, ...]
     axes: tuple[Axis, ...]
@@ -83,12 +85,13 @@ class Program:
         self, surroundings: Surroundings, compile: Callable[[Context, Layout, str], Function]
     ) -> None:
         self.surroundings = surroundings
+        self.sizes = DesignSizes()
         self._compile = compile
         self._functions: dict[str, Function] = {}
         self.effects = Effects(Design(self._functions, ""))
         self._definitions: dict[tuple[FunctionType, int], Definition] = {}
         self._instances: dict[Hashable, Instance] = {}
-        self._names: dict[tuple[Instance | Function, Layout], str] = {}
+        self._names: dict[tuple[Instance | Function, Layout, Meanings], str] = {}
         self._open: list[Instance] = []
 
     def callee(self, value: object) -> Callee | None:
@@ -105,7 +108,7 @@ class Program:
         return Callee(self._definitions[key], (template.arguments or None) if template else None)
 
     def instance(self, definition: Definition, given: Sequence[object], suffix: str, span: Span) -> Instance:
-        arguments = tuple(plain(known(argument)) for argument in given)
+        arguments = tuple(plain(sized(argument)) for argument in given)
         count = len(definition.bounds)
         if len(arguments) == count + 1 and isinstance(last := arguments[-1], str):
             arguments, suffix = arguments[:-1], last
@@ -138,38 +141,42 @@ class Program:
         ctx.scope = Scope(ctx.scope, is_function=True)
         return ctx
 
-    def function(self, instance: Instance, layout: Layout, span: Span) -> Function:
+    def function(self, instance: Instance, layout: Layout, span: Span, meanings: Meanings = ()) -> Function:
         if instance in self._open or len(self._open) >= MAX_CALL_DEPTH:
             cause = "calls itself" if instance in self._open else f"is called {MAX_CALL_DEPTH} calls deep"
             remedy = "hardware has no stack: write a loop, or end a template's recursion with `meta_if`"
             raise KernelError(f"`{instance.definition.node.name}` {cause}", span, remedy=remedy)
-        if (instance, layout) not in self._names:
-            name = self._names[instance, layout] = unused_name(instance.name, self._names.values())
+        key = (instance, layout, meanings)
+        if key not in self._names:
+            name = self._names[key] = unused_name(instance.name, self._names.values())
             self._open.append(instance)
             try:
-                self._functions[name] = self._compile(self.context(instance), layout, name)
+                ctx = replace(self.context(instance), meanings=meanings)
+                self._functions[name] = self.sizes.with_parameters(self._compile(ctx, layout, name))
             except KernelError:
                 # A kernel's instances are tried again in smaller groups.
-                del self._names[instance, layout]
+                del self._names[key]
                 raise
             finally:
                 self._open.pop()
-        return self._functions[self._names[instance, layout]]
+        return self._functions[self._names[key]]
 
     def imported(self, function: Function) -> Function:
         """This design's copy of a function that is IR already."""
-        if (function, ()) not in self._names:
-            name = self._names[function, ()] = unused_name(function.name, self._names.values())
+        if (function, (), ()) not in self._names:
+            name = self._names[function, (), ()] = unused_name(function.name, self._names.values())
             self._functions[name] = cloned(function, name)
-        return self._functions[self._names[function, ()]]
+        return self._functions[self._names[function, (), ()]]
 
     def design(self, top: Function) -> Design:
         """A function that no call uses in the end gives up its name."""
+        check_names(top)
         design = pruned(Design(self._functions, top.name))
+        design = design.with_functions(*(cloned(f, f.name) for f in design.functions.values() if f.extents))
         if len(design.functions) == len(self._functions):
             return design
         names: dict[str, str] = {}
-        for (instance, _), name in self._names.items():
+        for (instance, _, _), name in self._names.items():
             if name in design.functions:
                 names[name] = unused_name(instance.name, names.values())
 
@@ -209,6 +216,8 @@ def _admits(bound: object, argument: object) -> bool:
     kind = type(bound) if isinstance(bound, AlloType) else bound
     if isinstance(kind, type) and isinstance(argument, kind):
         return True
+    if isinstance(argument, Size):
+        return kind is int or _admits(bound, argument.min)
     if isinstance(argument, int):
         return kind is Int or kind is Index or (kind is UInt and argument >= 0)
     return isinstance(argument, float) and kind is Float

@@ -14,13 +14,15 @@ from allo_like.frontend import arithmetic, arrays
 from allo_like.frontend.constants import python_failure, scalar_type
 from allo_like.frontend.context import Context, Destination
 from allo_like.frontend.conversions import check_width, convert
+from allo_like.frontend.sizes import as_values
 from allo_like.frontend.values import (
     Array,
     Computed,
+    Extents,
     Region,
     Scalar,
-    Shape,
     Subscripts,
+    checked_extents,
     checked_shape,
     constant_integer,
     describe,
@@ -31,6 +33,7 @@ from allo_like.ir.expr import Const, Expr, Load, Var
 from allo_like.ir.linear import Linear, linear
 from allo_like.ir.ops import Op
 from allo_like.ir.scalars import AlloType, Fixed, FixedType, Float, IntegerType, UFixed, check_modes, integer
+from allo_like.ir.sizes import most, size_expr
 from allo_like.ir.stmt import Block, For, Store
 
 
@@ -75,25 +78,25 @@ class Site:
         if not holds:
             raise KernelError(f"`{self.operation}` {problem}", self.span)
 
-    def result(self, dtype: AlloType, shape: Shape) -> Region:
+    def result(self, dtype: AlloType, shape: Extents) -> Region:
         name = self.destination.name(dtype)
-        return self.ctx.temporary(self.operation, dtype, checked_shape(shape, self.span), self.span, name)
+        return self.ctx.temporary(self.operation, dtype, checked_extents(shape, self.span), self.span, name)
 
-    def scratch(self, role: str, dtype: AlloType, shape: Shape) -> Region:
+    def scratch(self, role: str, dtype: AlloType, shape: Extents) -> Region:
         return self.ctx.temporary(f"{self.operation}_{role}", dtype, shape, self.span)
 
     def reduce(
         self,
         into: Region,
         op: Op,
-        extents: Shape,
+        extents: Extents,
         term: Callable[[Subscripts, Subscripts], object],
         start: object = 0,
     ) -> Region:
         """`into[i] = op(start, term(i, r), ...)`, over every `r` below `extents`."""
         ctx, span, zero = self.ctx, self.span, build.as_expr(0)
         arrays.assign(ctx, into, start, span)
-        stops = [build.as_expr(extent) for extent in extents]
+        stops = list(map(size_expr, extents))
         names = [ctx.fresh_name(f"{into.buffer.name}_r{axis}") for axis in range(len(stops))]
         counters = [build.counter(name, zero, stop, span) for name, stop in zip(names, stops, strict=True)]
 
@@ -190,7 +193,7 @@ def _softmax(site: Site, x: object) -> object:
 
 def _layernorm(site: Site, x: object, gamma: object, beta: object, eps: object) -> object:
     array, apply = site.operand(x), site.apply
-    count = array.shape[-1]
+    count = as_values(site.ctx, array.shape[-1], site.span)
     mean = _along_rows(site, "mean", Op.ADD, array)
     arrays.assign(site.ctx, mean, _combined(site, lambda total: apply(Op.DIV, total, count), mean), site.span)
     centred = _combined(site, partial(apply, Op.SUB), array, mean)
@@ -232,7 +235,7 @@ def exact_product(site: Site, x: object, y: object) -> object:
     term = site.apply(Op.MUL, arrays.sample(a), arrays.sample(b))
     assert isinstance(term, Expr)
     dtype, wanted = term.dtype, site.destination.dtype
-    bits = check_width(dtype.bits + (a.shape[-1] - 1).bit_length(), site.span)
+    bits = check_width(dtype.bits + (most(a.shape[-1]) - 1).bit_length(), site.span)
     if isinstance(dtype, IntegerType):
         # Wrapping after each term gives what wrapping once would.
         dtype = wanted if isinstance(wanted, IntegerType) else integer(bits, dtype.signed)
@@ -255,10 +258,12 @@ def _linear(site: Site, x: object, weight: object, bias: object) -> object:
     )
 
 
-def _slid(site: Site, image: Array, window: Shape) -> Shape:
+def _slid(site: Site, image: Array, window: Extents) -> Extents:
     """The positions of a window over the last two axes."""
     shape = tuple(n - k + 1 for n, k in zip(image.shape[-2:], window, strict=True))
-    site.require(min(shape) > 0, f"has a window of {shape_text(window)}, larger than {describe(image)}")
+    site.require(
+        min(map(most, shape)) > 0, f"has a window of {shape_text(window)}, larger than {describe(image)}"
+    )
     return shape
 
 
@@ -312,7 +317,8 @@ def transpose(site: Site, x: object, axes: object = None) -> Array:
 
 def _view(site: Site, x: object, shape: object) -> Array:
     array = site.array(x)
-    size = math.prod(array.shape)
+    old = checked_shape(array.shape, site.span)
+    size = math.prod(old)
     listed = shape if isinstance(shape, tuple | list) else [shape]
     extents = [constant_integer(extent, "an extent", site.span) for extent in listed]
     if extents.count(-1) == 1 and 0 not in extents:
@@ -326,8 +332,8 @@ def _view(site: Site, x: object, shape: object) -> Array:
         flat = Linear({})
         for position, extent in zip(index, new, strict=True):
             flat = flat * extent + linear(position)
-        strides = [math.prod(array.shape[axis + 1 :]) for axis in range(len(array.shape))]
-        return array.element(tuple((flat // s % n).expr() for s, n in zip(strides, array.shape, strict=True)))
+        strides = [math.prod(old[axis + 1 :]) for axis in range(len(old))]
+        return array.element(tuple((flat // s % n).expr() for s, n in zip(strides, old, strict=True)))
 
     return Computed(new, compute, site.label)
 
@@ -352,7 +358,7 @@ def _filled(value: int, site: Site, shape: object, dtype: object) -> Region:
     element = scalar_type(dtype)
     if element is None:
         raise KernelError(f"`dtype` must be a scalar type, not {describe(dtype)}", site.span)
-    extents = checked_shape(shape, site.span)
+    extents = checked_extents(shape, site.span)
     site.require(bool(extents), "needs one or more extents")
     result = site.result(element, extents)
     arrays.assign(site.ctx, result, value, site.span)

@@ -16,6 +16,7 @@ import numpy as np
 from allo_like.errors import Span
 from allo_like.frontend.source import Source, assigned_names, locate
 from allo_like.ir.scalars import AlloType, Annotation
+from allo_like.ir.sizes import Size
 from allo_like.memory import Memory
 from allo_like.template import Template
 
@@ -28,6 +29,7 @@ _BORROWED = (
     AlloType,
     Annotation,
     Memory,
+    Size,
     FunctionType,
     Template,
     ModuleType,

@@ -11,6 +11,7 @@ from allo_like.frontend.expressions import condition, in_order
 from allo_like.frontend.values import Array, Subscripts, is_constant
 from allo_like.ir import build
 from allo_like.ir.ops import Op
+from allo_like.ir.sizes import size_expr
 from allo_like.ir.stmt import Assert, Block, Print
 
 
@@ -71,7 +72,7 @@ def _rows(ctx: Context, array: Array, index: Subscripts, span: Span) -> Block:
 
     name = ctx.fresh_name("print_i")
     loop = build.loop_nest(
-        [name], [array.shape[len(index)]], item, span, "" if index else ctx.fresh_name("print")
+        [name], [size_expr(array.shape[len(index)])], item, span, "" if index else ctx.fresh_name("print")
     )
     return _print(["["], span), *loop, _print(["]"], span)
 

@@ -16,6 +16,7 @@ from allo_like.frontend.tables import Initialise
 from allo_like.frontend.values import Array, Region, constant_integer, describe, type_text
 from allo_like.ir import build
 from allo_like.ir.expr import Const
+from allo_like.ir.sizes import sizes_of
 from allo_like.ir.stmt import Declare
 from allo_like.ir.symbols import Lifetime
 
@@ -236,16 +237,15 @@ def _return(ctx: Context, node: ast.Return) -> None:
 
 def _give_result(ctx: Context, position: int, value: object, span: Span) -> None:
     result = ctx.results[position]
+    shape = sizes_of(result)
     if arrays.is_array(value) and not isinstance(value, list):
         value = arrays.as_array(ctx, value, span)
-    if not isinstance(value, list) and (value.shape if isinstance(value, Array) else ()) != result.shape:
-        raise KernelError(
-            f"the result is {type_text(result.dtype, result.shape)}, not {describe(value)}", span
-        )
+    if not isinstance(value, list) and (value.shape if isinstance(value, Array) else ()) != shape:
+        raise KernelError(f"the result is {type_text(result.dtype, shape)}, not {describe(value)}", span)
     if isinstance(value, Region) and ctx.depth == 0 and not ctx.has_returned and result.memory is None:
         # The only `return` of a local: that local is the result, and nothing is copied.
         buffer = value.buffer
-        whole = buffer.shape == result.shape and value.view() is not None
+        whole = sizes_of(buffer) == shape and value.view() is not None
         is_local = any(isinstance(s, Declare | Initialise) and s.buffer is buffer for s in ctx.block)
         is_free = buffer.lifetime is Lifetime.LOCAL and buffer not in ctx.results
         if whole and is_local and is_free and buffer.dtype == result.dtype:

@@ -18,11 +18,14 @@ from allo_like.ir.build import as_expr, exact
 from allo_like.ir.expr import Const, Expr, Load, Var
 from allo_like.ir.ops import Op
 from allo_like.ir.scalars import INDEX, AlloType, Struct
-from allo_like.ir.stmt import View
+from allo_like.ir.sizes import Size, is_size, most, size_of, sizes_of
+from allo_like.ir.stmt import View, extent
 from allo_like.ir.substitute import tidy
 from allo_like.ir.symbols import UNBOUNDED, Buffer, Stream, Symbol
 
 Shape = tuple[int, ...]
+#: A shape that may have sizes set at run time.
+Extents = tuple[int | Size, ...]
 Subscripts = tuple[Expr, ...]
 
 
@@ -45,7 +48,7 @@ Scalar = Expr | int | float | Unformatted | Quotient
 
 
 class Array:
-    shape: Shape
+    shape: Extents
 
     def element(self, index: Subscripts) -> Scalar:
         """Emits nothing, so it may be called any number of times."""
@@ -53,14 +56,14 @@ class Array:
 
     def any_index(self) -> Subscripts:
         """New variables that range over the array, to ask what all its elements are like."""
-        return tuple(Var(Symbol("any", INDEX, GENERATED, (0, extent - 1))) for extent in self.shape)
+        return tuple(Var(Symbol("any", INDEX, GENERATED, (0, most(size) - 1))) for size in self.shape)
 
 
 @dataclass(frozen=True, eq=False)
 class Computed(Array):
     """An array with no storage. Work on it fuses into the loops that store it."""
 
-    shape: Shape
+    shape: Extents
     compute: Callable[[Subscripts], Scalar]
     #: The `name=` of the operation, for those loops.
     label: str = ""
@@ -75,7 +78,7 @@ class Axis:
 
     dim: int
     step: int
-    size: int
+    size: int | Size
 
 
 def stepped(start: Expr, position: Expr, step: int) -> Expr:
@@ -98,7 +101,7 @@ class Region(Array):
 
     @staticmethod
     def of(buffer: Buffer) -> Region:
-        axes = tuple(Axis(dim, 1, size) for dim, size in enumerate(buffer.shape))
+        axes = tuple(Axis(dim, 1, size) for dim, size in enumerate(sizes_of(buffer)))
         return Region(buffer, (as_expr(0),) * len(axes), axes, buffer.span)
 
     def __post_init__(self) -> None:
@@ -111,7 +114,7 @@ class Region(Array):
     @property
     def length(self) -> Expr | None:
         """The extent of a `T[...]` parameter."""
-        return Var(self.buffer.dynamic[0][1]) if self.buffer.dynamic and self.shape == (UNBOUNDED,) else None
+        return extent(self.buffer, 0) if self.buffer.dynamic and self.shape == (UNBOUNDED,) else None
 
     def subscripts(self, index: Subscripts) -> Subscripts:
         subscripts = list(self.origin)
@@ -124,7 +127,7 @@ class Region(Array):
 
     def is_whole(self, axis: Axis) -> bool:
         start = self.origin[axis.dim]
-        return start.lo == start.hi == 0 and axis.step == 1 and axis.size == self.buffer.shape[axis.dim]
+        return start.lo == start.hi == 0 and axis.step == 1 and axis.size == sizes_of(self.buffer)[axis.dim]
 
     def view(self) -> View | None:
         """The region as the IR passes it, if it only fixes leading dimensions."""
@@ -180,6 +183,13 @@ def known(value: object) -> object:
     return value
 
 
+def sized(value: object) -> object:
+    """As `known`, but an integer that only `Dim`s decide comes as a `Size`."""
+    if isinstance(value, tuple) and not is_constant(value):
+        return tuple(map(sized, value))
+    return size_of(value) if isinstance(value, Expr) and is_size(value) else known(value)
+
+
 def identity(value: object) -> Hashable:
     """Equal for constants that compile to the same thing. `1`, `1.0` and `True` do not."""
     if isinstance(value, tuple | list):
@@ -193,16 +203,18 @@ def identity(value: object) -> Hashable:
     return type(value), value
 
 
-def shape_text(shape: Shape) -> str:
-    return f"[{', '.join('...' if extent == UNBOUNDED else str(extent) for extent in shape)}]"
+def shape_text(shape: Extents) -> str:
+    return f"[{', '.join('...' if size == UNBOUNDED else str(size) for size in shape)}]"
 
 
-def type_text(dtype: AlloType, shape: Shape) -> str:
+def type_text(dtype: AlloType, shape: Extents) -> str:
     return f"{dtype}{shape_text(shape) if shape else ''}"
 
 
 def describe(value: object) -> str:
     """A noun phrase for messages."""
+    if isinstance(size := sized(value), Size):
+        return f"the run-time size {size}"
     if isinstance(value, Expr):
         return f"a value of type {value.dtype}"
     if isinstance(value, Array | np.ndarray):
@@ -230,11 +242,21 @@ def constant_integer(value: object, what: str, span: Span) -> int:
     raise KernelError(f"{what} must be a compile-time integer, not {describe(value)}", span)
 
 
-def checked_shape(extents: object, span: Span) -> Shape:
-    listed = extents if isinstance(extents, tuple | list) else (extents,)
-    shape = tuple(constant_integer(extent, "an extent", span) for extent in listed)
-    if any(extent < 1 for extent in shape):
-        raise KernelError(f"an array cannot be empty, but an extent is {describe(min(shape))}", span)
-    if math.prod(shape) >= UNBOUNDED:
+def checked_extents(extents: object, span: Span) -> Extents:
+    listed = map(sized, extents if isinstance(extents, tuple | list) else (extents,))
+    shape = tuple(n if isinstance(n, Size) else constant_integer(n, "an extent", span) for n in listed)
+    greatest = list(map(most, shape))
+    if any(size < 1 for size in greatest):
+        raise KernelError(f"an array cannot be empty, but an extent is {describe(min(greatest))}", span)
+    if math.prod(greatest) >= UNBOUNDED:
         raise KernelError(f"the array is too large: the limit is {UNBOUNDED - 1} elements", span)
     return shape
+
+
+def checked_shape(extents: object, span: Span) -> Shape:
+    """For what cannot change its size from call to call."""
+    shape = checked_extents(extents, span)
+    if any(isinstance(size, Size) for size in shape):
+        cause = f"this needs constant extents, not {shape_text(shape)}"
+        raise KernelError(cause, span, remedy="a size's greatest value is its `.max`")
+    return tuple(map(most, shape))

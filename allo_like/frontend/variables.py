@@ -2,9 +2,9 @@
 
 import ast
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from allo_like.analysis.effects import is_total
 from allo_like.errors import KernelError, Span
 from allo_like.frontend import arrays, bits, streams
 from allo_like.frontend.constants import Declared, annotation, python_values
@@ -14,10 +14,12 @@ from allo_like.frontend.expressions import evaluate, operate
 from allo_like.frontend.source import root_name
 from allo_like.frontend.tables import Initialise, Table, check_data_size, flattened, raw_data
 from allo_like.frontend.values import (
+    Extents,
     Fifos,
     Quotient,
     Region,
     Scalar,
+    checked_shape,
     describe,
     is_constant,
     known,
@@ -27,6 +29,7 @@ from allo_like.frontend.values import (
 from allo_like.ir.expr import Const, Expr, Load
 from allo_like.ir.linear import is_affine
 from allo_like.ir.scalars import IntegerType, Struct
+from allo_like.ir.sizes import is_size, sizes_of, storage_for
 from allo_like.ir.stmt import Declare
 from allo_like.ir.symbols import Buffer, Lifetime
 
@@ -187,9 +190,9 @@ def _constant(value: object, type: Declared, span: Span) -> object:
     return value * 1.0 if isinstance(value, int) and value.bit_length() < 1024 else value
 
 
-def _check_shape(shape: Sequence[int], type: Declared, span: Span) -> None:
+def _check_shape(shape: Extents, type: Declared, span: Span) -> None:
     if shape != type.shape:
-        cause = f"the initialiser has the shape {shape_text(tuple(shape))}, but the type is"
+        cause = f"the initialiser has the shape {shape_text(shape)}, but the type is"
         raise KernelError(f"{cause} {type_text(type.dtype, type.shape)}", span)
 
 
@@ -199,17 +202,17 @@ def _declare_stateful(ctx: Context, name: str, type: Declared, node: ast.AnnAssi
     value = known(evaluate(ctx, node.value)) if node.value else None
     if not is_constant(value):
         raise KernelError("a `Stateful` variable starts from a compile-time constant", span)
-    check_data_size(type.shape, span)
+    check_data_size(own := checked_shape(type.shape, span), span)
     shape, items = flattened(value, span)
     if shape:
         _check_shape(shape, type, span)
     data = raw_data(items, type.dtype, span) if node.value else (0,)
-    data *= math.prod(type.shape) // len(data)
-    buffer = Buffer(name, type.dtype, type.shape, at, Lifetime.STATEFUL, data, memory=type.memory)
+    data *= math.prod(own) // len(data)
+    buffer = Buffer(name, type.dtype, own, at, Lifetime.STATEFUL, data, memory=type.memory)
     if ctx.group is None:
         ctx.bind(name, ctx.declare(ctx.instance.stateful.setdefault(key, buffer)), at)
         return
-    check_data_size(shape := ctx.group.shape + type.shape, span)
+    check_data_size(shape := ctx.group.shape + own, span)
     buffer = replace(buffer, shape=shape, data=data * math.prod(ctx.group.shape))
     buffer = ctx.instance.stateful.setdefault(
         (key, ctx.region and ctx.region.scope, *ctx.group.points), buffer
@@ -265,7 +268,7 @@ def _needs_no_storage(value: Expr) -> bool:
         if isinstance(node, Load) or len(nodes) > _LARGEST_ALIAS:
             return False
         nodes += node.operands
-    return isinstance(value, Const) or is_affine(value)
+    return isinstance(value, Const) or is_affine(value) or (is_size(value) and is_total(value))
 
 
 def _claim(ctx: Context, buffer: Buffer, name: str, type: Declared) -> bool:
@@ -273,7 +276,7 @@ def _claim(ctx: Context, buffer: Buffer, name: str, type: Declared) -> bool:
     if buffer not in ctx.unclaimed or buffer.name != name:
         return False
     ctx.unclaimed.remove(buffer)
-    return Declared(buffer.dtype, buffer.shape) == type
+    return Declared(buffer.dtype, sizes_of(buffer)) == type
 
 
 def _declare_array(
@@ -291,7 +294,7 @@ def _declare_array(
     ):
         ctx.bind(name, replace(arrays.pinned(ctx, value), is_view=False), at)
         return
-    buffer = Buffer(name, type.dtype, type.shape, at, memory=type.memory)
+    buffer = Buffer(name, type.dtype, span=at, memory=type.memory, **storage_for(type.shape))
     if isinstance(value, Table):
         ctx.emit(Initialise(buffer, raw_data(value.items, type.dtype, span), span=span))
     else:

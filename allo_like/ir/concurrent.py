@@ -19,7 +19,7 @@ from allo_like.ir.deadlock import Cure, Wait, deadlock, fifo_name, stuck
 from allo_like.ir.ends import StreamEnds
 from allo_like.ir.interpreter import Array, Entry, Interpreter
 from allo_like.ir.ports import idle_turns, is_free_running, polls
-from allo_like.ir.stmt import Block, Call, Declare, Design, For, Function, Get, If, Put, Stmt, While
+from allo_like.ir.stmt import Block, Call, Declare, Design, For, Function, Get, If, Put, Stmt, While, lengths
 from allo_like.ir.symbols import Buffer, Parameter, Stream
 from allo_like.ir.visit import declared_in, loops_in, walk
 
@@ -191,7 +191,7 @@ class ConcurrentInterpreter(Interpreter):
         bind = self._binder(function)
         body = self._region(function) if function.concurrent else self._steps(function.body)
         own: list[Parameter] = [*function.signature, *declared_in(function.body)]
-        own += [size for buffer in own if isinstance(buffer, Buffer) for _, size in buffer.dynamic]
+        own += [size for param in function.params for _, size in lengths(param)]
         cells = [self._cells[symbol] for symbol in (*own, *(loop.var for loop in loops_in(function.body)))]
 
         def enter(args: Arguments) -> Steps:

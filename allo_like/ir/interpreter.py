@@ -34,6 +34,8 @@ from allo_like.ir.stmt import (
     Store,
     View,
     While,
+    extent,
+    lengths,
 )
 from allo_like.ir.symbols import Buffer, Lifetime, Parameter, Stream
 from allo_like.ir.visit import loaded_by
@@ -57,8 +59,8 @@ class Array:
 
     def positions(self) -> list[int]:
         found = [self.offset]
-        for extent, stride in zip(self.shape, self.strides, strict=True):
-            found = [base + step * stride for base in found for step in range(extent)]
+        for size, stride in zip(self.shape, self.strides, strict=True):
+            found = [base + step * stride for base in found for step in range(size)]
         return found
 
 
@@ -115,8 +117,7 @@ class Interpreter:
         extents = [
             (self._cells[size], self._cells[param], dim)
             for param in function.params
-            if isinstance(param, Buffer)
-            for dim, size in param.dynamic
+            for dim, size in lengths(param)
         ]
 
         def bind(args: Sequence[int | Array]) -> None:
@@ -176,12 +177,23 @@ class Interpreter:
         if buffer.lifetime is not Lifetime.LOCAL:
             cell.value = cell.value or Array.of(list(buffer.data), buffer.shape)
             return lambda: None
+        if buffer.dynamic:
+            return self._declare_sized(buffer)
         strides = Array.of([], buffer.shape).strides
         size, is_stream = buffer.size, isinstance(buffer, Stream)
 
         def declare() -> None:
             items: list[Any] = [deque() for _ in range(size)] if is_stream else [None] * size
             cell.value = Array(items, buffer.shape, strides)
+
+        return declare
+
+    def _declare_sized(self, buffer: Buffer) -> Action:
+        cell, sizes = self._cells[buffer], [self._expr(extent(buffer, d)) for d in range(len(buffer.shape))]
+
+        def declare() -> None:
+            shape = tuple(max(size(), 0) for size in sizes)
+            cell.value = Array.of([None] * math.prod(shape), shape)
 
         return declare
 

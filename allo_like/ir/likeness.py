@@ -30,7 +30,7 @@ class _Fingerprint:
         if symbol not in self._symbols:
             details: Hashable
             if isinstance(symbol, Buffer):
-                extents = tuple((dim, self._symbol(size)) for dim, size in symbol.dynamic)
+                extents = tuple((dim, self._expr(size)) for dim, size in symbol.dynamic)
                 details = symbol.shape, symbol.lifetime, symbol.data, extents
             else:
                 details = symbol.bounds

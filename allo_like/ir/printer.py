@@ -85,7 +85,7 @@ class _Printer:
         if isinstance(symbol, Stream):
             text = f"Stream[{text}, {symbol.depth}]"
         if isinstance(symbol, Buffer):
-            dynamic = {dim: self.bind(size) for dim, size in symbol.dynamic}
+            dynamic = {dim: self.expr(size) for dim, size in symbol.dynamic}
             if symbol.shape:
                 text += f"[{', '.join(dynamic.get(dim, str(n)) for dim, n in enumerate(symbol.shape))}]"
             for banking in symbol.banking:

@@ -16,7 +16,7 @@ from allo_like.errors import Span
 from allo_like.ir.expr import Const, Expr, Var
 from allo_like.ir.interface import Interface
 from allo_like.ir.scalars import INDEX
-from allo_like.ir.symbols import Buffer, Parameter, Stream, Symbol
+from allo_like.ir.symbols import Buffer, Extent, Parameter, Stream, Symbol
 
 if TYPE_CHECKING:
     from allo_like.ir.external import External
@@ -57,8 +57,13 @@ class View:
 
 
 def extent(buffer: Buffer, dim: int) -> Expr:
-    symbol = dict(buffer.dynamic).get(dim)
-    return Var(symbol) if symbol else Const(buffer.shape[dim], INDEX)
+    return dict(buffer.dynamic).get(dim) or Const(buffer.shape[dim], INDEX)
+
+
+def lengths(param: Parameter) -> list[tuple[int, Symbol]]:
+    """The extents of a parameter that its argument binds, by dimension. A `Dim` is passed as a scalar."""
+    sizes = param.dynamic if isinstance(param, Buffer) else ()
+    return [(dim, e.symbol) for dim, e in sizes if isinstance(e, Var) and not isinstance(e.symbol, Extent)]
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -236,6 +241,11 @@ class Function:
     accumulates: bool = False
     #: Of a unit: its operands are rows of this many, and a lane counts only where the first row has a 1.
     lanes: int = 0
+
+    @property
+    def extents(self) -> tuple[Extent, ...]:
+        """The parameters that are `Dim`s."""
+        return tuple(param for param in self.params if isinstance(param, Extent))
 
     @property
     def signature(self) -> tuple[Parameter, ...]:

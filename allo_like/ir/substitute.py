@@ -25,9 +25,10 @@ from allo_like.ir.stmt import (
     Store,
     View,
     extent,
+    lengths,
 )
 from allo_like.ir.symbols import Buffer, Lifetime, Parameter, Stream, Symbol
-from allo_like.ir.visit import loaded_by, subexpressions, transform, with_blocks, with_expressions
+from allo_like.ir.visit import loaded_by, subexpressions, symbols_in, transform, with_blocks, with_expressions
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,6 +73,10 @@ class Substitution:
     def block(self, block: Block) -> Block:
         return tuple(new for stmt in block for new in self._statement(stmt))
 
+    def extents(self, buffer: Buffer) -> tuple[tuple[int, Expr], ...]:
+        """The `dynamic` of a copy of the buffer."""
+        return tuple((dim, self.expr(size)) for dim, size in buffer.dynamic)
+
     def redirect(self, old: View, index: tuple[Expr | None, ...]) -> View:
         """What a use of a buffer becomes, given the copies of its subscripts."""
         outer = self.views.get(old.buffer, View.of(old.buffer))
@@ -97,7 +102,7 @@ class Substitution:
         match stmt:
             case Declare(buffer=buffer):
                 if buffer.lifetime is Lifetime.LOCAL:
-                    buffer = replace(buffer)
+                    buffer = replace(buffer, dynamic=self.extents(buffer))
                     self.views[stmt.buffer] = View.of(buffer)
                 return (Declare(buffer, span=stmt.span),)
             case Store():
@@ -197,7 +202,7 @@ def binding(callee: Function, args: tuple[Expr | View, ...]) -> Substitution:
         else:
             assert isinstance(arg, View)
             substitution.views[param] = arg
-            for dim, symbol in param.dynamic:
+            for dim, symbol in lengths(param):
                 substitution.values[symbol] = extent(arg.buffer, arg.kept[dim])
     return substitution
 
@@ -282,7 +287,9 @@ def cloned(function: Function, name: str) -> Function:
         return var.symbol
 
     def buffer(old: Buffer) -> Buffer:
-        new = replace(old, dynamic=tuple((dim, symbol(size)) for dim, size in old.dynamic))
+        for size in symbols_in(*(size for _, size in old.dynamic)):
+            symbol(size)
+        new = replace(old, dynamic=substitution.extents(old))
         substitution.views[old] = View.of(new)
         return new
 

@@ -13,6 +13,7 @@ from allo_like.ir.intervals import Interval
 from allo_like.ir.scalars import AlloType
 
 if TYPE_CHECKING:
+    from allo_like.ir.expr import Expr
     from allo_like.memory import Memory
 
 _serials = itertools.count()
@@ -34,6 +35,12 @@ class Symbol:
     bounds: Interval | None = None
     #: Orders symbols the same way in every run.
     serial: int = field(default_factory=lambda: next(_serials), init=False, repr=False)
+
+
+class Extent(Symbol):
+    """A `Dim`: a scalar parameter, after the function's own, that has one value throughout a call of the top."""
+
+    __slots__ = ()
 
 
 class Partition(IntEnum):
@@ -80,9 +87,9 @@ class Buffer:
     lifetime: Lifetime = Lifetime.LOCAL
     #: Raw values in row-major order, unless the lifetime is `LOCAL`.
     data: tuple[int, ...] = field(default=(), repr=False)
-    #: `(dim, symbol)` for each dimension of a parameter whose extent comes from the argument.
-    #: `shape` then holds the maximum.
-    dynamic: tuple[tuple[int, Symbol], ...] = ()
+    #: `(dim, extent)` for each dimension whose extent is set at run time; `shape` then holds the maximum.
+    #: It is an expression of `Extent`s, or for a `T[...]` parameter a symbol that the argument binds.
+    dynamic: tuple[tuple[int, Expr], ...] = ()
     banking: tuple[Banking, ...] = ()
     memory: Memory | None = None
     #: For a local of a loop's body: hardware fills it this many iterations ahead of its use.
@@ -96,6 +103,11 @@ class Buffer:
     @property
     def size(self) -> int:
         return math.prod(self.shape)
+
+    @property
+    def is_unbounded(self) -> bool:
+        """Whether an extent has no maximum, so that only the caller knows how much storage there is."""
+        return any(self.shape[dim] == UNBOUNDED for dim, _ in self.dynamic)
 
     def banking_of(self, dim: int) -> Banking | None:
         return next((banking for banking in self.banking if banking.dim == dim), None)

@@ -20,6 +20,7 @@ from allo_like.ir.stmt import (
     Store,
     View,
     While,
+    lengths,
 )
 from allo_like.ir.symbols import Buffer, Lifetime, Parameter, Stream, Symbol
 from allo_like.ir.visit import blocks, expressions, named_buffers, subexpressions, symbols_in
@@ -38,15 +39,22 @@ class _Verifier:
         self.seen: set[Stmt] = set()
 
     def run(self) -> None:
+        self.scope.update(symbol for param in self.function.signature for _, symbol in lengths(param))
         for param in self.function.signature:
             if isinstance(param, Buffer):
-                self.scope.update(symbol for _, symbol in param.dynamic)
+                self.extents(param)
         self.block(self.function.body)
 
     def require(self, holds: object, rule: str, span: Span) -> None:
         if not holds:
             where = f"in {self.function.name}, after {self.after}"
             raise InternalError(f"invalid IR {where}: {rule}\n{span.excerpt()}")
+
+    def extents(self, buffer: Buffer) -> None:
+        for dim, size in buffer.dynamic:
+            fits = dim < len(buffer.shape) and size.hi <= buffer.shape[dim]
+            self.require(fits, f"{buffer.name} has no room for its extents", buffer.span)
+            self.require(self.scope.issuperset(symbols_in(size)), "an extent is not in scope", buffer.span)
 
     def block(self, block: Block) -> None:
         declared: list[Buffer] = []
@@ -58,6 +66,7 @@ class _Verifier:
                 local = buffer.lifetime is Lifetime.LOCAL
                 self.require(not local or buffer not in self.scope, "declared twice", stmt.span)
                 self.require(local or len(buffer.data) == buffer.size, "wrong amount of data", stmt.span)
+                self.extents(buffer)
                 if buffer not in self.scope:
                     declared.append(buffer)
                     self.scope.add(buffer)
@@ -109,7 +118,7 @@ class _Verifier:
                 matches = (
                     isinstance(arg, View)
                     and (type(arg.buffer), arg.buffer.dtype) == (type(param), param.dtype)
-                    and (arg.shape == param.shape or bool(param.dynamic))
+                    and (arg.shape == param.shape or param.is_unbounded)
                 )
             self.require(matches, f"the argument for {param.name} has another type", call.span)
 

@@ -23,7 +23,7 @@ from allo_like.ir.interpreter import Interpreter
 from allo_like.ir.linear import differ, linear
 from allo_like.ir.ops import Op
 from allo_like.ir.scalars import BOOL
-from allo_like.ir.stmt import Block, Declare, Design, For, Function, Stmt, View
+from allo_like.ir.stmt import Block, Declare, Design, For, Function, Stmt, View, extent, lengths
 from allo_like.ir.substitute import Substitution, substituted
 from allo_like.ir.symbols import Banking, Buffer, Lifetime, Parameter, Partition, Stream, Symbol
 from allo_like.ir.visit import (
@@ -88,7 +88,7 @@ def _subscripts(design: Design, body: Block) -> dict[tuple[Buffer, int], list[Ex
         if not (
             isinstance(buffer, Stream)
             or buffer in own
-            or buffer.dynamic
+            or buffer.is_unbounded
             or buffer.lifetime is Lifetime.CONSTANT
         ):
             for dim, subscript in enumerate(access.index):
@@ -203,7 +203,7 @@ class _Outline(Substitution):
 
     def choose_ports(self, buffer: Buffer, indices: list[Pattern]) -> list[Pattern]:
         rank = range(len(buffer.shape))
-        self.fixable[buffer] = [len(bank_ranges(buffer, d)[0]) == 1 and not buffer.dynamic for d in rank]
+        self.fixable[buffer] = [not buffer.is_unbounded and len(bank_ranges(buffer, d)[0]) == 1 for d in rank]
         patterns = list(dict.fromkeys(self.pattern(buffer, index) for index in indices))
         if not all(self.apart(buffer, a, b) for a, b in itertools.combinations(patterns, 2)):
             self.fixable[buffer] = [
@@ -211,7 +211,7 @@ class _Outline(Substitution):
             ]
             patterns = [self.pattern(buffer, indices[0])]
         for pattern in patterns:
-            extents = [n for n, e in zip(buffer.shape, pattern, strict=True) if e]
+            extents = [extent(buffer, d).lo for d in rank if pattern[d]]
             for at in self.evaluated(View(buffer, pattern)):
                 if not all(0 <= subscript < n for subscript, n in zip(at, extents, strict=True)):
                     self.fixable[buffer] = [False for _ in rank]
@@ -226,14 +226,17 @@ class _Outline(Substitution):
         for access in Collector(self.design, self.body, through_calls=False).accesses:
             if access.buffer is not OUTPUT:
                 indices[access.buffer].append(access.index)
+        # The copy's arrays need the sizes in their extents, whether or not a statement does.
+        sized = symbols_in(*(size for buffer in (*outer, *own) for _, size in buffer.dynamic))
+        implied = {size for buffer in outer for _, size in lengths(buffer)}
+        bound = {loop.var for loop in loops_in(self.body)}
+        free = dict.fromkeys([*(e.symbol for e in all_expressions(self.body) if isinstance(e, Var)), *sized])
+        scalars = {symbol: replace(symbol) for symbol in free if symbol not in bound}
+        self.values.update({old: Var(new, span=new.span) for old, new in scalars.items()})
         for buffer in (buffer for buffer in outer if buffer not in roms):
             self.ports[buffer] = {
                 p: self.parameter(View(buffer, p)) for p in self.choose_ports(buffer, indices[buffer])
             }
-        bound = {loop.var for loop in loops_in(self.body)} | self.values.keys()
-        free = dict.fromkeys(e.symbol for e in all_expressions(self.body) if isinstance(e, Var))
-        scalars = {symbol: replace(symbol) for symbol in free if symbol not in bound}
-        self.values.update({old: Var(new, span=new.span) for old, new in scalars.items()})
         body = (*(Declare(rom, span=rom.span) for rom in roms), *self.block(self.body))
         used = {e.symbol for e in all_expressions(body) if isinstance(e, Var)}
         params: list[Parameter] = []
@@ -245,7 +248,7 @@ class _Outline(Substitution):
                     [_view_at(buffer, pattern, at) for at in self.evaluated(View(buffer, pattern))]
                 )
         for old, new in scalars.items():
-            if new in used:
+            if (new in used or old in sized) and old not in implied:
                 params.append(new)
                 ids = [
                     Const(point[self.ids.index(old)], old.dtype) for point in self.points if old in self.ids
@@ -256,14 +259,12 @@ class _Outline(Substitution):
 
     def parameter(self, view: View) -> Buffer:
         buffer = view.buffer
-        sizes = {dim: replace(size) for dim, size in buffer.dynamic}
-        self.values.update({size: Var(sizes[dim]) for dim, size in buffer.dynamic})
         return replace(
             buffer,
             shape=view.shape,
             lifetime=Lifetime.LOCAL,
             data=(),
-            dynamic=tuple(sizes.items()),
+            dynamic=tuple((view.kept.index(d), size) for d, size in self.extents(buffer) if d in view.kept),
             banking=tuple(
                 replace(b, dim=view.kept.index(b.dim)) for b in buffer.banking if b.dim in view.kept
             ),

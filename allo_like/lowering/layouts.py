@@ -91,7 +91,7 @@ def linked_dims(design: Design) -> dict[tuple[Buffer, int], list[tuple[Buffer, i
     """For each dimension of a buffer, the dimensions that calls pass it to or take it from."""
     links = defaultdict(list)
     for param, arg in bindings(design):
-        for inner, outer in enumerate(() if param.dynamic else arg.kept):
+        for inner, outer in enumerate(() if param.is_unbounded else arg.kept):
             links[param, inner].append((arg.buffer, outer))
             links[arg.buffer, outer].append((param, inner))
     return links

@@ -17,6 +17,7 @@ from allo_like.ir.build import all_of, as_expr, counter, exact, guarded
 from allo_like.ir.expr import Var
 from allo_like.ir.linear import linear
 from allo_like.ir.ops import Op
+from allo_like.ir.sizes import sizes_of, storage_for
 from allo_like.ir.stmt import Block, Call, Declare, Design, For, If, Stmt, View, While
 from allo_like.ir.substitute import Substitution, captured
 from allo_like.ir.symbols import Banking, Buffer, Lifetime, Partition, Stream
@@ -103,7 +104,8 @@ def overlapped(design: Design, loop: For, lags: list[int]) -> Block:
             Banking(0, Partition.Complete, tiles),
             *(replace(b, dim=b.dim + 1) for b in buffer.banking),
         )
-        copies[buffer] = replace(buffer, shape=(tiles, *buffer.shape), banking=banking, ahead=0)
+        storage = storage_for((tiles, *sizes_of(buffer)))
+        copies[buffer] = replace(buffer, **storage, banking=banking, ahead=0)
         setup.append(replace(declaration, buffer=copies[buffer]))
     for stage, lag in zip(stages, lags, strict=True):
         tile = linear(Var(step)) - lag

@@ -101,10 +101,15 @@ def _words_of(buffer: Buffer) -> Buffer:
     assert buffer.packing
     axis, factor = buffer.packing.dim + len(buffer.shape), buffer.packing.factor
     shape = tuple(-(-extent // buffer.lanes_of(dim)) for dim, extent in enumerate(buffer.shape))
+
+    def words_along(dim: int, size: Expr) -> Expr:
+        return ((linear(size) + (buffer.lanes_of(dim) - 1)) // buffer.lanes_of(dim)).expr()
+
     return replace(
         buffer,
         dtype=word_type(buffer.dtype, factor),
         shape=shape,
+        dynamic=tuple((dim, words_along(dim, size)) for dim, size in buffer.dynamic),
         data=buffer.data and tuple(packed(buffer.data, buffer.shape, axis, factor, buffer.dtype.bits)),
         banking=tuple(
             replace(banking, banks=min(banking.banks, shape[banking.dim])) for banking in buffer.banking

@@ -21,6 +21,7 @@ from allo_like.ir.stmt import (
     View,
     While,
     extent,
+    lengths,
 )
 from allo_like.ir.substitute import fill_loops
 from allo_like.ir.symbols import Buffer, Lifetime, Parameter, Stream, Symbol
@@ -40,7 +41,7 @@ def parameter_type(param: Parameter, shared: Shared) -> MemRef | str:
         return scalar_type(param.dtype)
     if isinstance(param, Stream):
         return "i64"
-    return MemRef.of(param, shared.layouts.get(param, Layout.WHOLE))
+    return MemRef.of_parameter(param, shared.layouts.get(param, Layout.WHOLE))
 
 
 class FunctionWriter:
@@ -89,7 +90,7 @@ class FunctionWriter:
             return f"{name}: {of_type}"
         assert isinstance(of_type, MemRef)
         self.values.arrays[param] = name, of_type
-        for dim, size in param.dynamic:
+        for dim, size in lengths(param):
             self._fix(size, f"memref.dim {name}, {self.out.index(dim)} : {of_type}", size.name)
         return f"{name}: {of_type}{storage_attributes(param)}"
 
@@ -208,16 +209,14 @@ class FunctionWriter:
         name, memref = self.values.arrays[view.buffer]
         if len(view.kept) < len(view.index):
             offsets = ["0" if e is None else self.values.index(e) for e in view.index]
-            sizes = ["1" if e else self._extent(view.buffer, dim) for dim, e in enumerate(view.index)]
+            sizes = [
+                "1" if e else str(memref.shape[dim] or self.values.index(extent(view.buffer, dim)))
+                for dim, e in enumerate(view.index)
+            ]
             window = " ".join(f"[{', '.join(part)}]" for part in (offsets, sizes, ["1"] * len(sizes)))
             whole, memref = memref, memref.part(view.kept)
             name = self.out.value(f"memref.subview {name}{window} : {whole} to {memref}")
         return name if str(memref) == wanted else self.out.value(f"memref.cast {name} : {memref} to {wanted}")
-
-    def _extent(self, buffer: Buffer, dim: int) -> str:
-        return (
-            self.values.index(extent(buffer, dim)) if dim in dict(buffer.dynamic) else str(buffer.shape[dim])
-        )
 
 
 def _directives(loop: For) -> str:

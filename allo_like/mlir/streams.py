@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from allo_like.ir.build import as_expr, cast, exact, select
-from allo_like.ir.expr import Expr, Load
+from allo_like.ir.expr import Expr, Load, Var
 from allo_like.ir.ops import Op
 from allo_like.ir.scalars import INDEX
 from allo_like.ir.stmt import Block, Call, Declare, Fill, Function, Get, Put, Stmt, Store, View, extent
@@ -45,7 +45,9 @@ def _ring(stream: Stream, is_parameter: bool) -> tuple[Buffer, Buffer]:
     items = Buffer(stream.name, stream.dtype, (*stream.shape, stream.capacity), stream.span)
     if is_parameter:
         capacity = Symbol(f"{stream.name}_capacity", INDEX, stream.span, (1, UNBOUNDED))
-        items = replace(items, shape=(*stream.shape, UNBOUNDED), dynamic=((len(stream.shape), capacity),))
+        items = replace(
+            items, shape=(*stream.shape, UNBOUNDED), dynamic=((len(stream.shape), Var(capacity)),)
+        )
     return items, Buffer(f"{stream.name}_ends", INDEX, (*stream.shape, 2), stream.span)
 
 

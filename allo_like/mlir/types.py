@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 
 from allo_like.ir import events, floats
@@ -128,14 +128,22 @@ class MemRef:
     has_offset: bool
 
     @staticmethod
-    def of(buffer: Buffer, layout: Layout = Layout.WHOLE) -> MemRef:
+    def of(buffer: Buffer) -> MemRef:
+        """Of the buffer's own storage, which has its greatest shape."""
+        return MemRef.of_parameter(replace(buffer, dynamic=()), Layout.WHOLE)
+
+    @staticmethod
+    def of_parameter(buffer: Buffer, layout: Layout) -> MemRef:
+        """Where rows have a run-time length, the argument may have room for longer ones."""
         dynamic = dict(buffer.dynamic)
         shape = tuple(None if dim in dynamic else extent for dim, extent in enumerate(buffer.shape))
         strides = tuple(
             None if layout is Layout.STRIDED or None in shape[dim:] else math.prod(buffer.shape[dim:])
             for dim in range(1, len(shape) + 1)
         )
-        return MemRef(scalar_type(buffer.dtype), shape, strides, layout is not Layout.WHOLE)
+        return MemRef(
+            scalar_type(buffer.dtype), shape, strides, layout is not Layout.WHOLE or None in strides
+        )
 
     def part(self, kept: tuple[int, ...]) -> MemRef:
         shape, strides = (tuple(sizes[dim] for dim in kept) for sizes in (self.shape, self.strides))

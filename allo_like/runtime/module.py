@@ -11,8 +11,9 @@ import numpy as np
 from allo_like.errors import SimulationError
 from allo_like.ir.ports import is_free_running, ports_of
 from allo_like.ir.stmt import Design, Function
-from allo_like.ir.symbols import Buffer, Parameter, Stream, Symbol
+from allo_like.ir.symbols import Buffer, Extent, Parameter, Stream, Symbol
 from allo_like.runtime import raw
+from allo_like.runtime.extents import Shapes, Sizes, stated
 from allo_like.runtime.ports import Port, Queues
 from allo_like.runtime.raw import Array, UnfitError
 
@@ -37,7 +38,6 @@ class _Slot:
         self.storage = raw.storage_dtype(param.dtype)
         self.native = raw.user_dtype(param.dtype) if raw.is_native(param.dtype) else None
         self.shape = param.shape if isinstance(param, Buffer) else ()
-        self.dynamic = param.dynamic if isinstance(param, Buffer) else ()
         self.title = f"{'result' if is_result else 'argument'} {param.name}"
 
     def error(self, problem: str, remedy: str = "") -> SimulationError:
@@ -61,19 +61,11 @@ class _Slot:
             else raw.from_ints([number], self.dtype, ())
         )
 
-    def array(self, value: object, extents: dict[Symbol, int]) -> Array:
-        """The caller's value as an array of the right shape, with its own dtype and memory."""
+    def array(self, value: object) -> Array:
+        """The caller's value as an array, with its own dtype and memory."""
         array = value if type(value) is np.ndarray else self._viewed(value)
         if self.is_result and not self.shape and array.size == 1:
             array = array.reshape(())
-        if self.dynamic and array.ndim == len(self.shape):
-            self._bind_extents(array, extents)
-        if array.shape != self.shape_given(extents):
-            wanted: list[object] = list(self.shape)
-            for dim, symbol in self.dynamic:
-                wanted[dim] = extents.get(symbol, "any")
-            shape = f"({', '.join(map(str, wanted))}{',' * (len(wanted) == 1)})"
-            raise self.error(f"has the shape {array.shape}", f"pass an array of the shape {shape}")
         if self.written and not array.flags.writeable:
             raise self.error("is read-only, but the kernel writes it", "pass a copy")
         return array
@@ -89,20 +81,6 @@ class _Slot:
                 "pass a NumPy array",
             )
         return array
-
-    def _bind_extents(self, array: Array, extents: dict[Symbol, int]) -> None:
-        for dim, symbol in self.dynamic:
-            lo, hi = symbol.bounds or (0, self.shape[dim])
-            if not lo <= array.shape[dim] <= min(hi, self.shape[dim]):
-                remedy = f"dimension {dim} takes {lo} to {min(hi, self.shape[dim])} elements"
-                raise self.error(f"has the shape {array.shape}", remedy)
-            extents.setdefault(symbol, array.shape[dim])
-
-    def shape_given(self, extents: dict[Symbol, int]) -> tuple[int, ...]:
-        if not self.dynamic:
-            return self.shape
-        known = {dim: extents.get(symbol, -1) for dim, symbol in self.dynamic}
-        return tuple(known.get(dim, extent) for dim, extent in enumerate(self.shape))
 
     def takes_in_place(self, array: Array) -> bool:
         flags = array.flags
@@ -155,6 +133,9 @@ class Module(ABC):
         self._slots = [_Slot(p, p in function.results, p in self.written) for p in function.signature]
         unserved = (s for s in self._slots if isinstance(s.param, Stream) and s.param not in self.ports)
         self._stream = next(unserved, None)
+        #: The slots that a caller fills in order.
+        self._passed = [slot for slot in self._slots if not isinstance(slot.param, Extent)]
+        self._shapes, self._extents = Shapes(function), function.extents
         arrays = [(at, slot) for at, slot in enumerate(self._slots) if isinstance(slot.param, Buffer)]
         self._must_be_apart = [
             (i, j) for i, a in arrays for j, b in arrays if i < j and (a.written or b.written)
@@ -189,22 +170,27 @@ class Module(ABC):
         """The first half of a call: checks and converts the arguments, and changes none."""
         if self._stream:
             raise self._stream.error("is a stream", "this target takes none: build for another")
-        if kwargs or len(args) not in (len(self.function.params), len(self._slots)):
+        sizes: Sizes = {}
+        own = len(self.function.params) - len(self._extents)
+        if self._extents:
+            args, kwargs, sizes = stated(self.function, args, kwargs)
+        if kwargs or len(args) not in (own, own + len(self.function.results)):
             args = self._in_order(args, kwargs)
+        given = dict(zip(self._passed, args, strict=False))
+        found = {slot: slot.array(value) for slot, value in given.items() if type(slot.param) is Buffer}
+        sizes = self._shapes.settled({slot.param: array.shape for slot, array in found.items()}, sizes)
         values: list[Array] = []
         arrays: list[Array | None] = []
-        extents: dict[Symbol, int] = {}
-        for slot, given in zip(self._slots, args, strict=False):
+        for slot in self._slots:
+            arrays.append(array := found.get(slot))
             if port := self._ports.get(len(values)):
-                values.append(port.entry(given))
-                arrays.append(None)
-                continue
-            array = None if isinstance(slot.param, Symbol) else slot.array(given, extents)
-            values.append(slot.scalar(given) if array is None else slot.packed(array))
-            arrays.append(array)
-        for slot in self._slots[len(args) :]:
-            values.append(np.zeros(slot.shape_given(extents), slot.storage))
-            arrays.append(None)
+                values.append(port.entry(given[slot]))
+            elif isinstance(slot.param, Symbol):
+                values.append(slot.scalar(given[slot] if slot in given else sizes[slot.param]))
+            elif array is None:
+                values.append(np.zeros(self._shapes.of(slot.param, sizes), slot.storage))
+            else:
+                values.append(slot.packed(array))
         self._check_apart(arrays)
         return Binding(values, arrays, {at: args[at] for at, port in self._ports.items() if port.is_output})
 
@@ -224,7 +210,7 @@ class Module(ABC):
         return results if len(results) > 1 else results[0] if results else None
 
     def _in_order(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
-        names = [param.name for param in self.function.params]
+        names = [param.name for param in self.function.params if not isinstance(param, Extent)]
         missing = [name for name in names[len(args) :] if name not in kwargs]
         if unknown := [name for name in kwargs if name not in names]:
             problem = f"has no parameter {unknown[0]}"
@@ -236,7 +222,7 @@ class Module(ABC):
             problem = f"takes {len(names)} argument{'s' * (len(names) != 1)}, not {len(args)}"
         else:
             return (*args, *(kwargs[name] for name in names[len(args) :]))
-        remedy = f"call it as {self.function.name}({', '.join(names)})"
+        remedy = f"call it as {self.function.name}({', '.join([*names, *(f'{e.name}=...' for e in self._extents)])})"
         remedy += ", with or without one more array for each result" * bool(self.function.results)
         raise SimulationError(f"{self.function.name} {problem}", self.function.span, remedy=remedy)
 

@@ -10,9 +10,10 @@ from typing import Any
 
 from allo_like.ir import semantics
 from allo_like.ir.scalars import AlloType, Float
-from allo_like.ir.stmt import Function
-from allo_like.ir.symbols import Buffer, Parameter, Stream, Symbol
+from allo_like.ir.stmt import Function, lengths
+from allo_like.ir.symbols import Buffer, Extent, Parameter, Stream, Symbol
 from allo_like.runtime import raw
+from allo_like.runtime.extents import Shapes
 
 _LONGEST_RUN_TIME_EXTENT = 12
 #: The greatest magnitudes of random numbers, in turn. Small ones make valid subscripts and loop bounds.
@@ -96,19 +97,20 @@ def _values(dtype: AlloType, count: int, number: int, tame: bool, source: random
 
 def some_inputs(function: Function, tame: bool, seed: int = 0) -> Iterator[list[Any]]:
     """Endless, and the same for the same seed. With `tame`, floats stay finite and far from overflow."""
-    source = random.Random(seed)
+    source, shapes = random.Random(seed), Shapes(function)
     for number in itertools.count():
-        extents: dict[Symbol, int] = {}
+        sizes: dict[Symbol, int] = {}
+        for size in (*function.extents, *(size for param in function.params for _, size in lengths(param))):
+            least, most = _range(size)
+            longest = min(most, least + _LONGEST_RUN_TIME_EXTENT)
+            sizes[size] = source.randint(least, longest) if number % 2 else longest
         args = []
         for param in function.params:
-            shape = list(param.shape if isinstance(param, Buffer) else ())
-            for dim, size in param.dynamic if isinstance(param, Buffer) else ():
-                least, most = _range(size)
-                longest = max(least, min(most, shape[dim], _LONGEST_RUN_TIME_EXTENT))
-                shape[dim] = extents.setdefault(
-                    size, source.randint(least, longest) if number % 2 else longest
-                )
+            if isinstance(param, Extent):
+                args.append(sizes[param])
+                continue
+            shape = shapes.of(param, sizes) if isinstance(param, Buffer) else ()
             raws = _values(param.dtype, max(1, min(math.prod(shape), _MOST_DRAWS)), number, tame, source)
             lo, hi = _range(param)
-            args.append(_argument(param, [min(max(value, lo), hi) for value in raws], tuple(shape)))
+            args.append(_argument(param, [min(max(value, lo), hi) for value in raws], shape))
         yield args

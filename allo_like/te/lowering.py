@@ -13,8 +13,7 @@ from allo_like.ir import build
 from allo_like.ir import expr as ir
 from allo_like.ir.build import nested
 from allo_like.ir.names import unused_name
-from allo_like.ir.printer import expr_text
-from allo_like.ir.stmt import Block, Declare, Design, For, Function, Stmt, Store, View
+from allo_like.ir.stmt import Block, Declare, Design, For, Function, Stmt, Store, View, lengths
 from allo_like.ir.substitute import Substitution, tidy
 from allo_like.ir.symbols import Buffer, Parameter, Symbol
 from allo_like.ir.verify import verify
@@ -71,7 +70,7 @@ class Lowering:
             symbols[arg] if isinstance(arg, Var) else self._buffer(arg, name)
             for arg, name in signature.args.items()
         ]
-        in_scope = {*params, *(size for p in params if isinstance(p, Buffer) for _, size in p.dynamic)}
+        in_scope = {*params, *(size for p in params for _, size in lengths(p))}
         return (*params, *(symbols[v] for v in signature.open(self._sizes) if symbols[v] not in in_scope))
 
     def _buffer(self, tensor: Tensor, name: str) -> Buffer:
@@ -82,11 +81,7 @@ class Lowering:
         except KernelError as error:
             error.witness = ", ".join(f"{size.name} = {value}" for size, value in self._sizes.items())
             raise
-        dynamic = tuple(
-            (dim, e.symbol if isinstance(e, ir.Var) else Symbol(expr_text(e), e.dtype, span, (e.lo, e.hi)))
-            for dim, e in enumerate(extents)
-            if not isinstance(e, ir.Const)
-        )
+        dynamic = tuple((dim, e) for dim, e in enumerate(extents) if not isinstance(e, ir.Const))
         buffer = Buffer(name, tensor.buffer.dtype, tuple(e.hi for e in extents), span, dynamic=dynamic)
         self.buffers[tensor], self._copy.views[tensor.buffer] = buffer, View.of(buffer)
         return buffer

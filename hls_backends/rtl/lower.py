@@ -39,11 +39,11 @@ from hls_backends.rtl.unrolling import unroll
 def inline_everything(design: Design) -> Design:
     """Hardware has no call stack. A loop of one iteration keeps a callee together as one stage."""
     for param in design.top.params:
-        if isinstance(param, Buffer) and param.dynamic:
+        if isinstance(param, Buffer) and param.is_unbounded:
             raise KernelError(
                 f"Verilog needs the length of {param.name}, since its RAM port has a fixed address width",
                 param.span,
-                remedy="give the array a constant length, and pass the used length as a scalar",
+                remedy="give the length a maximum: `n = allo.Dim(max=1024)`, and `T[n]`",
             )
 
     def expand(call: Stmt) -> Stmt | Block:

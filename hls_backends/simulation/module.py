@@ -17,6 +17,7 @@ from allo_like.ir.scalars import AlloType
 from allo_like.ir.symbols import Buffer
 from allo_like.lowering.words import packed, unpacked, word_type
 from allo_like.runtime import raw
+from allo_like.runtime.extents import crop, padded
 from allo_like.runtime.module import Module
 from hls_backends.manifest import Argument, Rtl
 from hls_backends.project import write_project
@@ -122,7 +123,10 @@ class VerilogModule(Module):
 
     def run(self, values: list[NDArray[Any]]) -> None:
         ports = list(zip(self.function.signature, self.manifest.arguments, values, strict=True))
-        words = [_as_words(value, param.dtype, argument) for param, argument, value in ports]
+        stored = [padded(value, param) for param, _, value in ports]
+        words = [
+            _as_words(s, param.dtype, argument) for (param, argument, _), s in zip(ports, stored, strict=True)
+        ]
         replay = self.replay if self.manifest.fifos and not self.manifest.stateful else None
         inputs = [value.copy() for value in values] if replay else []
         try:
@@ -131,11 +135,14 @@ class VerilogModule(Module):
             if replay:
                 diagnosis.add_cure(error, partial(replay, inputs))
             raise
-        for (param, argument, value), held in zip(ports, words, strict=True):
-            if (layout := argument.packed) and (param in self.written or argument.role == "result"):
+        for (param, argument, value), storage, held in zip(ports, stored, words, strict=True):
+            if param not in self.written:
+                continue
+            if layout := argument.packed:
                 ints = raw.to_ints(held, word_type(param.dtype, layout.factor))
                 elements = unpacked(ints, layout.shape, layout.axis, layout.factor, param.dtype)
-                value[...] = raw.from_ints(elements, param.dtype, value.shape)
+                storage[...] = raw.from_ints(elements, param.dtype, storage.shape)
+            crop(storage, value)
 
     def _simulate(self, values: list[NDArray[Any]]) -> None:
         if [value.nbytes for value in values] != self._sizes:
