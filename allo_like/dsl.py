@@ -16,13 +16,16 @@ from allo_like.ir.scalars import AlloType, Float, IntegerType, Overflow, Roundin
 from allo_like.ir.types import cast_modes, float64, int64
 
 __all__ = [
-    "abs", "add", "bmm", "cast", "concat", "conv2d", "copy", "cos", "div", "exp", "gelu", "grid", "layernorm",
-    "linear", "log", "log2", "log10", "matmul", "maxpool", "mul", "ones", "power", "reduction", "relu", "sin",
-    "softmax", "sqrt", "sub", "sumpool", "tan", "tanh", "transpose", "tril", "view", "zeros",
+    "abs", "add", "attention", "avgpool", "batchnorm", "bmm", "cast", "concat", "conv2d", "copy", "cos",
+    "div", "exp", "gelu", "grid", "layernorm", "linear", "log", "log2", "log10", "log_softmax", "matmul",
+    "maxpool", "mul", "ones", "power", "reduction", "relu", "repeat", "sigmoid", "sin", "softmax", "sqrt",
+    "sub", "sumpool", "tan", "tanh", "transpose", "tril", "view", "zeros",
 ]  # fmt: skip
 
 #: One setting for the innermost loop, or one for each loop.
 Directive = int | Sequence[int]
+#: One setting for both axes of an image, or one for each.
+Pair = int | Sequence[int]
 
 
 def grid(
@@ -118,6 +121,10 @@ def relu(x: Any, name: str | None = None) -> Any:
     return _like(x, np.maximum(x, 0))
 
 
+def sigmoid(x: Any, name: str | None = None) -> Any:
+    return _like(x, 1 / (1 + np.exp(-x)))
+
+
 def gelu(x: Any, name: str | None = None) -> Any:
     """The tanh form."""
     return _like(x, 0.5 * x * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x))))
@@ -138,6 +145,40 @@ def softmax(x: Any, name: str | None = None) -> Any:
     return _like(x, powers / powers.sum(axis=-1, keepdims=True))
 
 
+def log_softmax(x: Any, name: str | None = None) -> Any:
+    """Along the last axis."""
+    shifted = x - np.max(x, axis=-1, keepdims=True)
+    return _like(x, shifted - np.log(np.exp(shifted).sum(axis=-1, keepdims=True)))
+
+
+def batchnorm(
+    x: Any, gamma: Any, beta: Any, mean: Any, var: Any, eps: float = 1e-5, name: str | None = None
+) -> Any:
+    """With the given statistics, along axis 1."""
+    return _like(x, np.moveaxis(gamma * (np.moveaxis(x, 1, -1) - mean) / np.sqrt(var + eps) + beta, -1, 1))
+
+
+def attention(
+    q: Any,
+    k: Any,
+    v: Any,
+    mask: Any = None,
+    scale: float | None = None,
+    causal: bool = False,
+    name: str | None = None,
+) -> Any:
+    """`softmax(q @ k.T * scale + mask) @ v` on the last two axes. A boolean mask marks what counts."""
+    if np.ndim(q) > 2:
+        k, v = (np.repeat(x, max(1, q.shape[-3] // x.shape[-3]), -3) if x.ndim > 2 else x for x in (k, v))
+    scores = q @ np.swapaxes(k, -1, -2) * (q.shape[-1] ** -0.5 if scale is None else scale)
+    if mask is not None:
+        scores = np.where(mask, scores, -np.inf) if mask.dtype == bool else scores + mask
+    if causal:
+        scores = np.where(np.tri(*scores.shape[-2:]), scores, -np.inf)
+    blind = np.isneginf(scores).all(axis=-1, keepdims=True)
+    return _like(q, np.where(blind, 0, softmax(np.where(blind, 0, scores))) @ v)
+
+
 def layernorm(x: Any, gamma: Any, beta: Any, eps: float = 1e-5, name: str | None = None) -> Any:
     """Along the last axis."""
     centred = x - np.mean(x, axis=-1, keepdims=True)
@@ -154,29 +195,54 @@ def bmm(x: Any, y: Any, name: str | None = None) -> Any:
     return matmul(x, y)
 
 
-def linear(x: Any, weight: Any, bias: Any = None, name: str | None = None) -> Any:
-    """`x @ weight.T + bias`."""
+def linear(x: Any, weight: Any, bias: Any = None, name: str | None = None, *, dtype: Any = None) -> Any:
+    """`x @ weight.T + bias`, summed in `dtype` if that is given."""
+    x = x if dtype is None else np.asarray(x, np.result_type(x, _numpy_type(dtype)))
     product = np.matmul(x, np.transpose(weight))
     return _like(x, product if bias is None else product + bias)
 
 
-def conv2d(x: Any, filter: Any, name: str | None = None) -> Any:
-    """An NCHW image with FCHW filters, at stride 1 and with no padding."""
-    return _like(x, np.einsum("nchwij,fcij->nfhw", _windows(x, filter), filter))
+def conv2d(
+    x: Any,
+    filter: Any,
+    name: str | None = None,
+    *,
+    bias: Any = None,
+    stride: Pair = 1,
+    padding: Pair = 0,
+    dilation: Pair = 1,
+    groups: int = 1,
+) -> Any:
+    """An NCHW image with FCHW filters. The padding is zeros."""
+    parts = (
+        np.split(_windows(x, filter, stride, padding, 0, dilation), groups, 1),
+        np.split(np.asarray(filter), groups),
+    )
+    total = np.concatenate([np.einsum("nchwij,fcij->nfhw", *pair) for pair in zip(*parts, strict=True)], 1)
+    return _like(x, total if bias is None else total + np.reshape(bias, (-1, 1, 1)))
 
 
-def maxpool(x: Any, window: Any, name: str | None = None) -> Any:
-    """Over the last two axes, at stride 1. Only the window's shape matters."""
-    return _windows(x, window).max(axis=(-2, -1))
+def maxpool(x: Any, window: Any, name: str | None = None, *, stride: Pair = 1, padding: Pair = 0) -> Any:
+    """Over the last two axes. `window` is a tuple of two extents, or an array of that shape."""
+    return _windows(x, window, stride, padding, np.min(x)).max(axis=(-2, -1))
 
 
-def sumpool(x: Any, window: Any, name: str | None = None) -> Any:
-    """Over the last two axes, at stride 1. Only the window's shape matters."""
-    return _like(x, _windows(x, window).sum(axis=(-2, -1)))
+def sumpool(x: Any, window: Any, name: str | None = None, *, stride: Pair = 1, padding: Pair = 0) -> Any:
+    """Like `maxpool`."""
+    return _like(x, _windows(x, window, stride, padding, 0).sum(axis=(-2, -1)))
 
 
-def _windows(x: Any, window: Any) -> Any:
-    return sliding_window_view(x, np.shape(window)[-2:], axis=(-2, -1))
+def avgpool(x: Any, window: Any, name: str | None = None, *, stride: Pair = 1, padding: Pair = 0) -> Any:
+    """Like `maxpool`. The padding is zeros, and counts."""
+    return _like(x, _windows(x, window, stride, padding, 0).mean(axis=(-2, -1)))
+
+
+def _windows(x: Any, window: Any, stride: Pair, padding: Pair, outside: Any, dilation: Pair = 1) -> Any:
+    sizes = window if np.ndim(window) == 1 else np.shape(window)[-2:]
+    steps, margins, gaps = (np.broadcast_to(option, 2) for option in (stride, padding, dilation))
+    padded = np.pad(x, [(n, n) for n in (*[0] * (np.ndim(x) - 2), *margins)], constant_values=outside)
+    windows = sliding_window_view(padded, tuple((np.asarray(sizes) - 1) * gaps + 1), axis=(-2, -1))
+    return windows[..., :: steps[0], :: steps[1], :: gaps[0], :: gaps[1]]
 
 
 def transpose(x: Any, axes: Sequence[int] | None = None, name: str | None = None) -> Any:
@@ -186,6 +252,11 @@ def transpose(x: Any, axes: Sequence[int] | None = None, name: str | None = None
 def view(x: Any, shape: Sequence[int], name: str | None = None) -> Any:
     """The elements of `x`, in row-major order, in another shape. One extent may be -1."""
     return np.reshape(x, shape).copy()
+
+
+def repeat(x: Any, counts: Sequence[int], name: str | None = None) -> Any:
+    """PyTorch's `repeat`, which is NumPy's `tile`."""
+    return np.tile(x, counts)
 
 
 def concat(x: Any, y: Any, axis: int = 0, name: str | None = None) -> Any:

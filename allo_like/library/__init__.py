@@ -1,5 +1,6 @@
 """Kernels that ship with the language."""
 
+from allo_like.library import nn
 from allo_like.library.gemm import systolic_gemm
 from allo_like.library.gemv import int8xint8_mat_vec, schedule_int8xint8_mat_vec
 from allo_like.library.systolic import (
@@ -15,6 +16,7 @@ from allo_like.library.systolic import (
 __all__ = [
     "PE_kernel",
     "int8xint8_mat_vec",
+    "nn",
     "packed_int8xint8_systolic",
     "packed_systolic",
     "schedule_int8xint8_mat_vec",
