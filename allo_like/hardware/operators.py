@@ -8,6 +8,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cache
 
 from allo_like.hardware.devices import Area, Fabric
 from allo_like.ir.expr import Cast, Const, Expr, Operation
@@ -73,7 +74,19 @@ def product_dsps(a: int, b: int, width: int, fabric: Fabric) -> int:
     wide, narrow = fabric.dsp
     if b < 2 or (a <= wide and b <= narrow):
         return int(b >= 2)
-    whole, split, cut = (a, b, narrow - 1) if a <= wide else (b, a, wide - 1)
+    return _dsps_after(a, b, width, fabric, *product_cut(a, b, width, fabric))
+
+
+@cache
+def product_cut(a: int, b: int, width: int, fabric: Fabric) -> tuple[bool, int]:
+    """Where to split a product that one DSP cannot take: whether in `a`, the wider factor, and at which bit."""
+    wide, narrow = fabric.dsp
+    cuts = [(False, narrow - 1)] if a <= wide else [(True, wide - 1), (True, narrow - 1)]
+    return min(cuts, key=lambda cut: _dsps_after(a, b, width, fabric, *cut))
+
+
+def _dsps_after(a: int, b: int, width: int, fabric: Fabric, splits_wider: bool, cut: int) -> int:
+    whole, split = (b, a) if splits_wider else (a, b)
     high = product_dsps(whole, split - cut, width - cut, fabric) if width > cut else 0
     return product_dsps(whole, cut + 1, width, fabric) + high
 

@@ -25,7 +25,7 @@ def apply_units(design: Design) -> Design:
 
 
 def fused_sum(total: Expr, live: Sequence[Expr], rows: Sequence[Sequence[Expr]], scale: Expr | None) -> Expr:
-    """`total + scale * sum(product of the rows)` over the live lanes. A dead lane's factors are not evaluated."""
+    """`total + scale * sum(product of the rows)` over the live lanes. Only their factors are evaluated."""
     from allo_like.library.arith import catalog, fused
 
     dtype, span = total.dtype, total.span

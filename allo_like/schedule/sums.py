@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 from allo_like.analysis.effects import Effects, is_total
 from allo_like.analysis.trips import constant_trips, most_trips
@@ -93,7 +94,7 @@ def _without_names(block: Block, loop: For, effects: Effects) -> Block:
     written = effects.writes(loop.body)
     values: dict[Expr, Expr] = {}
     for part in _blocks_in(block):
-        for declaration, store in zip(part, part[1:], strict=False):
+        for declaration, store in pairwise(part):
             if not (isinstance(declaration, Declare) and isinstance(store, Store) and not store.index):
                 continue
             scalar = store.buffer
@@ -148,7 +149,7 @@ def _require_apart(sums: list[Store], body: Block, loop: For, effects: Effects) 
 
 
 def _require_interchange(store: Store, inner: list[For], sums: list[Store], loop: For) -> None:
-    """The loops inside end up outside, so none of them may add to one element twice unless it is a reduction."""
+    """The loops inside end up outside, so only a reduction among them may add to one element twice."""
     counters = {x.var for x in inner}
     alone = sum(other.buffer is store.buffer for other in sums) == 1
     for x in inner:

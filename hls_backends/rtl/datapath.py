@@ -5,13 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from allo_like.errors import InternalError
+from allo_like.hardware.devices import Fabric
+from allo_like.ir.build import as_expr
 from allo_like.ir.expr import Cast, Const, Expr, Operation
 from allo_like.ir.ops import BITWISE, COMPARISONS, Op
 from allo_like.ir.scalars import holding
 from hls_backends.rtl import netlist
 from hls_backends.rtl.graph import full_width
 from hls_backends.rtl.netlist import Net
-from hls_backends.rtl.timing import join_position
+from hls_backends.rtl.timing import join_position, shift_steps
 
 #: The low bits of an operand, extended by its sign if it has fewer.
 Operand = Callable[[Expr, int], Net]
@@ -21,7 +23,7 @@ def is_wiring(net: Net) -> bool:
     return not isinstance(net, netlist.Gate) or (net.op in ("{}", "{{}}") and all(map(is_wiring, net.args)))
 
 
-def gates(value: Expr, width: int, operand: Operand) -> Net:
+def gates(value: Expr, width: int, operand: Operand, fabric: Fabric) -> Net:
     """The low `width` bits of the value."""
     if isinstance(value, Cast):
         return operand(value.value, width)
@@ -50,6 +52,8 @@ def gates(value: Expr, width: int, operand: Operand) -> Net:
     if op in COMPARISONS:
         return _comparison(op, first, last, operand)
     if op in (Op.SHL, Op.SHR):
+        if fabric.lut_inputs >= 6 and shift_steps(last)[0].hi in (2, 3) and 0 <= last.lo < last.hi:
+            return _four_way_shift(op, first, last, width, operand)
         return _shift(op, first, last, width, operand)
     raise InternalError(f"{op.value} reached the datapath\n{value.span.excerpt()}")
 
@@ -81,4 +85,17 @@ def _shift(op: Op, value: Expr, count: Expr, width: int, operand: Operand) -> Ne
     if op is Op.SHL:
         return netlist.gate("<<", operand(value, width), amount)
     signed = value.lo < 0
-    return netlist.gate(">>>" if signed else ">>", operand(value, full_width(value)), amount, signed)
+    reached = min(full_width(value), width + count.hi)
+    return netlist.gate(">>>" if signed else ">>", operand(value, reached), amount, signed)
+
+
+def _four_way_shift(op: Op, value: Expr, count: Expr, width: int, operand: Operand) -> Net:
+    """One LUT a bit. The cases are paired so that no two bits have a multiplexer in common.
+
+    Synthesis would share it, and so take two LUTs a bit.
+    """
+    place = shift_steps(count)[1]
+    low, high = (netlist.part(operand(count, place + 2), place + bit, 1) for bit in (0, 1))
+    by = [_shift(op, value, as_expr(steps << place), width, operand) for steps in range(4)]
+    inner, outer = netlist.mux(high, by[2], by[1]), netlist.mux(high, by[3], by[0])
+    return netlist.mux(netlist.gate("^", high, low), inner, outer)

@@ -186,6 +186,11 @@ class Register:
 
 
 @dataclass(slots=True)
+class FlipFlops(Register):
+    """A register that synthesis may not make part of a shift register."""
+
+
+@dataclass(slots=True)
 class Instance:
     module: str
     name: str

@@ -9,11 +9,11 @@ from __future__ import annotations
 import heapq
 import math
 from collections import Counter as Tally
-from collections.abc import Iterator
 from functools import cache
 
 from allo_like.errors import GENERATED
 from allo_like.hardware.devices import Fabric
+from allo_like.hardware.operators import MOST_DIGITS, product_cut, signed_digits
 from allo_like.ir import build
 from allo_like.ir.build import as_expr, bare, is_op
 from allo_like.ir.expr import Apply, Cast, Const, Expr, Operation, Var
@@ -26,8 +26,6 @@ from allo_like.ir.visit import subexpressions
 from hls_backends.rtl.graph import Counter, Graph, Kind, calc, choice, full_width, rebuilt
 from hls_backends.rtl.widths import find_widths
 
-#: A factor of data with more nonzero digits than this is worth a DSP.
-_MOST_DIGITS = 3
 #: Added to the depth of a value that the previous iteration computes, so that it joins a sum last.
 _CARRIED = 1 << 20
 
@@ -74,16 +72,16 @@ def _low_bits(value: Expr, width: int) -> Expr:
     return bare(build.cast(value, integer(width, False)))
 
 
-def _signed_digits(factor: int) -> Iterator[tuple[int, int]]:
-    """`(sign, shift)` of the fewest powers of two that add up to `factor`."""
-    shift = 0
-    while factor:
-        if factor & 1:
-            sign = 2 - (factor & 3)
-            yield sign, shift
-            factor -= sign
-        factor >>= 1
-        shift += 1
+def _unmasked(value: Expr, operands: list[Expr]) -> list[Expr]:
+    """A unit ignores the operands of a dead lane, so nothing has to set them to zero."""
+    if not isinstance(value, Apply) or not (lanes := value.function.lanes):
+        return operands
+    return operands[:lanes] + [
+        operand.operands[1]
+        if is_op(operand, Op.SELECT) and operand.operands[0] == operands[n % lanes]
+        else operand
+        for n, operand in enumerate(operands[lanes:])
+    ]
 
 
 def _signed_width(value: Expr) -> int:
@@ -168,7 +166,7 @@ class _Decomposer:
 
     def other(self, value: Expr, operands: list[Expr]) -> Expr:
         if not isinstance(value, Operation):
-            return rebuilt(value, operands)
+            return rebuilt(value, _unmasked(value, operands))
         op, first, last = value.op, operands[0], operands[-1]
         if op in DIVISIONS:
             return self.division(op, first, last.lo, value)
@@ -212,10 +210,10 @@ class _Decomposer:
             (a, b), key=lambda factor: (not isinstance(factor, Const), _signed_width(factor)), reverse=True
         )
         if isinstance(b, Const):
-            digits = [(sign, shift) for sign, shift in _signed_digits(b.raw) if shift < width]
+            digits = [(sign, shift) for sign, shift in signed_digits(b.raw) if shift < width]
             if a in self.counters and len(digits) > 1:
                 return [(1, self.stepping(a, b.raw, 0, 1)[0])]
-            if no_dsp or len(digits) <= _MOST_DIGITS:
+            if no_dsp or len(digits) <= MOST_DIGITS:
                 return [(sign, calc(Op.SHL, a, shift)) for sign, shift in digits]
         if b.lo >= -1 and b.hi - b.lo == 1 and b.hi <= 1:
             return [(b.lo + b.hi, choice(_low_bits(b, 1), a, as_expr(0)))]
@@ -224,7 +222,8 @@ class _Decomposer:
         wide, narrow = self.fabric.dsp
         if _signed_width(a) <= wide and _signed_width(b) <= narrow:
             return [(1, calc(Op.MUL, a, b, span=like.span))]
-        (whole, split), cut = ((a, b), narrow - 1) if _signed_width(a) <= wide else ((b, a), wide - 1)
+        splits_wider, cut = product_cut(_signed_width(a), _signed_width(b), width, self.fabric)
+        whole, split = (b, a) if splits_wider else (a, b)
         low = self.product(whole, _low_bits(split, cut), width, no_dsp, like)
         high = self.product(whole, calc(Op.SHR, split, cut), width - cut, no_dsp, like) if width > cut else []
         return low + [(sign, calc(Op.SHL, term, cut)) for sign, term in high]

@@ -65,6 +65,10 @@ class Datapath:
             copies.append(self.module.register(f"{self._hints[value]}_s{loaded_in + 1}", copies[-1], enable))
         return netlist.resized(copies[needed], width, value.lo < 0)
 
+    def delay_lines(self) -> list[list[Net]]:
+        """For each value, the registers that carry it from stage to stage."""
+        return [copies[1:] for copies in self._copies.values()]
+
     def inputs(self, node: Node) -> list[Net]:
         stage = self.table.start[node]
         return [
@@ -74,13 +78,14 @@ class Datapath:
     def compute(self, node: Node) -> None:
         value, stage = node.result, self.table.start[node]
         assert value
-        net = gates(value, self.problem.widths[value], lambda operand, width: self.at(operand, stage, width))
+        width, fabric = self.problem.widths[value], self.problem.context.clock.fabric
+        net = gates(value, width, lambda operand, bits: self.at(operand, stage, bits), fabric)
         named = self.problem.graph.names.get(value)
         hint = named or (value.op.name.lower() if isinstance(value, Operation) else "bits")
         if not is_wiring(net) or named or len(list(netlist.leaves(net))) > 4:
             net = self.module.wire(hint, net, source_line(node))
         if self.problem.timings[node].latency:
-            net = self.module.register(f"{hint}_s{stage + 1}", net)
+            net = self.module.register(f"{hint}_s{stage + 1}", net, self._load_enable(stage))
         self.define(value, net, net.name if isinstance(net, Signal) else hint)
         if all(isinstance(operand, Const) or operand in self._steady for operand in value.operands):
             self._steady.add(value)

@@ -61,6 +61,9 @@ class Context:
     mode: Mode = field(default_factory=Mode)
     #: When the region's inputs arrive in its first cycle.
     input_arrival: float = 0.0
+    #: Each run-time shift ends in a register. Synthesis maps a shifter that has logic after it to half as
+    #: many LUTs again.
+    lean: bool = False
 
 
 def join_position(value: Expr) -> tuple[Expr, Expr, int] | None:
@@ -71,6 +74,17 @@ def join_position(value: Expr) -> tuple[Expr, Expr, int] | None:
             if isinstance(count, Const) and low.lo >= 0 and low.hi >> count.raw == 0 and count.raw:
                 return high, low, count.raw
     return None
+
+
+def shift_steps(count: Expr) -> tuple[Expr, int]:
+    """`(steps, place)`, where the count of a shift is `steps << place`."""
+    if is_op(count, Op.SHL) and isinstance(place := count.operands[1], Const):
+        return count.operands[0], place.raw
+    return count, 0
+
+
+def _is_shifter(value: Expr) -> bool:
+    return (is_op(value, Op.SHL) or is_op(value, Op.SHR)) and not isinstance(value.operands[1], Const)
 
 
 def operator_delay(value: Expr, width: int, fabric: Fabric) -> float:
@@ -91,7 +105,8 @@ def operator_delay(value: Expr, width: int, fabric: Fabric) -> float:
         return fabric.mux(width)
     if op in (Op.SHL, Op.SHR):
         reach = max(width, full_width(value.args[0])).bit_length() + 1
-        return 0.0 if isinstance(last, Const) else fabric.shift_level(width) * min(full_width(last), reach)
+        levels = full_width(shift_steps(last)[0])
+        return 0.0 if isinstance(last, Const) else fabric.shift_level(width) * min(levels, reach)
     if op in (Op.LT, Op.GE) and isinstance(last, Const) and last.raw == 0:
         return 0.0
     if compared * (1 if constant else 2) <= 4:
@@ -190,6 +205,7 @@ class Problem:
             assert node.result
             # An array is only as fast as its worst-placed DSP, so there each has a cycle to itself.
             registered = self.context.mode.in_step and is_op(node.result, Op.MUL)
+            registered |= self.context.lean and _is_shifter(node.result)
             return Timing(operator_delay(node.result, self.widths[node.result], fabric), int(registered))
         if node.kind is Kind.LOOKUP:
             return Timing(fabric.ram_setup, 1, fabric.ram_answer)

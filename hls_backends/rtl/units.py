@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
@@ -13,7 +14,7 @@ from allo_like.lowering.fills import lower_fills
 from hls_backends.rtl import netlist
 from hls_backends.rtl.convert import Converter
 from hls_backends.rtl.graph import Kind
-from hls_backends.rtl.netlist import Module
+from hls_backends.rtl.netlist import FlipFlops, Module, Net, Register
 from hls_backends.rtl.operators import multiplier
 from hls_backends.rtl.pipeline import Datapath
 from hls_backends.rtl.regions import scheduled
@@ -24,6 +25,9 @@ from hls_backends.rtl.workshop import Facts, Workshop
 
 if TYPE_CHECKING:
     from hls_backends.rtl.compiler import Compiler
+
+#: A longer delay than this is left to synthesis, which makes it a shift register in LUTs.
+_LONGEST_IN_FLIP_FLOPS = 10
 
 
 @dataclass(frozen=True)
@@ -45,7 +49,8 @@ def build_unit(compiler: Compiler, function: Function) -> Unit:
     graph = converter.finish(lambda buffer: buffer in function.results)
     # Leave room in the first cycle for the multiplexers that share the unit or restart a sum.
     lead_in = 2 * compiler.clock.fabric.mux(32)
-    table = scheduled(graph, Context(compiler.clock, compiler.unit_timing, input_arrival=lead_in), 1)
+    context = Context(compiler.clock, compiler.unit_timing, input_arrival=lead_in, lean=bool(function.lanes))
+    table = scheduled(graph, context, 1)
     (write,) = graph.of_kind(Kind.WRITE)
     latency, arrival = table.ready(write.inputs[1])
     if not latency and function is multiplier(*compiler.clock.fabric.dsp):
@@ -72,7 +77,17 @@ def build_unit(compiler: Compiler, function: Function) -> Unit:
         elif node.kind is Kind.COMPUTE:
             datapath.compute(node)
     output = module.output("result", datapath.at(write.inputs[1], latency, function.results[0].dtype.bits))
+    _keep_flip_flops(module, datapath.delay_lines())
     shop.account_for(table)
     shop.facts.banks += shop.storage.owned
     module.finish()
     return Unit(module, inputs, output.name, timing, shop.facts)
+
+
+def _keep_flip_flops(module: Module, lines: Iterable[Sequence[Net]]) -> None:
+    """Synthesis spends a LUT on each run of three registers, and a chip runs out of LUTs first."""
+    kept = {net for line in lines if len(line) <= _LONGEST_IN_FLIP_FLOPS for net in line[1::2]}
+    module.items = [
+        FlipFlops(item.signal, item.updates) if isinstance(item, Register) and item.signal in kept else item
+        for item in module.items
+    ]

@@ -13,6 +13,7 @@ from hls_backends.rtl.netlist import (
     HIGH,
     Bits,
     Display,
+    FlipFlops,
     Gate,
     Heading,
     Instance,
@@ -125,7 +126,7 @@ def module_text(module: Module, names: Mapping[str, str]) -> str:
         signal for item in module.items if isinstance(item, Instance) for signal in item.outputs.values()
     ]
     # Within a section: its logic, then its instances, then one block for all its registers.
-    order = [Heading, Wire, Instance, Register, Display]
+    order = [Heading, Wire, Instance, Register, FlipFlops, Display]
     sections = itertools.accumulate(isinstance(item, Heading) for item in module.items)
     placed = sorted(zip(sections, module.items, strict=True), key=lambda p: (p[0], order.index(type(p[1]))))
     runs = itertools.groupby((item for _, item in placed), key=type)

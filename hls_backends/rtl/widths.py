@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from allo_like.ir.expr import Apply, Cast, Const, Expr, Operation, Var
+from allo_like.ir.expr import Apply, Cast, Expr, Operation, Var
 from allo_like.ir.ops import BITWISE, Op
 from allo_like.ir.symbols import Symbol
 from hls_backends.rtl.graph import Graph, Kind, Node, full_width
@@ -36,8 +36,8 @@ def operand_widths(value: Expr, width: int) -> list[int]:
     count = value.args[-1]
     if value.op is Op.SHL:
         return [max(1, width - max(count.lo, 0)), whole[1]]
-    if value.op is Op.SHR and isinstance(count, Const):
-        return [width + count.raw, whole[1]]
+    if value.op is Op.SHR:
+        return [width + max(count.hi, 0), whole[1]]
     return whole
 
 

@@ -11,6 +11,7 @@ from allo_like.ir.verify import verify
 from allo_like.lowering.checks import insert_checks
 from allo_like.lowering.fills import lower_fills
 from allo_like.lowering.network import outline_processes
+from hls_backends.vitis.applied import call_units
 from hls_backends.vitis.bursts import shape_bursts
 from hls_backends.vitis.fixed_point import lower_doubtful
 from hls_backends.vitis.functions import Definition, FunctionWriter, initialised
@@ -61,7 +62,7 @@ def translate(source: Design, settings: Settings, *, plain: bool = False) -> Pro
     def bursts(design: Design) -> Design:
         return shape_bursts(design, shell.in_memory)
 
-    design = _lowered(design, bursts, insert_checks, lower_doubtful)
+    design = _lowered(design, bursts, call_units, insert_checks, lower_doubtful)
     layout, unit = Layout(design, settings, shell, plain=plain), Unit(settings.width_limit)
     storage = [
         line for buffer in layout.at_file_scope for line in initialised(buffer, layout.scope[buffer], unit)

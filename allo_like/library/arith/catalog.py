@@ -78,7 +78,7 @@ def conversion_unit(source: AlloType, result: AlloType) -> Function:
 
 @cache
 def terms_unit(dtype: Float, lanes: int, factors: int) -> Function:
-    """The partial sum of `lanes` floats or products. The operands are the live flags, then each factor's row."""
+    """The partial sum of floats or products. The operands are the live flags, then each factor's row."""
     kernel = fused.dot if factors == 2 else fused.total
     unit = _unit(f"{dtype}_{kernel.__name__}{lanes}", kernel, dtype, lanes)
     params: list[Symbol] = []
@@ -93,7 +93,7 @@ def terms_unit(dtype: Float, lanes: int, factors: int) -> Function:
 
 
 def _side_by_side(body: Block) -> Block:
-    """With every loop unrolled and every array in registers. The kernel writes each element before any read."""
+    """With every loop unrolled and every array in registers. No element is read before it is written."""
 
     def spread(stmt: Stmt) -> Stmt | Block:
         return replace(stmt, unroll=0) if isinstance(stmt, For) else () if isinstance(stmt, Fill) else stmt

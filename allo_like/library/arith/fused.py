@@ -1,6 +1,6 @@
 """The fused float sum: terms are aligned to the largest, added as integers, and rounded once.
 
-`dot` or `total` makes a *partial sum*, `scale` multiplies one by a float, and `accumulate` adds one to a float.
+`dot` or `total` makes a *partial sum*, `scale` multiplies it by a float, and `accumulate` adds it to one.
 A partial sum has a wider exponent than any product needs, so only the final result can overflow or underflow.
 
 Terms are aligned by whole digits of four bits. Each is first shifted by the low two bits of its exponent, and
@@ -20,7 +20,7 @@ from allo_like.template import generic, meta_for
 
 @dataclass(frozen=True)
 class Terms:
-    """The sizes of the terms of a sum: products of two floats of format `dtype`, or with one factor, floats."""
+    """The sizes of the terms of a sum, each a product of one or two floats of format `dtype`."""
 
     dtype: Float
     factors: int
@@ -31,7 +31,7 @@ class Terms:
 
     @property
     def lowest_digit(self) -> int:
-        """A term that starts below this digit has the least exponent, and loses no bits if it is the largest."""
+        """A term that starts below this digit has the least exponent, and is whole if it is the largest."""
         return self.dtype.fracs // 4
 
     @property
@@ -76,7 +76,7 @@ def partial_type(dtype: Float, width: int) -> UInt:
     return UInt(4 + 1 + exponent_width(dtype) + width)
 
 
-#: The kinds of terms that a sum has met, one bit each. A NaN counts as both infinities, and a zero as both signs.
+#: The kinds of terms in a sum, one bit each. A NaN counts as both infinities, and a zero as both signs.
 PLUS_INFINITY, MINUS_INFINITY, PLUS, MINUS = range(4)
 
 
