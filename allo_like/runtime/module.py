@@ -120,6 +120,8 @@ class Module(ABC):
     def __init__(self, function: Function, written: set[Buffer], design: Design | None = None) -> None:
         """A target that can take top-level streams gives the `design`."""
         self.function = function
+        #: Further tables for a report, by title. A row is a dataclass, a named tuple or a dict.
+        self.tables: dict[str, Sequence[Any]] = {}
         #: The top-level streams, and whether each is an output.
         self.ports = ports_of(design) if design else {}
         #: Whether a call ends when the design is idle, and the next goes on from there.
