@@ -11,7 +11,8 @@ from allo_like.ir.stmt import Design, Function
 from allo_like.ir.symbols import Buffer, Stream, Symbol
 from hls_backends.manifest import Fifo, Process
 from hls_backends.rtl.conductor import Split, split_control, with_enable
-from hls_backends.rtl.control import Planner, all_steps, cycles, is_predictable
+from hls_backends.rtl.control import Planner, cycles
+from hls_backends.rtl.counting import counted_cycles
 from hls_backends.rtl.fences import needing_fences
 from hls_backends.rtl.graph import Event, full_width
 from hls_backends.rtl.intrinsics import build_wrapper
@@ -119,8 +120,9 @@ class Compiler:
         done = sequencer.run(plan.steps, go) if plan.steps else shop.module.flag("idle", go)
         shop.finish_units()
         facts = shop.facts
-        facts.cycles = cycles(plan.steps, sequencer.callee_cycles)
-        facts.predictable &= all(map(is_predictable, all_steps(plan.steps)))
+        counted = counted_cycles(plan.steps, sequencer.callee_cycles)
+        facts.cycles = cycles(plan.steps, sequencer.callee_cycles) if counted is None else counted
+        facts.predictable &= counted is not None
         facts.notes |= dict.fromkeys(plan.notes)
         if mode.in_step:
             shop.tempo, facts.cycles = tempo_of(plan.steps), max(facts.cycles, 1)

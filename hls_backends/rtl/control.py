@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from allo_like.analysis.effects import Effects, early_exit
+from allo_like.analysis.points import TYPICAL_TRIPS, typical_trips
 from allo_like.ir.build import bare, cast, conjuncts, counter, exact, guarded
 from allo_like.ir.expr import Const, Expr, Load, Operation, Var
 from allo_like.ir.ops import COMPARISONS, Op
@@ -16,7 +17,7 @@ from allo_like.ir.substitute import substituted
 from allo_like.ir.symbols import Buffer, Lifetime, Symbol
 from allo_like.ir.visit import declared_in, expressions, loaded_by, named_buffers, walk
 from hls_backends.rtl.graph import Kind
-from hls_backends.rtl.regions import TYPICAL_TRIPS, Level, Region, RegionMaker, typical_trips
+from hls_backends.rtl.regions import Level, Region, RegionMaker
 from hls_backends.rtl.sliding import with_windows
 from hls_backends.rtl.timing import Context
 
@@ -30,6 +31,8 @@ class Branch:
     flag: Expr
     then: Steps
     otherwise: Steps = ()
+    #: What the flag was computed from, unless that is a loop's exit test.
+    condition: Expr | None = None
 
 
 @dataclass(frozen=True)
@@ -158,7 +161,7 @@ class Planner:
                 if _is_immediate(stmt.condition)
                 else self._operand(stmt.condition, "taken", stmt, before)
             )
-            return (Branch(flag, self._block(stmt.then), self._block(stmt.otherwise)),)
+            return (Branch(flag, self._block(stmt.then), self._block(stmt.otherwise), stmt.condition),)
         if isinstance(stmt, Call):
             return (replace(stmt, args=tuple(self._argument(arg, stmt, before) for arg in stmt.args)),)
         assert isinstance(stmt, For | While)
@@ -264,9 +267,8 @@ class Planner:
         last = self._operand(exact(Op.SUB, loop.stop, 1), f"{loop.var.name}_last", loop, setup)
         steps: Steps = (Repeat(loop, body, loop.var, loop.start.lo, last, flag),)
         if loop.stop.lo <= loop.start.lo:
-            steps = (
-                Branch(self._operand(exact(Op.LT, loop.start, loop.stop), "entered", loop, setup), steps),
-            )
+            runs = exact(Op.LT, loop.start, loop.stop)
+            steps = (Branch(self._operand(runs, "entered", loop, setup), steps, (), runs),)
         return steps, setup
 
 

@@ -316,13 +316,13 @@ class Converter:
             not form.terms and not 0 <= form.constant < n for form, n in zip(forms, rom.shape, strict=True)
         ):
             return as_expr(0)
-        # Constant subscripts leave a smaller table.
-        held = [range(n) if form.terms else [form.constant] for form, n in zip(forms, rom.shape, strict=True)]
+        # Constant subscripts leave a smaller table, and so do those of an unrolled loop, which skip elements.
+        held = [_reached(form, n) for form, n in zip(forms, rom.shape, strict=True)]
         strides = [math.prod(rom.shape[dim + 1 :]) for dim in range(len(index))]
         data = tuple(rom.data[sum(map(int.__mul__, at, strides))] for at in itertools.product(*held))
         address = Linear({})
         for form, subscripts in zip(forms, held, strict=True):
-            address = address * len(subscripts) + (form if form.terms else 0)
+            address = address * len(subscripts) + (form - subscripts.start) // subscripts.step
         if len(data) <= _LOGIC_ROM_WORDS:
             return multiplexer(address.expr(), dict(enumerate(map(as_expr, data))))
         known = self._known.setdefault(rom, [])
@@ -377,6 +377,12 @@ class Converter:
             elif differ(entry.index, index):
                 kept.append(entry)
         self._known[buffer] = kept
+
+
+def _reached(subscript: Linear, extent: int) -> range:
+    """The elements of a dimension that the subscript may name; at least one."""
+    stride = subscript.stride or extent
+    return range(subscript.constant % stride, extent, stride) or range(extent)
 
 
 def is_registers(buffer: Buffer) -> bool:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from allo_like.analysis.effects import Effects, early_exit
+from allo_like.analysis.points import typical_trips
 from allo_like.errors import Span
 from allo_like.ir.build import FALSE, TRUE, all_of, any_of, exact, guarded, is_op, negation
 from allo_like.ir.expr import Expr, Var
@@ -25,8 +26,6 @@ from hls_backends.rtl.timing import Context, Problem
 
 #: Iterations of stores that forwarding may hold.
 _DEEPEST_FORWARDING = 4
-#: Stands in for a trip count that depends on data, when two plans are compared.
-TYPICAL_TRIPS = 16
 
 
 @dataclass(frozen=True)
@@ -51,13 +50,6 @@ class Region:
     @property
     def cycles(self) -> float:
         return (self.iterations - 1) * self.table.ii + self.table.depth
-
-
-def typical_trips(loop: For | While) -> float:
-    if isinstance(loop, While):
-        return TYPICAL_TRIPS
-    lo, hi = max(loop.stop.lo - loop.start.lo, 1), max(loop.stop.hi - loop.start.lo, 1)
-    return (lo + hi) / 2 if hi < 1 << 15 else max(lo, TYPICAL_TRIPS)
 
 
 @dataclass(frozen=True)
