@@ -79,7 +79,7 @@ def product_dsps(a: int, b: int, width: int, fabric: Fabric) -> int:
 
 @cache
 def product_cut(a: int, b: int, width: int, fabric: Fabric) -> tuple[bool, int]:
-    """Where to split a product that one DSP cannot take: whether in `a`, the wider factor, and at which bit."""
+    """Where to split a product that one DSP cannot take: whether in the wider factor `a`, and the bit."""
     wide, narrow = fabric.dsp
     cuts = [(False, narrow - 1)] if a <= wide else [(True, wide - 1), (True, narrow - 1)]
     return min(cuts, key=lambda cut: _dsps_after(a, b, width, fabric, *cut))
