@@ -2,12 +2,19 @@
 
 from __future__ import annotations
 
+import os
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from hls_backends.manifest import LoopReport, MemoryReport, Rtl
 from hls_backends.simulation.outcome import Outcome
+from hls_backends.simulation.timeline import Timeline
+
+if TYPE_CHECKING:
+    from hls_backends.synthesis import Synthesis
 
 
 @dataclass(frozen=True)
@@ -31,6 +38,8 @@ class FifoReport:
 
 @dataclass(frozen=True, repr=False)
 class Report:
+    """It prints as text, and shows in a notebook as the page that `save` writes."""
+
     top: str
     device: str
     frequency_mhz: float
@@ -43,6 +52,45 @@ class Report:
     estimated_cycles: int | None
     estimated_dsp: int
     estimated_mhz: float
+    rtl: Rtl = field(compare=False)
+    #: Of the last call, if it was recorded.
+    timeline: Timeline | None = field(compare=False)
+    #: The last result of `synthesize`.
+    area: Synthesis | None
+    #: Why the last call did not finish.
+    failure: str
+    #: Further tables for the page, by title.
+    tables: Mapping[str, Sequence[Any]] = field(compare=False)
+
+    def html(self) -> str:
+        """One page that needs no other file."""
+        from hls_backends.reporting.page import page
+
+        return page(self)
+
+    def save(self, path: str | os.PathLike[str]) -> Path:
+        """Writes the page. It replaces an earlier report, and no other file."""
+        from hls_backends.reporting.page import save
+
+        save(self.html(), Path(path))
+        return Path(path)
+
+    def _repr_html_(self) -> str:
+        from hls_backends.reporting.page import framed
+
+        return framed(self.html(), f"Report of {self.top}")
+
+    def data(self) -> dict[str, Any]:
+        """The figures, for JSON."""
+        from hls_backends.reporting.tables import record_of
+
+        plain = "top device frequency_mhz cycles estimated_cycles estimated_dsp estimated_mhz notes"
+        return {
+            **{name: getattr(self, name) for name in plain.split()},
+            **{name: list(map(record_of, getattr(self, name))) for name in ("loops", "fifos", "memories")},
+            "area": self.area and asdict(self.area),
+            "tables": {title: list(map(record_of, rows)) for title, rows in self.tables.items()},
+        }
 
     def __repr__(self) -> str:
         cycles = (
@@ -54,6 +102,8 @@ class Report:
         ]
         if self.cycles is not None:
             lines.append(f"last call: {self.cycles} cycles")
+        if self.area:
+            lines.append(f"synthesised for {self.area}".partition(", limited by")[0])
         lines += _table(
             ("loop", "process", "line", "II", "asked", "depth", "iterations", "limited by"),
             [
@@ -91,7 +141,14 @@ class Report:
         return "\n".join(lines)
 
 
-def report_of(rtl: Rtl, outcome: Outcome | None, cycles: int | None) -> Report:
+def report_of(
+    rtl: Rtl,
+    outcome: Outcome | None,
+    cycles: int | None,
+    area: Synthesis | None = None,
+    failure: str = "",
+    tables: Mapping[str, Sequence[Any]] | None = None,
+) -> Report:
     manifest = rtl.manifest
     measured = [(s.peak, s.writer_stalls, s.reader_stalls) for s in outcome.fifos] if outcome else None
     return Report(
@@ -110,6 +167,11 @@ def report_of(rtl: Rtl, outcome: Outcome | None, cycles: int | None) -> Report:
         estimated_cycles=rtl.estimated_cycles,
         estimated_dsp=rtl.estimated_dsp,
         estimated_mhz=rtl.estimated_mhz,
+        rtl=rtl,
+        timeline=outcome.timeline if outcome else None,
+        area=area,
+        failure=failure,
+        tables=dict(tables or {}),
     )
 
 
