@@ -156,6 +156,7 @@ class _Printer:
             args.append(f"name={loop.label!r}")
         if loop.pipeline:
             args.append(f"pipeline={loop.pipeline.ii or False}" + ", burst=True" * loop.pipeline.burst)
+            args += ["share=True"] * loop.pipeline.share
         if loop.unroll != 1:
             args.append(f"unroll={loop.unroll or True}")
         args += [f"units={loop.units}"] * (loop.units > 1) + ["dataflow=True"] * loop.dataflow

@@ -108,6 +108,8 @@ class Pipeline:
     rewind: bool = False
     #: The loop copies, and gets as many lanes as the layouts of its two arrays allow.
     burst: bool = False
+    #: Its integer multipliers are units, at which the other such loops of its process take turns.
+    share: bool = False
 
 
 @dataclass(frozen=True, eq=False, slots=True)

@@ -38,14 +38,14 @@ def overlap_iterations(design: Design) -> Design:
     def overlap(stmt: Stmt) -> Stmt | Block:
         # Where a dependence forbids it, the iterations stay in order, and the report names the array.
         with suppress(ScheduleError):
-            if isinstance(stmt, For) and not stmt.spatial and (lags := _lags(design, stmt))[-1:] > [0]:
+            if isinstance(stmt, For) and not stmt.spatial and (lags := stage_lags(design, stmt))[-1:] > [0]:
                 return overlapped(design, stmt, lags)
         return stmt
 
     return map_bodies(design, lambda function: transform(function.body, overlap))
 
 
-def _lags(design: Design, loop: For) -> list[int]:
+def stage_lags(design: Design, loop: For) -> list[int]:
     """By how many iterations each stage runs behind the first."""
     own = [stmt.buffer for stmt in loop.body if isinstance(stmt, Declare)]
     ahead = {b: b.ahead or int(loop.dataflow and bool(b.shape)) for b in own if not isinstance(b, Stream)}
@@ -66,7 +66,7 @@ def require_overlap(design: Design, loop: For, buffer: Buffer) -> None:
     """Refuses unless the loop can run as its buffers' `ahead` asks."""
     if most_trips(loop) < 2:
         return
-    lags = _lags(design, loop)
+    lags = stage_lags(design, loop)
     users = {
         lag for lag, stage in zip(lags, stages_of(loop.body), strict=True) if buffer in buffers_in(stage)
     }

@@ -82,9 +82,14 @@ class LoopPrimitives(ScheduleBase):
         self._commit(loops.unroll(self._loop(axis), factor), "unroll")
 
     @primitive
-    def pipeline(self, axis: Axis, initiation_interval: int = 1, rewind: bool = False) -> None:
-        """Overlaps the loop's iterations and unrolls the loops inside it. An interval of 0 forbids that."""
-        self._commit(loops.pipeline(self._loop(axis), initiation_interval, rewind), "pipeline")
+    def pipeline(
+        self, axis: Axis, initiation_interval: int = 1, rewind: bool = False, share: bool = False
+    ) -> None:
+        """Overlaps the loop's iterations and unrolls the loops inside it. An interval of 0 forbids that.
+
+        In Verilog, the loops of a process that `share` take turns at the same integer multipliers.
+        """
+        self._commit(loops.pipeline(self._loop(axis), initiation_interval, rewind, share), "pipeline")
 
     @primitive
     def parallel(self, axis: Axis, units: int = 2) -> None:

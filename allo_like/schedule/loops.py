@@ -67,9 +67,9 @@ def unroll(at: Cursor, factor: int) -> Design:
     return at.replaced_by(replace(at.loop, unroll=factor))
 
 
-def pipeline(at: Cursor, initiation_interval: int, rewind: bool) -> Design:
+def pipeline(at: Cursor, initiation_interval: int, rewind: bool, share: bool = False) -> Design:
     ii = whole_number(initiation_interval, "the initiation interval (0 turns pipelining off)", 0)
-    return at.replaced_by(replace(at.loop, pipeline=Pipeline(ii, bool(rewind))))
+    return at.replaced_by(replace(at.loop, pipeline=Pipeline(ii, bool(rewind), share=bool(share))))
 
 
 def skew(outer: Cursor, inner: Cursor, factor: int) -> Design:

@@ -103,11 +103,13 @@ class RegionMaker:
         def attempt(tactics: Tactics) -> tuple[Timetable, Tactics]:
             return scheduled(self._graph(levels), self.context, ii, tactics), tactics
 
-        best, chosen = attempt(_PLAIN)
+        asked = (level.loop.pipeline for level in levels if isinstance(level.loop, For))
+        shares = any(pipeline and pipeline.share for pipeline in asked)
+        best, chosen = attempt(Tactics(share_multipliers=shares))
         waits = (e for e in best.limiting_edges if e.source.kind is Kind.STORE and e.sink.kind is Kind.LOAD)
         banks = tuple(dict.fromkeys(edge.source.bank for edge in waits))
         for depth in range(1, min(best.ii, _DEEPEST_FORWARDING) + 1 if banks else 0):
-            table, tactics = attempt(Tactics(depth, banks))
+            table, tactics = attempt(Tactics(depth, banks, shares))
             if table.ii < best.ii:
                 best, chosen = table, tactics
             if best.ii == ii or not any(edge.source.kind is Kind.STORE for edge in table.limiting_edges):
