@@ -100,7 +100,7 @@ class Points:
         return Points(self.weights[rows], {**columns, loop.var: counter}, self.exact)
 
     def split(self, condition: Expr) -> tuple[Points, Points]:
-        """The runs in which the condition holds, and the others. Data is taken to choose each half the time."""
+        """The runs in which the condition holds, and the others. Data is taken to split them evenly."""
         holds = self.value(condition)
         if holds is None:
             return self.times(0.5, exact=False), self.times(0.5, exact=False)

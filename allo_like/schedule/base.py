@@ -12,6 +12,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from allo_like.analysis.kernels import groups_named
 from allo_like.errors import ScheduleError
+from allo_like.hardware.estimates import Estimate
 from allo_like.ir.stmt import Design, Function
 from allo_like.ir.symbols import Buffer, Symbol
 from allo_like.ir.utils import MockBuffer
@@ -96,11 +97,21 @@ class ScheduleBase:
         self.inst_list = list(inst_list)
         self.steps: tuple[Step, ...] = ()
         self._naming = Naming(design.top_name)
+        self._estimated: tuple[Design, Estimate] | None = None
+
+    @property
+    def cost_estimate(self) -> Estimate | None:
+        """What `allo.autoschedule` expects of this schedule, until another step changes it."""
+        return self._estimated[1] if self._estimated and self._estimated[0] is self.design else None
+
+    @cost_estimate.setter
+    def cost_estimate(self, estimate: Estimate) -> None:
+        self._estimated = self.design, estimate
 
     def copy(self: Self) -> Self:
         """A schedule that goes on from here on its own. Designs never change, so nothing is shared."""
         twin = type(self)(self.original, self.inst_list)
-        twin.design, twin.steps = self.design, self.steps
+        twin.design, twin.steps, twin._estimated = self.design, self.steps, self._estimated
         return twin
 
     @property
