@@ -4,12 +4,13 @@ A stream is the address of its first FIFO's record. The host provides the functi
 """
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from allo_like.ir.ends import StreamEnds
 from allo_like.ir.expr import Expr
+from allo_like.ir.ports import idle_turns, is_free_running, polls, ports_of
 from allo_like.ir.scalars import UInt
-from allo_like.ir.stmt import Block, Call, Declare, Function, Get, Put, Stmt, View
+from allo_like.ir.stmt import Block, Call, Declare, Design, Function, Get, Put, Stmt, View, While
 from allo_like.ir.symbols import Buffer, Parameter, Stream
 from allo_like.mlir.functions import FunctionWriter, parameter_type
 from allo_like.mlir.instances import tabulated
@@ -24,6 +25,9 @@ RUNTIME = (
     "func.func private @allo.open(i64, i64, i64, i64, i64, i64)",
     "func.func private @allo.put(i64, i64, i64) -> !llvm.ptr",
     "func.func private @allo.get(i64, i64, i64) -> !llvm.ptr",
+    "func.func private @allo.set(i64) -> !llvm.ptr",
+    "func.func private @allo.count(i64, i64) -> i64",
+    "func.func private @allo.poll(i64, i64)",
     "func.func private @allo.spawn(() -> (), i64)",
     "func.func private @allo.holds(i64, i64)",
     "func.func private @allo.join()",
@@ -34,12 +38,27 @@ RUNTIME = (
 class Network:
     """What the program's numbers stand for."""
 
+    top: str
     ends: StreamEnds
+    free_running: bool
+    #: Those of the top function come first.
+    streams: list[Stream]
     instances: list[Call] = field(default_factory=list)
-    streams: list[Stream] = field(default_factory=list)
+    polling: list[While] = field(default_factory=list)
     sites: list[Put | Get] = field(default_factory=list)
     #: By name, the functions that are processes, and the streams that each announces when it starts.
     processes: dict[str, list[Stream]] = field(default_factory=dict)
+
+    @staticmethod
+    def of(design: Design) -> "Network":
+        return Network(design.top_name, StreamEnds(design), is_free_running(design), list(ports_of(design)))
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class _Turn(Stmt):
+    """Ends a turn of the polling loop of this number, counted from 1."""
+
+    number: int
 
 
 class ProcessWriter(FunctionWriter):
@@ -102,18 +121,41 @@ class ProcessWriter(FunctionWriter):
         match stmt:
             case Declare(buffer=Stream() as stream):
                 self._open(stream)
+            case Put() | Get() if stmt.moved:
+                self._try(stmt, stmt.moved)
             case Put():
                 value, of_type = self.values.stored(stmt.value), scalar_type(stmt.stream.dtype)
                 self.out.line(f"llvm.store {value}, {self._slot('put', stmt)} : {of_type}, !llvm.ptr")
             case Get():
                 of_type = scalar_type(stmt.stream.dtype)
-                value = self.out.value(f"llvm.load {self._slot('get', stmt)} : !llvm.ptr -> {of_type}")
-                dialect, element = self.values.element(stmt.target, ())
-                self.out.line(f"{dialect}.store {value}, {element}")
+                self._store(
+                    self.out.value(f"llvm.load {self._slot('get', stmt)} : !llvm.ptr -> {of_type}"),
+                    stmt.target,
+                )
+            case While() if polls(self.shared.design, stmt):
+                self._network.polling.append(stmt)
+                turn = _Turn(len(self._network.polling), span=stmt.span)
+                super()._statement(replace(stmt, body=(*stmt.body, turn)))
+            case _Turn():
+                self._runtime("poll", stmt.number, idle_turns(self.shared.design))
             case Call() if self._is_region:
                 self._spawn(stmt)
             case _:
                 super()._statement(stmt)
+
+    def _store(self, value: str, scalar: Buffer) -> None:
+        dialect, element = self.values.element(scalar, ())
+        self.out.line(f"{dialect}.store {value}, {element}")
+
+    def _try(self, stmt: Put | Get, moved: Buffer) -> None:
+        word = FIFO_FIELDS.index("room" if isinstance(stmt, Put) else "fill")
+        count = self.out.value(
+            f"{self._invocation('count', self._fifo(stmt.stream, stmt.index), word)} -> i64"
+        )
+        can = self.out.value(f"arith.cmpi ne, {count}, {self.out.integer(0, WORD)} : i64")
+        with self.out.region(f"scf.if {can}"):
+            self._block((replace(stmt, moved=None),))
+        self._store(self.out.value(f"arith.extui {can} : i1 to {scalar_type(moved.dtype)}"), moved)
 
     def _open(self, stream: Stream) -> None:
         """Outside a region, the writer finishes before the reader starts."""
@@ -143,9 +185,11 @@ class ProcessWriter(FunctionWriter):
 
     def _slot(self, verb: str, stmt: Put | Get) -> str:
         """Waits for the FIFO, and gives the place of the item."""
+        fifo = self._fifo(stmt.stream, stmt.index)
+        if stmt.stream.register == "status":
+            return self.out.value(f"{self._invocation('set', fifo)} -> !llvm.ptr")
         site, size = len(self._network.sites), item_bytes(stmt.stream.dtype)
         self._network.sites.append(stmt)
-        fifo = self._fifo(stmt.stream, stmt.index)
         return self.out.value(f"{self._invocation(verb, fifo, size, site)} -> !llvm.ptr")
 
     def _view(self, view: View, wanted: str) -> str:

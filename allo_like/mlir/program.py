@@ -3,8 +3,8 @@
 from dataclasses import dataclass, replace
 
 from allo_like.analysis.effects import Effects
-from allo_like.ir.ends import StreamEnds, has_regions
 from allo_like.ir.external import CppFunction
+from allo_like.ir.ports import has_processes
 from allo_like.ir.stmt import Call, Design, Function, View
 from allo_like.ir.symbols import Buffer, Lifetime
 from allo_like.ir.visit import pruned, reachable, walk
@@ -57,12 +57,12 @@ def mlir_text(design: Design) -> str:
 
 def translate(design: Design) -> Program:
     design = lower_fills(pruned(design))
-    concurrent = has_regions(design)
+    concurrent = has_processes(design)
     design = insert_checks(apply_math(lower_fixed(outline_processes(design) if concurrent else design)))
     design = design.with_functions(
         *(legalized(f if concurrent else with_rings(f)) for f in design.functions.values())
     )
-    network = Network(StreamEnds(design)) if concurrent else None
+    network = Network.of(design) if concurrent else None
     functions = reachable(design)
     shared = Shared(design, Effects(design), layouts=_layouts(design, functions))
     top = shared.symbol(design.top)

@@ -6,7 +6,7 @@ import math
 import numpy as np
 
 from allo_like.ir.stmt import Function
-from allo_like.ir.symbols import Buffer, Parameter, Symbol
+from allo_like.ir.symbols import Buffer, Parameter, Stream, Symbol
 from allo_like.mlir.types import WIDE, WORD, item_bytes
 from allo_like.runtime.raw import Array
 
@@ -21,8 +21,9 @@ class PackedArguments:
 
     def __init__(self, function: Function, written: set[Buffer]) -> None:
         self._signature, self._written = function.signature, written
-        self._wide = [at for at, param in enumerate(self._signature) if param.dtype.bits > WORD]
-        counts = [1 if isinstance(p, Symbol) else 3 + 2 * len(p.shape) for p in self._signature]
+        plain = (pair for pair in enumerate(self._signature) if not isinstance(pair[1], Stream))
+        self._wide = [at for at, param in plain if param.dtype.bits > WORD]
+        counts = [1 if isinstance(p, Symbol | Stream) else 3 + 2 * len(p.shape) for p in self._signature]
         self._starts = [sum(counts[:at]) for at in range(len(counts))]
         self._fields = (ctypes.c_uint64 * sum(counts))()
         first = ctypes.addressof(self._fields)
@@ -30,7 +31,7 @@ class PackedArguments:
             *(first + _WORD_BYTES * n for n in range(sum(counts)))
         )
         for param, start in zip(self._signature, self._starts, strict=True):
-            if isinstance(param, Buffer):
+            if not isinstance(param, Symbol | Stream):
                 self._set_shape(start, param.shape)
 
     def _set_shape(self, start: int, shape: tuple[int, ...]) -> None:
@@ -41,9 +42,9 @@ class PackedArguments:
         """Points at `values`, or at copies of the wide ones. The result must outlive the call."""
         arrays = values.copy()
         for at in self._wide:
-            arrays[at] = _padded(values[at], self._signature[at])
+            arrays[at] = padded(values[at], self._signature[at])
         for param, start, value, array in zip(self._signature, self._starts, values, arrays, strict=True):
-            if isinstance(param, Symbol):
+            if isinstance(param, Symbol | Stream):
                 self.addresses[start] = array.ctypes.data
                 continue
             self._fields[start + 1] = array.ctypes.data
@@ -62,13 +63,13 @@ def _words(value: Array) -> Array:
     return value.reshape(-1).view(np.int64).reshape(value.size, value.itemsize // _WORD_BYTES)
 
 
-def _padded(value: Array, param: Parameter) -> Array:
+def padded(value: Array, param: Parameter) -> Array:
     """Wide integers at the size and alignment that LLVM gives them."""
     words, count = _words(value), item_bytes(param.dtype) // _WORD_BYTES
     store = np.zeros(value.size * count + 1, np.int64)
     skip = store.ctypes.data % (WIDE // 8) // _WORD_BYTES
-    padded = store[skip : skip + value.size * count].reshape(value.size, count)
+    items = store[skip : skip + value.size * count].reshape(value.size, count)
     if param.dtype.signed:
-        padded[...] = words[:, -1:] >> WORD - 1
-    padded[:, : words.shape[1]] = words
-    return padded
+        items[...] = words[:, -1:] >> WORD - 1
+    items[:, : words.shape[1]] = words
+    return items

@@ -12,7 +12,7 @@ from allo_like.mlir import Program
 from allo_like.mlir.expressions import event_operands, event_words
 from allo_like.mlir.types import WORD, item_bytes
 from allo_like.mlir.writer import Event
-from hls_backends.cpu.processes import Deadlock
+from hls_backends.cpu.processes import ENDED, GO_ON, PAUSE, PAUSED, STOP, Deadlock, is_idle
 
 #: The status of a run that could not allocate an array.
 OUT_OF_MEMORY = -1
@@ -42,12 +42,12 @@ class Host:
             for operand in event_operands(event)
         ]
 
-    def _served(self, serve: Callable[[int], bool]) -> Generator[bool, int, None]:
+    def _served(self, serve: Callable[[int], int]) -> Generator[int, int, None]:
         """Takes the argument of each request, and yields whether the program may go on.
 
         A pending Ctrl-C is raised where Python resumes. In a function, that would be before any `try`.
         """
-        goes_on = True
+        goes_on = GO_ON
         while True:
             try:
                 goes_on = serve((yield goes_on))
@@ -55,7 +55,7 @@ class Host:
                 return
             except BaseException as failure:
                 # No exception can pass through machine code. The program stops, and `outcome` hands this on.
-                self._failure, goes_on = failure, False
+                self._failure, goes_on = failure, STOP
 
     def _write(self, number: int) -> bool:
         stmt = self._program.events[number]
@@ -67,13 +67,16 @@ class Host:
             sys.stdout.write("".join(parts))
         return True
 
-    def _deepen(self, running: int) -> bool:
+    def _deepen(self, running: int) -> int:
         assert self._program.network
+        if not self._deadlock and is_idle(self._program.network, running):
+            return PAUSE
         self._deadlock = self._deadlock or Deadlock(self._program.network, running)
-        return self._deadlock.deepen(running)
+        return GO_ON if self._deadlock.deepen(running) else STOP
 
     def outcome(self, top: str, status: int) -> BaseException | None:
         """What went wrong in the run that has just ended, if anything did."""
+        status = 0 if status in (PAUSED, ENDED) else status
         if not (status or self._deadlock):
             return None
         failure, deadlock, self._failure, self._deadlock = self._failure, self._deadlock, None, None

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import ctypes
 import threading
+import weakref
+from collections.abc import Callable
 
 from allo_like.analysis.effects import Effects
 from allo_like.ir.stmt import Design
@@ -15,7 +17,8 @@ from hls_backends.cpu.arguments import PackedArguments
 from hls_backends.cpu.foreign import entry_point
 from hls_backends.cpu.host import OUT_OF_MEMORY, Host
 from hls_backends.cpu.jit import compiled
-from hls_backends.cpu.processes import runtime_layout
+from hls_backends.cpu.ports import Ports
+from hls_backends.cpu.processes import PAUSED, runtime_layout
 from hls_backends.rendering import render
 
 # Calls through ctypes release the GIL.
@@ -30,11 +33,13 @@ class LLVMModule(Module):
     """A kernel as machine code. Its stateful variables last as long as it does, and its calls take turns."""
 
     def __init__(self, design: Design) -> None:
-        super().__init__(design.top, Effects(design).of_function(design.top_name)[1])
+        super().__init__(design.top, Effects(design).of_function(design.top_name)[1], design)
         self.top_func_name = design.top_name
         self._program = program = translate(design)
         self._arguments = PackedArguments(design.top, self.written)
-        self._host = Host(program)
+        self._host, self._records = Host(program), Ports(design.top, self.ports)
+        #: The arrays that a free-running design was started on, and goes on reading.
+        self._held: list[Array] = []
         self._busy = threading.Lock()
         guarded = bool(program.events or program.allocated or program.network)
         definitions = "\n".join(program.definitions)
@@ -58,6 +63,8 @@ class LLVMModule(Module):
         if guarded:
             self._guarded = ctypes.c_uint64(top), ctypes.c_uint64(ctypes.addressof(self._packed))
             self._packed = (ctypes.c_uint64 * 3)(*map(ctypes.addressof, (*self._guarded, self._status)))
+        if self.free_running:
+            weakref.finalize(self, _abandon, self._engine, self._entry)
 
     @property
     def module(self) -> str:
@@ -69,8 +76,19 @@ class LLVMModule(Module):
 
     def run(self, values: list[Array]) -> None:
         with self._busy:
-            arrays = self._arguments.load(values)
+            arguments = self._records.load(values) if self.ports else values
+            if self.free_running and not self._held:
+                arguments = [argument.copy() for argument in arguments]
+            arrays = self._held or self._arguments.load(arguments)
             self._entry(self._packed)
+            self._held = arrays if self._status.value == PAUSED else []
             if error := self._host.outcome(self.top_func_name, self._status.value):
                 raise error
             self._arguments.unload(arrays, values)
+            self._records.unload(values)
+
+
+def _abandon(engine: object, guard: Callable[[object], None]) -> None:
+    """With no function to run, the guard only frees what a paused design holds. `engine` has its code."""
+    nothing, status = ctypes.c_uint64(), ctypes.c_int32()
+    guard((ctypes.c_uint64 * 3)(*map(ctypes.addressof, (nothing, nothing, status))))

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from allo_like.errors import DeadlockError
-from allo_like.ir.deadlock import Cure, Wait, deadlock, fifo_name
+from allo_like.ir.deadlock import Cure, Wait, deadlock, fifo_name, stuck
 from allo_like.ir.stmt import Put
 from allo_like.mlir.functions import STACK_BUDGET
 from allo_like.mlir.processes import FIFO_BYTES, FIFO_FIELDS, Network
@@ -15,6 +15,10 @@ from allo_like.mlir.types import item_bytes
 
 #: The status of a run in which no process can go on.
 DEADLOCKED = -2
+#: Those of a free-running design that is idle, and of one that has ended after all.
+PAUSED, ENDED = -3, -4
+#: The host's answers when no process can go on.
+STOP, GO_ON, PAUSE = range(3)
 
 #: Of a process's stack, beyond its own arrays: for a call of Python, and for one of a user's C++.
 _HOST_STACK, _FOREIGN_STACK = 256 << 10, 8 << 20
@@ -29,12 +33,15 @@ _PROCESS_FIELDS = (
     "finished",
     "instance",
     "word",
+    "stale",
+    "seen",
+    "idle",
     "fifo",
     "site",
 )
 
 
-class _Fifo(ctypes.Structure):
+class Fifo(ctypes.Structure):
     _fields_ = [(name, ctypes.c_uint64) for name in FIFO_FIELDS]
 
 
@@ -47,7 +54,7 @@ class _Process(ctypes.Structure):
 def runtime_layout(program: Program, network: Network) -> dict[str, object]:
     """The constants of the scheduler's template."""
     offsets = {name: getattr(_Process, name).offset for name in (*_PROCESS_FIELDS, "registers")}
-    offsets |= {name: getattr(_Fifo, name).offset for name in FIFO_FIELDS}
+    offsets |= {name: getattr(Fifo, name).offset for name in FIFO_FIELDS}
     most_streams = max(map(len, network.processes.values()), default=0)
     return {
         "offsets": {**offsets, **_UCONTEXT, "streams": ctypes.sizeof(_Process)},
@@ -56,7 +63,15 @@ def runtime_layout(program: Program, network: Network) -> dict[str, object]:
         + STACK_BUDGET * program.functions,
         "fifo_bytes": FIFO_BYTES,
         "deadlocked": DEADLOCKED,
+        "free_running": network.free_running,
+        "paused": PAUSED,
+        "ended": ENDED,
+        "pause": PAUSE,
     }
+
+
+def is_idle(network: Network, running: int) -> bool:
+    return network.free_running and not _Snapshot(network, running).waits()
 
 
 class Deadlock:
@@ -65,7 +80,7 @@ class Deadlock:
     def __init__(self, network: Network, running: int) -> None:
         self._network = network
         self._first = list(_Snapshot(network, running).waits())
-        self._cure = Cure()
+        self._cure, self._idle = Cure(), False
         #: The rings of the deepened FIFOs, by the addresses of their records.
         self._rings: dict[int, ctypes.Array[ctypes.c_char]] = {}
 
@@ -73,10 +88,11 @@ class Deadlock:
         """Whether some process can now go on."""
         snapshot = _Snapshot(self._network, running)
         waits = snapshot.waits()
-        wait = self._cure.next_to_deepen(list(waits), len(snapshot.processes))
+        self._idle = not waits
+        wait = self._cure.next_to_deepen(list(waits), len(snapshot.processes)) if waits else None
         if wait is None:
             return False
-        fifo = _Fifo.from_address(waits[wait])
+        fifo = Fifo.from_address(waits[wait])
         ring = ctypes.string_at(fifo.items, fifo.size)
         size = fifo.size + item_bytes(self._network.streams[fifo.stream].dtype)
         larger = self._rings[waits[wait]] = ctypes.create_string_buffer(
@@ -92,7 +108,7 @@ class Deadlock:
         return True
 
     def error(self, top: str, finished: bool) -> DeadlockError:
-        return deadlock(top, self._first, self._cure.outcome(finished))
+        return deadlock(top, self._first, self._cure.outcome(finished or self._idle))
 
 
 class _Snapshot:
@@ -136,14 +152,19 @@ class _Snapshot:
         return self._name(at)
 
     def waits(self) -> dict[Wait, int]:
-        """With the address of each one's FIFO."""
+        """With the address of each one's FIFO. Left out are those that a later call may end."""
         waits = {}
         for at in self.processes:
+            process = self._name(at) or self._network.top
             if address := self._ring[at].fifo:
-                fifo, site = _Fifo.from_address(address), self._network.sites[self._ring[at].site]
+                fifo, site = Fifo.from_address(address), self._network.sites[self._ring[at].site]
                 stream, puts = self._network.streams[fifo.stream], isinstance(site, Put)
                 index = [int(n) for n in np.unravel_index(fifo.position, stream.shape)]
-                name, depth = self._name(fifo.owner, fifo_name(stream.name, index)), fifo.fill + fifo.room
-                partner = self._partner(address, not puts)
-                waits[Wait(self._name(at), name, puts, fifo.fill, depth, partner, site.span)] = address
-        return waits
+                name = self._name(fifo.owner, fifo_name(stream.name, index)) if fifo.owner else stream.name
+                partner, depth = self._partner(address, not puts), fifo.fill + fifo.room
+                waits[Wait(process, name, puts, fifo.fill, depth, partner, site.span, not fifo.owner)] = (
+                    address
+                )
+            elif loop := self._ring[at].site:
+                waits[Wait(process, "", False, 0, 0, "", self._network.polling[loop - 1].span, True)] = 0
+        return {wait: waits[wait] for wait in stuck(list(waits))} if self._network.free_running else waits

@@ -61,7 +61,7 @@ def test_counts_that_differ_name_the_fifo_both_counts_and_both_lines():
         ("s[i + 1].put(1)", "pass", "out of bounds"),
         ("s.put(1)", "pass", r"needs one stream, not an array \[4\] of streams of int32"),
         ("s[i, 0].put(1)", "pass", "2 subscripts for"),
-        ("s[i].push(1)", "pass", r"has the methods `put\(item\)` and `get\(\)`"),
+        ("s[i].push(1)", "pass", r"has the methods `put\(item\)`, `get\(\)`"),
         ("s[i].put(A)", "pass", r"carries int32, not an array of shape \[8\]"),
         ("A[0] = s[i]", "pass", "expected a number, not a stream of int32"),
         ("A[0] = s[i] + 1", "pass", "expected a number, not a stream"),
