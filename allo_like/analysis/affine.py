@@ -40,11 +40,17 @@ class Writer:
         self._choices: dict[str, str] = {}
 
     def text(self, tuples: str, constraints: Iterable[str]) -> str:
-        listed = [*constraints, *(f"{e.lo} <= {name} <= {e.hi}" for name, e in self._used.items())]
-        formula = " and ".join([*listed, *self._choices.values()]) or "true"
+        formula = " and ".join([*constraints, *self._ranges(), *self._choices.values()]) or "true"
         if self._choices:
             formula = f"exists ({', '.join(self._choices)} : {formula})"
         return f"[{', '.join(self._used)}] -> {{ {tuples} : {formula} }}"
+
+    def context(self) -> str:
+        """The set of the values that the parameters used so far can have."""
+        return f"[{', '.join(self._used)}] -> {{ : {' and '.join(self._ranges()) or 'true'} }}"
+
+    def _ranges(self) -> list[str]:
+        return [f"{e.lo} <= {name} <= {e.hi}" for name, e in self._used.items()]
 
     def value(self, expr: Expr) -> str | None:
         return self.sum(linear(expr)) if expr.is_integer else None

@@ -246,19 +246,14 @@ def _declared_stream(stream: Stream, span: Span) -> Declared:
     if extra or type != Declared(type.dtype, type.shape) or not 0 < depth < UNBOUNDED:
         cause = "a stream has a plain scalar or array type, and a depth of 1 or more"
         raise KernelError(cause, span, remedy="write `Stream[int32, 4]` or `Stream[int8[M, N], 2]`")
+    block = checked_shape(type.shape, span)
     if not isinstance(stream, Live | Status):
-        return Declared(
-            type.dtype, checked_shape(stream.shape, span), depth=depth, block=checked_shape(type.shape, span)
-        )
-    if (
-        stream.shape
-        or len(stream.arguments) > 1
-        or math.prod(type.shape) * type.dtype.bits > _WIDEST_REGISTER
-    ):
+        return Declared(type.dtype, checked_shape(stream.shape, span), depth=depth, block=block)
+    if stream.shape or len(stream.arguments) > 1 or math.prod(block) * type.dtype.bits > _WIDEST_REGISTER:
         cause = f"a register is one scalar or array of up to {_WIDEST_REGISTER} bits, and has no depth"
         raise KernelError(cause, span, remedy="write `Live[int32]`, `Live[int16[8]]` or `Status[uint32]`")
     return Declared(
-        type.dtype, depth=1, block=type.shape, register="live" if isinstance(stream, Live) else "status"
+        type.dtype, depth=1, block=block, register="live" if isinstance(stream, Live) else "status"
     )
 
 

@@ -1,4 +1,4 @@
-"""What each `Dim` stands for. In the top function it is a parameter; in a callee, whatever the caller passes."""
+"""What each `Dim` means. In the top function it is a parameter; in a callee, what the caller passes."""
 
 from __future__ import annotations
 
@@ -56,7 +56,7 @@ class DesignSizes:
 
 
 def _variable(ctx: Context, formal: Symbol) -> str:
-    """A name that the Python around the kernel has for the `Dim`; if it has several, one that the kernel uses."""
+    """A name that the Python around the kernel has for the `Dim`: of several, one that the kernel uses."""
     definition = ctx.instance.definition
     names = [
         name
@@ -112,7 +112,7 @@ def _formals(size: Size) -> list[Symbol]:
 
 
 def callee_meanings(ctx: Context, pairs: Iterable[tuple[Extents, Extents]], span: Span) -> Meanings:
-    """From the shapes of a callee's parameters and of their arguments. Other `Dim`s mean what they do here."""
+    """From the shapes of a callee's parameters and arguments. Other `Dim`s mean what they do here."""
     equations = [
         (wanted, given)
         for parameter, argument in pairs

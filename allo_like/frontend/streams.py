@@ -11,7 +11,16 @@ from allo_like.frontend import arrays
 from allo_like.frontend.constants import Declared
 from allo_like.frontend.context import Context, Destination
 from allo_like.frontend.conversions import convert, joined_lanes, lanes_of
-from allo_like.frontend.values import Array, Fifos, Region, Shape, Subscripts, describe, type_text
+from allo_like.frontend.values import (
+    Array,
+    Fifos,
+    Region,
+    Shape,
+    Subscripts,
+    checked_shape,
+    describe,
+    type_text,
+)
 from allo_like.ir import build
 from allo_like.ir.expr import Const, Expr, Load
 from allo_like.ir.scalars import BOOL, Axis, integer
@@ -50,7 +59,9 @@ def declare(ctx: Context, name: str, type: Declared, span: Span) -> None:
     if ctx.kernels is None:
         remedy = "declare it in a `@df.region()`, beside the kernels that it joins, and pass it in"
         raise KernelError("only a region can declare a stream", span, remedy=remedy)
-    fifos = Fifos(ctx.declare(storage(name, type, type.shape, span)), type.dtype, type.block)
+    fifos = Fifos(
+        ctx.declare(storage(name, type, checked_shape(type.shape, span), span)), type.dtype, type.block
+    )
     ctx.introduce(name, fifos, span, "a stream")
 
 
@@ -160,7 +171,7 @@ def _put(ctx: Context, fifos: Fifos, value: object, span: Span, moved: Buffer | 
     else:
         names = [ctx.fresh_name(f"{stream.name}_i{axis}") for axis in range(len(block.shape))]
         label = ctx.fresh_name(f"{stream.name}_put")
-        ctx.emit(*build.loop_nest(names, block.shape, lambda at: put(block.element(at)), span, label))
+        ctx.emit(*build.loop_nest(names, fifos.block, lambda at: put(block.element(at)), span, label))
 
 
 def _get(ctx: Context, fifos: Fifos, target: Region, span: Span) -> None:
@@ -189,7 +200,7 @@ def _unrolled(stmt: Stmt) -> Stmt:
 
 def _listed(ctx: Context, streams: object, span: Span) -> tuple[Shape, list[Fifos]]:
     """The shape of a list or an array of streams, and each of them in row-major order."""
-    if isinstance(streams, Fifos) and (shape := streams.region.shape):
+    if isinstance(streams, Fifos) and (shape := checked_shape(streams.region.shape, span)):
         return shape, [select(ctx, streams, at, span) for at in np.ndindex(shape)]
     items = streams if isinstance(streams, list | tuple) else ()
     each = [item for item in items if isinstance(item, Fifos) and not item.region.shape]

@@ -38,7 +38,7 @@ class Symbol:
 
 
 class Extent(Symbol):
-    """A `Dim`: a scalar parameter, after the function's own, that has one value throughout a call of the top."""
+    """A `Dim`: a scalar parameter, after the function's own, with one value throughout a call of the top."""
 
     __slots__ = ()
 

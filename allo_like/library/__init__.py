@@ -3,6 +3,7 @@
 from allo_like.library import nn
 from allo_like.library.gemm import systolic_gemm
 from allo_like.library.gemv import int8xint8_mat_vec, schedule_int8xint8_mat_vec
+from allo_like.library.quantize import multipliers, requantize, requantize_channels, requantized
 from allo_like.library.systolic import (
     PE_kernel,
     packed_int8xint8_systolic,
@@ -16,9 +17,13 @@ from allo_like.library.systolic import (
 __all__ = [
     "PE_kernel",
     "int8xint8_mat_vec",
+    "multipliers",
     "nn",
     "packed_int8xint8_systolic",
     "packed_systolic",
+    "requantize",
+    "requantize_channels",
+    "requantized",
     "schedule_int8xint8_mat_vec",
     "schedule_systolic",
     "schedule_systolic_tile",

@@ -46,7 +46,7 @@ class Shapes:
         return max(self._evaluators[size]([sizes[symbol] for symbol in self._symbols[size]])[0], 0)
 
     def settled(self, shapes: Mapping[Any, tuple[int, ...]], given: Sizes) -> Sizes:
-        """Every size: those that are `given`, and those that the shapes tell. Refuses a shape that disagrees."""
+        """The sizes that are `given`, and those that the shapes tell. Refuses a shape that disagrees."""
         sizes = self._inferred(shapes, given) if self._symbols else given
         for array, shape in shapes.items():
             wanted = self.of(array, sizes)
@@ -102,7 +102,7 @@ def _is_proportional(size: Expr, symbol: Symbol) -> bool:
     def holds(atom: Expr) -> bool:
         factors = [factor for factor in atom.operands if symbol in symbols_in(factor)]
         return not factors or (
-            is_op(atom, Op.MUL) and len(factors) == 1 and _is_proportional(*factors, symbol)
+            is_op(atom, Op.MUL) and len(factors) == 1 and _is_proportional(factors[0], symbol)
         )
 
     return all(map(holds, linear(size).terms))

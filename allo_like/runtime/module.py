@@ -225,7 +225,8 @@ class Module(ABC):
             problem = f"takes {len(names)} argument{'s' * (len(names) != 1)}, not {len(args)}"
         else:
             return (*args, *(kwargs[name] for name in names[len(args) :]))
-        remedy = f"call it as {self.function.name}({', '.join([*names, *(f'{e.name}=...' for e in self._extents)])})"
+        sizes = [f"{extent.name}=..." for extent in self._extents]
+        remedy = f"call it as {self.function.name}({', '.join([*names, *sizes])})"
         remedy += ", with or without one more array for each result" * bool(self.function.results)
         raise SimulationError(f"{self.function.name} {problem}", self.function.span, remedy=remedy)
 
