@@ -1,15 +1,29 @@
 """The Verilog target: high-level synthesis from the loop IR, with no vendor tool."""
 
+import re
+from collections.abc import Mapping
+from typing import Any
+
 from allo_like.analysis.effects import Effects
 from allo_like.errors import ConfigError
 from allo_like.hardware.devices import device_named
 from allo_like.ir.stmt import Design
 from allo_like.targets import BuildOptions, back_end
 from hls_backends.rtl.jitter import HIGHEST_CHANCE
-from hls_backends.rtl.top import compile_design
+from hls_backends.rtl.top import Settings, compile_design
 from hls_backends.simulation import CONFIG_KEYS, VerilogModule
 
-_DEFAULTS = {"device": "ecp5-85f", "frequency": 100, "interface": "memory", "lock_step": True, "stalls": 0.0}
+_DEFAULTS = {
+    "device": "ecp5-85f",
+    "frequency": 100,
+    "interface": "memory",
+    "control": "ap_ctrl_hs",
+    "reset": None,
+    "prefix": "",
+    "lock_step": True,
+    "stalls": 0.0,
+}
+_CHOICES = {"interface": ("memory", "axi"), "control": ("ap_ctrl_hs", "none"), "reset": ("high", "low", None)}
 
 
 def build(design: Design, options: BuildOptions) -> VerilogModule:
@@ -21,8 +35,24 @@ def build(design: Design, options: BuildOptions) -> VerilogModule:
         )
     if options.mode is not None:
         raise ConfigError(f"the verilog target has no mode {options.mode!r}", remedy="leave `mode` out")
-    if configs["interface"] != "memory":
-        raise ConfigError(f"there is no interface {configs['interface']!r}", remedy="use 'memory'")
+    rtl = compile_design(design, _settings(configs))
+    written = Effects(design).writes(design.top.body)
+    module = VerilogModule(rtl, written, options.project, options.configs)
+    module.replay = lambda values: back_end("simulator")(design, BuildOptions("simulator")).run(values)
+    return module
+
+
+def _settings(configs: Mapping[str, Any]) -> Settings:
+    for key, choices in _CHOICES.items():
+        if configs[key] not in choices:
+            listed = " or ".join(map(repr, filter(None, choices)))
+            raise ConfigError(f"there is no {key} {configs[key]!r}", remedy=f"use {listed}")
+    prefix = configs["prefix"]
+    if not isinstance(prefix, str) or not re.fullmatch("([A-Za-z](_?[A-Za-z0-9])*_?)?", prefix):
+        raise ConfigError(
+            f"a module's name cannot start with {prefix!r}",
+            remedy="start with a letter, and use letters, digits and single underscores",
+        )
     device, mhz = device_named(configs["device"]), configs["frequency"]
     fastest = 1000 / device.fabric.register
     if not isinstance(mhz, int | float) or not 0 < mhz < fastest:
@@ -32,8 +62,13 @@ def build(design: Design, options: BuildOptions) -> VerilogModule:
     stalls = configs["stalls"]
     if not isinstance(stalls, int | float) or not 0 <= stalls <= HIGHEST_CHANCE:
         raise ConfigError(f"stalls is a chance between 0 and {HIGHEST_CHANCE}, not {stalls!r}")
-    rtl = compile_design(design, device, mhz, bool(configs["lock_step"]), stalls)
-    written = Effects(design).writes(design.top.body)
-    module = VerilogModule(rtl, written, options.project, options.configs)
-    module.replay = lambda values: back_end("simulator")(design, BuildOptions("simulator")).run(values)
-    return module
+    return Settings(
+        device,
+        mhz,
+        bool(configs["lock_step"]),
+        stalls,
+        axi=configs["interface"] == "axi",
+        has_start=configs["control"] != "none",
+        reset_low=configs["reset"] and configs["reset"] == "low",
+        prefix=prefix,
+    )

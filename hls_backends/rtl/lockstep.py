@@ -78,19 +78,27 @@ def ensembles(
 ) -> Iterator[Ensemble]:
     """Among processes that FIFOs join. Those in `beats` can keep step; without `may_stop`, all must."""
     links = _links(beats)
-    everyone = {call for calls in users.values() for call in calls}
     for members in components({bank: (link.writer, link.reader) for bank, link in links.items()}):
         inside = set(members)
         own = [link for link in links.values() if link.writer in inside]
         others = {bank: calls for bank, calls in users.items() if bank not in links or calls[0] not in inside}
         border = frozenset(bank for bank, calls in others.items() if not inside.isdisjoint(calls))
         # A group that moves as one has no slack inside, which a second path round it might have needed.
-        is_tree = sum(len(calls) > 1 for calls in others.values()) == len(everyone - inside)
-        if border and not (may_stop and is_tree and len(members) >= _FEWEST_WITH_BORDER):
+        if border and not (
+            may_stop and len(members) >= _FEWEST_WITH_BORDER and _has_one_path(others, inside)
+        ):
             continue
         offsets = _offsets(members, own)
         if offsets is not None and all(_fits(link, offsets) for link in own):
             yield Ensemble(offsets, own, border)
+
+
+def _has_one_path(fifos: Mapping[Bank, Sequence[Call]], inside: set[Call]) -> bool:
+    """Whether no two of the FIFOs that leave the group are joined outside it."""
+    beyond = {bank: [call for call in calls if call not in inside] for bank, calls in fifos.items()}
+    part_of = {call: number for number, part in enumerate(components(beyond)) for call in part}
+    leaving = [beyond[bank] for bank, calls in fifos.items() if len(calls) == 2 > len(beyond[bank])]
+    return all(leaving) and len({part_of[calls[0]] for calls in leaving}) == len(leaving)
 
 
 def _links(beats: Mapping[Call, Mapping[tuple[Bank, Kind], Beats]]) -> dict[Bank, Link]:

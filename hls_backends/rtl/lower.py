@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from allo_like.analysis.effects import Effects
 from allo_like.errors import KernelError
 from allo_like.ir.build import loop_nest
+from allo_like.ir.interface import Interface
 from allo_like.ir.stmt import Block, Call, Declare, Design, For, Stmt
 from allo_like.ir.substitute import inlined
 from allo_like.ir.symbols import Buffer, Lifetime
@@ -28,6 +29,7 @@ from allo_like.lowering.overlap import overlap_iterations
 from allo_like.lowering.sharing import share_rams
 from allo_like.lowering.units import apply_units
 from allo_like.lowering.words import lower_packing, write_whole_words
+from hls_backends.rtl.axi.arguments import Edge, reach_arguments
 from hls_backends.rtl.fences import fenced, needing_fences
 from hls_backends.rtl.interleaving import interleave_sums
 from hls_backends.rtl.intrinsics import apply_intrinsics
@@ -90,13 +92,18 @@ def promote_elements(design: Design) -> Design:
     return map_bodies(design, lambda f: fenced(f.body) if f.name in ordered else promote(design, f))
 
 
-PASSES: tuple[Callable[[Design], Design], ...] = (
+Pass = Callable[[Design], Design]
+
+#: The arguments get their interfaces between these two lists.
+PLAIN_PASSES: tuple[Pass, ...] = (
     apply_intrinsics,
     inline_everything,
     interleave_sums,
     lower_fills,
     lower_fixed,
     insert_checks,
+)
+HARDWARE_PASSES: tuple[Pass, ...] = (
     lower_packing,
     overlap_iterations,
     outline_hardware,
@@ -108,8 +115,13 @@ PASSES: tuple[Callable[[Design], Design], ...] = (
 )
 
 
-def lower(design: Design) -> Design:
-    for step in PASSES:
+def lower(design: Design, interfaces: Mapping[str, Interface]) -> tuple[Design, Edge]:
+    design, edge = reach_arguments(_run(PLAIN_PASSES, design), interfaces)
+    return _run(HARDWARE_PASSES, design), edge
+
+
+def _run(passes: Sequence[Pass], design: Design) -> Design:
+    for step in passes:
         lowered = step(design)
         design = design if lowered is design else verify(lowered, after=step.__name__)
     return design

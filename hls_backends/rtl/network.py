@@ -10,6 +10,7 @@ from functools import partial
 from allo_like.ir.stmt import Call, Function
 from hls_backends.rtl import lockstep
 from hls_backends.rtl.arbiters import Arbiters, User, needs_arbiter
+from hls_backends.rtl.axi.ports import MemoryStream
 from hls_backends.rtl.ensemble import EnsembleBuilder
 from hls_backends.rtl.graph import Bank, Kind
 from hls_backends.rtl.instances import banks_used, instantiate, outer_bank, params_among, views_of
@@ -109,7 +110,8 @@ class Network:
         for calls in lockstep.components(users) if compiler.lock_step else ():
             fifos = {bank: users[bank] for call in calls for bank, _ in self.uses[call] if bank in users}
             if len({call.after for call in calls}) > 1 or any(
-                bank.buffer in self.function.params for bank in fifos
+                bank.buffer in self.function.params and not isinstance(bank.buffer, MemoryStream)
+                for bank in fifos
             ):
                 continue
             beats = {

@@ -14,6 +14,7 @@ from functools import cached_property
 
 from allo_like.ir.symbols import Buffer, Lifetime, Stream
 from hls_backends import cores
+from hls_backends.rendering import render
 from hls_backends.rtl import netlist
 from hls_backends.rtl.graph import Bank
 from hls_backends.rtl.jitter import Jitter
@@ -39,12 +40,14 @@ def strobe_of(role: str) -> str:
 
 
 class Cores:
-    """The FIFO and RAM modules of one design, each written once."""
+    """The FIFO, RAM and AXI modules of one design, each written once."""
 
     def __init__(self, name: Callable[[str], str]) -> None:
         self.files: dict[str, str] = {}
         self._name = name
         self._known: dict[object, str] = {}
+        #: The cores inside each core.
+        self.parts: dict[str, list[str]] = {}
 
     def _module(self, hint: str, key: object, text: Callable[[str], str]) -> str:
         if key not in self._known:
@@ -56,6 +59,18 @@ class Cores:
         return self._module(
             f"fifo_w{width}_d{depth}", (width, depth), lambda name: cores.fifo(name, width, depth)
         )
+
+    def rendered(self, hint: str, template: str, **values: object) -> str:
+        """A module from a template, which may ask for FIFOs."""
+
+        def text(name: str) -> str:
+            def fifo(width: int, depth: int) -> str:
+                self.parts.setdefault(name, []).append(self.fifo(width, depth))
+                return self.fifo(width, depth)
+
+            return render(template, module=name, fifo=fifo, **values)
+
+        return self._module(hint, (template, *values.items()), text)
 
     def ram(self, bank: Bank, ports: tuple[str, ...]) -> str:
         buffer = bank.buffer

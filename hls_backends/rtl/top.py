@@ -4,16 +4,20 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
+from allo_like.errors import KernelError
 from allo_like.hardware.devices import Device
+from allo_like.ir.interface import interfaces_of
+from allo_like.ir.ports import is_free_running
 from allo_like.ir.stmt import Design, Function
-from allo_like.ir.symbols import Buffer, Lifetime, Parameter, Symbol
+from allo_like.ir.symbols import Buffer, Lifetime, Symbol
 from allo_like.ir.visit import declared_in
-from allo_like.lowering.layouts import bank_count, banks
-from hls_backends import manifest
-from hls_backends.manifest import Argument, Manifest, MemoryReport, Pin, RamPort, Rtl
+from allo_like.lowering.layouts import bank_count
+from hls_backends.manifest import Manifest, MemoryReport, Rtl
+from hls_backends.rtl.axi.shell import Outside, Shell
 from hls_backends.rtl.compiler import Compiler
+from hls_backends.rtl.description import around_core, describe, pins_of
 from hls_backends.rtl.graph import Bank
 from hls_backends.rtl.jitter import LONGEST_STALL
 from hls_backends.rtl.lower import lower
@@ -27,29 +31,51 @@ from hls_backends.rtl.workshop import Built
 _QUIET_CYCLES = 16
 
 
-def compile_design(
-    design: Design, device: Device, mhz: float, lock_step: bool = True, stalls: float = 0
-) -> Rtl:
-    compiler = Compiler(lower(design), Clock(device.fabric, mhz), lock_step, stalls)
-    built, returns = _build_top(compiler)
-    facts, function = built.facts, compiler.design.top
-    arguments = (
-        _argument(source, lowered, source in design.top.results, built, returns)
-        for source, lowered in zip(design.top.signature, function.signature, strict=True)
-    )
+@dataclass(frozen=True)
+class Settings:
+    device: Device
+    mhz: float
+    lock_step: bool = True
+    stalls: float = 0
+    #: Whether arguments that the schedule gave no interface get AXI.
+    axi: bool = False
+    has_start: bool = True
+    #: None is as Vitis has it: low if there are AXI pins.
+    reset_low: bool | None = None
+    prefix: str = ""
+
+
+def compile_design(design: Design, settings: Settings) -> Rtl:
+    device, mhz, stalls = settings.device, settings.mhz, settings.stalls
+    outside = _outside(design, settings)
+    lowered, edge = lower(design, {param.name: chosen for param, chosen in outside.interfaces.items()})
+    compiler = Compiler(lowered, Clock(device.fabric, mhz), settings.lock_step, stalls)
+    compiler.top_name = settings.prefix + compiler.top_name
+    name = compiler.draft_name("core") if outside.needs_shell else compiler.top_name
+    built, returns = _build_core(compiler, name, Mode(relays=edge.relays))
+    facts, function = built.facts, lowered.top
+    shell = Shell(compiler, outside, edge, built, returns) if outside.needs_shell else None
+    arguments = tuple(describe(design, outside.interfaces, function, built, returns, shell))
     description = Manifest(
-        top=built.module.name,
+        top=compiler.top_name,
         device=device.name,
         frequency_mhz=mhz,
-        pins=tuple(Pin(pin.name, direction, pin.width) for pin, direction in built.module.pins.items()),
-        arguments=tuple(arguments),
+        pins=pins_of(built.module),
+        arguments=arguments,
         fifos=tuple(facts.fifos),
         processes=tuple(replace(process, name=process.name or function.name) for process in facts.processes),
         patience=_QUIET_CYCLES + facts.longest_ii + LONGEST_STALL * bool(stalls),
         stateful=any(
             b.lifetime is Lifetime.STATEFUL for f in design.functions.values() for b in declared_in(f.body)
         ),
+        free_running=outside.endless,
     )
+    memories = list(_memories(function, facts.banks, outside))
+    if shell:
+        shell.finish()
+        compiler.modules[compiler.top_name] = shell.module
+        description = around_core(description, shell)
+        memories += [memory for bundle in shell.bundles.values() for memory in bundle.memories]
     estimated_mhz = 1000 / (facts.longest_path + device.fabric.register)
     slow = f"an operator or a loop counter may be too slow for {mhz:g} MHz; synthesize(place=True) can tell"
     return Rtl(
@@ -58,8 +84,8 @@ def compile_design(
         manifest=description,
         events=tuple(compiler.events),
         loops=tuple(facts.loops),
-        memories=tuple(_memories(function, facts.banks)),
-        notes=(*facts.notes, *[slow] * (estimated_mhz < mhz - 0.01)),
+        memories=tuple(memories),
+        notes=(*edge.notes, *facts.notes, *[slow] * (estimated_mhz < mhz - 0.01)),
         estimated_cycles=round(facts.cycles) + 1 if facts.predictable and not stalls else None,
         estimated_dsp=facts.dsp,
         estimated_mhz=estimated_mhz,
@@ -68,11 +94,31 @@ def compile_design(
     )
 
 
-def _build_top(compiler: Compiler) -> tuple[Built, dict[Buffer, Signal]]:
+def _outside(design: Design, settings: Settings) -> Outside:
+    interfaces = interfaces_of(design, settings.axi)
+    kinds = {interface.kind for interface in interfaces.values()}
+    has_slave = bool(kinds & {"m_axi", "s_axilite"}) or (settings.axi and settings.has_start)
+    for param, interface in interfaces.items():
+        if interface.kind == "m_axi" and not settings.has_start:
+            raise KernelError(
+                f"with no control, the design would read {param.name} before the host had given its address",
+                param.span,
+                remedy='make it a `Live` register or a stream, give it "ap_memory", or leave `control` out',
+            )
+        if interface.kind == "s_axilite" and isinstance(param, Buffer) and param.dynamic:
+            raise KernelError(
+                f"{param.name} needs a constant shape to be in registers", param.span, remedy="use m_axi"
+            )
+    reset_low = has_slave or "axis" in kinds if settings.reset_low is None else settings.reset_low
+    endless = is_free_running(design) or not settings.has_start
+    return Outside(interfaces, settings.has_start, endless, reset_low, has_slave)
+
+
+def _build_core(compiler: Compiler, name: str, mode: Mode) -> tuple[Built, dict[Buffer, Signal]]:
     function = compiler.design.top
     scalar_results = [result for result in function.results if not result.shape]
     external = [p for p in function.signature if isinstance(p, Buffer) and p not in scalar_results]
-    shop = compiler.workshop(function, compiler.top_name, external)
+    shop = compiler.workshop(function, name, external)
     module = shop.module
     start = module.pin("ap_start", 1, "input")
     done, idle, ready = (module.pin(f"ap_{name}", 1, "output") for name in ("done", "idle", "ready"))
@@ -85,7 +131,7 @@ def _build_top(compiler: Compiler) -> tuple[Built, dict[Buffer, Signal]]:
     scalars = {p: module.pin(p.name, p.dtype.bits, "input") for p in function.params if isinstance(p, Symbol)}
     busy = module.declare("busy", 1)
     go = module.wire("go", both(start, invert(busy)))
-    last_cycle = compiler.body(shop, function, scalars, go, Mode())
+    last_cycle = compiler.body(shop, function, scalars, go, mode)
     module.items.append(Heading("The ap_ctrl_hs protocol"))
     finished = module.flag("finished", last_cycle)
     module.update(busy, (RESET, LOW), (go, HIGH), (finished, LOW))
@@ -95,34 +141,6 @@ def _build_top(compiler: Compiler) -> tuple[Built, dict[Buffer, Signal]]:
     for result, pin in returns.items():
         module.assign(pin, shop.storage.answer(Bank(result, ()), "i"))
     return compiler.finish(shop, scalars, is_top=True), returns
-
-
-def _argument(
-    source: Parameter, lowered: Parameter, is_result: bool, built: Built, returns: dict[Buffer, Signal]
-) -> Argument:
-    argument = Argument(
-        source.name, "result" if is_result else "parameter", str(source.dtype), source.dtype.bits, ()
-    )
-    if isinstance(lowered, Symbol):
-        return replace(argument, pin=built.scalars[lowered].name)
-    if lowered in returns:
-        return replace(argument, pin=returns[lowered].name)
-    described = []
-    for number, ranges in banks(lowered):
-        pins = {role: pin.name for role, pin in built.pins.get(Bank(lowered, number), {}).items()}
-        ports = tuple(
-            RamPort(
-                pins[f"address{n}"], pins[f"ce{n}"], pins.get(f"we{n}"), pins.get(f"d{n}"), pins.get(f"q{n}")
-            )
-            for n in "01"
-            if f"ce{n}" in pins
-        )
-        slices = tuple((held.start, held.stop, held.step) for held in ranges)
-        described.append(manifest.Bank(slices, ports, pins.get("i"), pins.get("o"), pins.get("o_ap_vld")))
-    if isinstance(source, Buffer) and (packing := source.packing):
-        packed = manifest.Packed(packing.dim + len(source.shape), packing.factor, source.shape)
-        argument = replace(argument, width=lowered.dtype.bits, packed=packed)
-    return replace(argument, shape=lowered.shape, banks=tuple(described))
 
 
 def _files(compiler: Compiler) -> dict[str, str]:
@@ -138,14 +156,16 @@ def _files(compiler: Compiler) -> dict[str, str]:
                 if item.module in compiler.modules:
                     pending.append(compiler.modules[item.module])
                 else:
-                    files[f"{hint}.v"] = compiler.cores.files[f"{hint}.v"]
+                    cores = (hint, *compiler.cores.parts.get(hint, ()))
+                    files |= {f"{core}.v": compiler.cores.files[f"{core}.v"] for core in cores}
         files[f"{names[module.name]}.v"] = module_text(module, names)
     return files
 
 
-def _memories(function: Function, inside: list[Bank]) -> Iterator[MemoryReport]:
+def _memories(function: Function, inside: list[Bank], outside: Outside) -> Iterator[MemoryReport]:
+    rams = {param.name for param, interface in outside.interfaces.items() if interface.kind == "ap_memory"}
     for param in function.signature:
-        if isinstance(param, Buffer) and param.shape:
+        if isinstance(param, Buffer) and param.name in rams:
             words = Bank(param, (0,) * len(param.shape)).words
             yield MemoryReport(
                 param.name, "port", bank_count(param), words, param.dtype.bits, _resource(param)

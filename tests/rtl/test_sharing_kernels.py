@@ -65,7 +65,7 @@ def test_only_kernels_that_meet_at_an_element_lose_their_pipelines(start, fenced
             for n in range(8):
                 x[start + n] = pipe.get()
 
-    assert needing_fences(lower(df.customize(top).design)) == fenced
+    assert needing_fences(lower(df.customize(top).design, {})[0]) == fenced
 
 
 @df.region()

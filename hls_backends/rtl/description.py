@@ -1,0 +1,115 @@
+"""Describes a built design's pins and arguments for its manifest."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+
+from allo_like.analysis.effects import Effects
+from allo_like.ir.interface import Interface, item_bytes
+from allo_like.ir.ports import ports_of
+from allo_like.ir.printer import expr_text
+from allo_like.ir.stmt import Design, Function
+from allo_like.ir.symbols import Buffer, Extent, Parameter, Stream, Symbol
+from allo_like.lowering.layouts import banks
+from hls_backends import manifest
+from hls_backends.manifest import Argument, Manifest, Pin, RamPort
+from hls_backends.rtl.axi.shell import Shell
+from hls_backends.rtl.graph import Bank
+from hls_backends.rtl.netlist import Module, Signal
+from hls_backends.rtl.workshop import Built
+
+#: A request passes this many registers on its way to a master's pins, and an answer on its way back.
+_MASTER_CYCLES = 32
+
+
+def pins_of(module: Module) -> tuple[Pin, ...]:
+    return tuple(Pin(pin.name, direction, pin.width) for pin, direction in module.pins.items())
+
+
+def describe(
+    design: Design,
+    interfaces: Mapping[Parameter, Interface],
+    lowered: Function,
+    core: Built,
+    returns: Mapping[Buffer, Signal],
+    shell: Shell | None,
+) -> Iterator[Argument]:
+    """Each argument of the unlowered design. A shell gets its pins on the way."""
+    by_name = {param.name: param for param in lowered.signature}
+    outputs, written = ports_of(design), Effects(design).writes(design.top.body)
+    for source, interface in interfaces.items():
+        param, is_result = by_name[source.name], source in design.top.results
+        argument = Argument(
+            source.name,
+            "result" if is_result else "extent" if isinstance(source, Extent) else "parameter",
+            str(source.dtype),
+            source.dtype.bits,
+            source.shape if isinstance(source, Buffer) else (),
+            interface=interface.kind,
+            written=outputs[source] if isinstance(source, Stream) else is_result or source in written,
+            item_bytes=item_bytes(source.dtype),
+            extents=tuple((dim, expr_text(e)) for dim, e in getattr(source, "dynamic", ())),
+            maximum=source.bounds[1] if isinstance(source, Extent) and source.bounds else None,
+        )
+        if interface.kind == "ap_memory":
+            assert isinstance(source, Buffer) and isinstance(param, Buffer)
+            yield _ram(argument, source, param, core, shell.passed if shell else lambda pin: pin.name)
+        elif shell:
+            yield shell.connect(source, argument)
+        else:
+            yield replace(
+                argument, pin=(core.scalars[param] if isinstance(param, Symbol) else returns[param]).name
+            )
+
+
+def _ram(
+    argument: Argument, source: Buffer, lowered: Buffer, core: Built, name: Callable[[Signal], str]
+) -> Argument:
+    described = []
+    for number, ranges in banks(lowered):
+        pins = {role: name(pin) for role, pin in core.pins.get(Bank(lowered, number), {}).items()}
+        ports = tuple(
+            RamPort(
+                pins[f"address{n}"], pins[f"ce{n}"], pins.get(f"we{n}"), pins.get(f"d{n}"), pins.get(f"q{n}")
+            )
+            for n in "01"
+            if f"ce{n}" in pins
+        )
+        slices = tuple((held.start, held.stop, held.step) for held in ranges)
+        described.append(manifest.Bank(slices, ports, pins.get("i"), pins.get("o"), pins.get("o_ap_vld")))
+    if packing := source.packing:
+        packed = manifest.Packed(packing.dim + len(source.shape), packing.factor, source.shape)
+        argument = replace(
+            argument, width=lowered.dtype.bits, item_bytes=item_bytes(lowered.dtype), packed=packed
+        )
+    return replace(argument, shape=lowered.shape, banks=tuple(described))
+
+
+def around_core(core: Manifest, shell: Shell) -> Manifest:
+    """The core's description, as seen from the finished shell."""
+
+    def below(path: str | None) -> str | None:
+        return path and f"{shell.instance}.{path}"
+
+    fifos = (
+        replace(
+            fifo,
+            path=f"{shell.instance}.{fifo.path}",
+            writer_waits=below(fifo.writer_waits),
+            reader_waits=below(fifo.reader_waits),
+        )
+        for fifo in core.fifos
+    )
+    return replace(
+        core,
+        pins=pins_of(shell.module),
+        fifos=tuple(fifos),
+        processes=tuple(replace(p, moves=f"{shell.instance}.{p.moves}") for p in core.processes),
+        patience=core.patience + _MASTER_CYCLES * bool(shell.bundles),
+        reset=shell.reset.name,
+        control=shell.outside.control,
+        slave=shell.slave and shell.slave.description,
+        masters=tuple(bundle.description for bundle in shell.bundles.values()),
+        status=shell.status and shell.status.name,
+    )

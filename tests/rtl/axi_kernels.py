@@ -1,0 +1,222 @@
+"""Kernels that use the host's memory in every way that the compiler tells apart."""
+
+import allo_like as allo
+import allo_like.dataflow as df
+from allo_like.ir.types import Int, Stream, float32, int8, int16, int32, uint8
+
+#: Elements of int32 that are too many to copy to the chip.
+LARGE = 70_000
+
+
+def shared(s, width=None):
+    for param in s.design.top.signature:
+        if getattr(param, "shape", ()):
+            s.interface(param.name, "m_axi", bundle="memory", width=width)
+    return s
+
+
+def uneven_lanes():
+    def add(A: int16[1003], B: int16[1003], bias: int16) -> int16[1003]:
+        C: int16[1003]
+        for i in range(1003):
+            C[i] = A[i] + B[i] + bias
+        return C
+
+    s = allo.customize(add)
+    s.unroll("i", 6)
+    return shared(s, 128)
+
+
+def more_lanes_than_the_bus():
+    def negate(A: int32[100], B: int32[100]):
+        for i in range(100):
+            B[i] = -A[i]
+
+    s = allo.customize(negate)
+    s.unroll("i", 5)
+    return shared(s, 64)
+
+
+def stencil():
+    def blur(A: uint8[70, 67], B: int16[70, 67]):
+        for i, j in allo.grid(70, 67):
+            left: int16 = A[i, j - 1] if j > 0 else 0
+            right: int16 = A[i, j + 1] if j < 66 else 0
+            B[i, j] = left + 2 * A[i, j] + right
+
+    return allo.customize(blur)
+
+
+def in_place():
+    def clear(A: Int(12)[3000]) -> int32:
+        total: int32 = 0
+        for i in range(3000):
+            old: int32 = A[i]
+            A[i] = i
+            total += old
+        return total
+
+    return allo.customize(clear)
+
+
+def conditional_stores():
+    def keep(A: int8[5000], B: int8[5000], C: int8[5000]):
+        n: int32 = 0
+        for i in range(5000):
+            if A[i] > 0:
+                B[i] = A[i]
+                C[n] = A[i]
+                n += 1
+
+    return allo.customize(keep)
+
+
+def transposed():
+    def transpose(A: float32[37, 41], B: float32[41, 37]):
+        for i, j in allo.grid(37, 41):
+            B[j, i] = A[i, j]
+
+    return shared(allo.customize(transpose), 256)
+
+
+def copied():
+    def product(A: int8[9, 7], B: int8[7, 10], C: int32[9, 10]):
+        for i, k, j in allo.grid(9, 7, 10):
+            C[i, j] += A[i, k] * B[k, j]
+
+    s = allo.customize(product)
+    s.partition(s.C, allo.Partition.Cyclic, dim=2, factor=4)
+    s.pack(s.B, axis=1, factor=4)
+    return s
+
+
+def wide_elements():
+    def triple(A: Int(130)[50], B: Int(130)[50]):
+        for i in range(50):
+            B[i] = A[i] * 3
+
+    return allo.customize(triple)
+
+
+def tiles():
+    def mirror(A: int8[40, 200], B: int8[40, 200]):
+        for t in range(40):
+            for i in range(200):
+                B[t, i] = A[t, 199 - i] + B[t, i]
+
+    s = allo.customize(mirror)
+    for tile in (s.cache_read(s.A, axis="t"), s.buffer_at(s.B, "t")):
+        s.pack(tile, axis=0, factor=8)
+        s.dma_copy(tile)
+        s.double_buffer(tile)
+    return shared(s)
+
+
+def histogram():
+    def count(keys: int16[60], bins: int32[LARGE]):
+        for i in range(60):
+            if keys[i] != 0 and bins[(keys[i] & 7) * 9000] != 1:
+                bins[(keys[i] & 7) * 9000] += keys[i]
+
+    return allo.customize(count)
+
+
+def chase():
+    def follow(links: int32[LARGE]) -> int32:
+        at: int32 = 0
+        steps: int32 = 0
+        while links[at] & 15 != 0 and steps < 20:
+            at = links[at] & 0xFFFF
+            steps += 1
+        return at + steps
+
+    return allo.customize(follow)
+
+
+def stages():
+    def swap(A: int32[2000], B: int32[2000]):
+        for i in range(2000):
+            B[i] = A[1999 - i]
+        for j in range(2000):
+            A[j] = j
+
+    s = allo.customize(swap)
+    s.dataflow("swap")
+    return s
+
+
+def kernels():
+    @df.region()
+    def rows(A: int32[3, 500], B: int32[3, 500]):
+        links: Stream[int32, 2][3]
+
+        @df.kernel(mapping=[3], args=[A])
+        def read(a: int32[3, 500]):
+            row = df.get_pid()
+            for i in range(500):
+                links[row].put(a[row, i])
+
+        @df.kernel(mapping=[3], args=[B])
+        def write(b: int32[3, 500]):
+            row = df.get_pid()
+            for i in range(500):
+                b[2 - row, i] = links[row].get() + row
+
+    return shared(df.customize(rows), 128)
+
+
+def other_pins():
+    def weigh(x: int16[6, 7], w: int8[7], table: int16[8], sums: int32[6], y: int16[6, 7]) -> int16[7, 6]:
+        z: int16[7, 6]
+        for i in range(6):
+            sums[i] = 0
+            for j in range(7):
+                value: int16 = x[i, j] * w[j] + table[j]
+                sums[i] += value
+                y[i, j] = value
+                z[j, i] = value
+        return z
+
+    s = allo.customize(weigh)
+    for name, kind in {
+        "x": "axis",
+        "w": "s_axilite",
+        "table": "ap_memory",
+        "sums": "s_axilite",
+        "y": "ap_fifo",
+    }.items():
+        s.interface(name, kind)
+    s.interface("z", "axis", width=64)
+    return s
+
+
+def wide_streams():
+    def double(x: int8[101], y: int8[101]):
+        for i in range(101):
+            y[i] = x[i] * 2
+
+    s = allo.customize(double)
+    s.unroll("i", 4)
+    for name in "xy":
+        s.interface(name, "axis", width=32)
+    return s
+
+
+#: Each schedule, and the arrays that do not stream as they are used.
+CASES = {
+    uneven_lanes: "",
+    more_lanes_than_the_bus: "",
+    stencil: "",
+    in_place: "",
+    conditional_stores: "",
+    transposed: "",
+    copied: "A B C",
+    wide_elements: "",
+    tiles: "",
+    histogram: "bins",
+    chase: "links",
+    stages: "",
+    kernels: "",
+    other_pins: "z",
+    wide_streams: "",
+}
