@@ -7,18 +7,22 @@ import difflib
 import io
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from allo_like.analysis.ports import as_built
+from allo_like.analysis.trips import most_steps
 from allo_like.cosimulation import calls_math
 from allo_like.errors import ConfigError, DeadlockError, SimulationError
-from allo_like.ir.stmt import Design
+from allo_like.ir.ports import is_free_running, ports_of
+from allo_like.ir.stmt import Function
+from allo_like.ir.symbols import Buffer, Extent, Parameter, Stream, Symbol
 from allo_like.lowering.bounding import bounded
 from allo_like.runtime.comparison import Trial
+from allo_like.runtime.extents import Sizes
 from allo_like.runtime.module import Module
-from allo_like.runtime.samples import some_inputs
+from allo_like.runtime.samples import Sampler
 from allo_like.subjects import Subject
 from allo_like.targets import BuildOptions, back_end
 
@@ -28,49 +32,17 @@ Arguments = dict[str, Any]
 #: A drawn input may keep the loops whose length it decides going for this many iterations.
 _MOST_ITERATIONS = 1 << 20
 _MOST_TRIES = 40
+#: Of a stream, in one call.
+_FEWEST_ITEMS, _MOST_ITEMS = 64, 1 << 20
+#: `most_steps` counts 100 turns of an endless loop, and a call should have items for about two.
+_STEPS_AN_ENDLESS_ITEM = 50
 
 
 def _is_drawn(choice: object) -> bool:
     return isinstance(choice, range) or callable(choice)
 
 
-def _chosen(choice: Any, sample: Any, number: int, rng: np.random.Generator) -> Any:
-    if not isinstance(choice, range):
-        return choice(rng) if callable(choice) else choice
-    # As for a whole type, the second and third inputs are the two ends.
-    ends = {1: (0, 1), 2: (len(choice) - 1, len(choice))}.get(number, (0, len(choice)))
-    return (choice.start + choice.step * rng.integers(*ends, np.shape(sample)))[()]
-
-
-@dataclass(frozen=True)
-class Source:
-    subject: Subject
-    choices: Mapping[str, Any]
-    seed: int
-
-    @property
-    def varies(self) -> bool:
-        params = self.subject.schedule.design.top.params
-        return any(p.name not in self.choices or _is_drawn(self.choices[p.name]) for p in params)
-
-    def each(self) -> Iterator[Arguments]:
-        """Endless."""
-        design, rng = self.subject.schedule.design, np.random.default_rng(self.seed)
-        samples: Iterator[Sequence[Any]]
-        if example := self.subject.example:
-            samples = (example.draw(rng) for _ in itertools.count())
-        else:
-            # Results that are only compared roughly would be meaningless near overflow.
-            samples = some_inputs(design.top, design.reassociated or calls_math(design), self.seed)
-        for number, sample in enumerate(samples):
-            named = dict(zip((param.name for param in design.top.params), sample, strict=False))
-            yield named | {
-                name: _chosen(choice, named.get(name), number, rng) for name, choice in self.choices.items()
-            }
-
-
-def drawn(subject: Subject, args: Sequence[Any], inputs: Mapping[str, Any], seed: int) -> Source:
-    top = subject.schedule.design.top
+def _choices(top: Function, args: Sequence[Any], inputs: Mapping[str, Any]) -> dict[str, Any]:
     names = [param.name for param in top.params]
     if not isinstance(inputs, Mapping):
         raise ConfigError(f"inputs is a dict with some of the keys {', '.join(names)}")
@@ -79,51 +51,141 @@ def drawn(subject: Subject, args: Sequence[Any], inputs: Mapping[str, Any], seed
     choices = dict(zip(names, args, strict=False))
     for name, choice in inputs.items():
         if name not in names:
-            likely = difflib.get_close_matches(str(name), names) or names
-            raise ConfigError(
-                f"{top.name} has no parameter {name}", top.span, remedy=f"use {', '.join(likely)}"
-            )
+            likely = ", ".join(difflib.get_close_matches(str(name), names) or names)
+            raise ConfigError(f"{top.name} has no parameter {name}", top.span, remedy=f"use {likely}")
         if name in choices:
             raise ConfigError(f"{name} is given twice")
         choices[name] = choice
     for name, choice in choices.items():
         if isinstance(choice, range) and not choice:
             raise ConfigError(f"{name} cannot be drawn from the empty {choice}")
-    return Source(subject, choices, seed)
+    return choices
 
 
-class Screen:
-    """Tries inputs on the CPU, where one that never ends costs little and can be stopped."""
+class Source:
+    """A choice is a value, a `range`, or a function of a NumPy generator."""
 
-    def __init__(self, design: Design) -> None:
-        self._design = design
-        self._module: Module | None = None
+    def __init__(
+        self,
+        subject: Subject,
+        args: Sequence[Any] = (),
+        inputs: Mapping[str, Any] | None = None,
+        seed: int = 0,
+        configs: Mapping[str, Any] | None = None,
+    ) -> None:
+        scheduled, self._example = subject.schedule.design, subject.example
+        self.design = design = as_built(subject.schedule.original, configs or {})
+        self._choices = _choices(design.top, args, {} if inputs is None else inputs)
+        self._rng = np.random.default_rng(seed)
+        # Results that are only compared roughly would be meaningless near overflow.
+        self._sampler = Sampler(design.top, scheduled.reassociated or calls_math(scheduled), seed)
+        self._ports, self._endless = ports_of(design), is_free_running(design)
+        self._has_input = any(not (output or stream.register) for stream, output in self._ports.items())
+        steps = most_steps(design) // (_STEPS_AN_ENDLESS_ITEM if self._endless else 1)
+        self._items = min(max(steps, _FEWEST_ITEMS), _MOST_ITEMS)
+        self._screen: Module | None = None
+        #: Whether anything is drawn.
+        self.varies = any(
+            _is_drawn(self._choices[p.name]) if p.name in self._choices else not self._is_implied(p)
+            for p in design.top.params
+        )
 
-    def restart(self) -> None:
-        self._module = None
+    def _is_implied(self, param: Parameter) -> bool:
+        return isinstance(param, Extent) or (isinstance(param, Stream) and self._ports[param])
+
+    def each(self) -> Iterator[Arguments]:
+        """Endless."""
+        params = self.design.top.params
+        # A design that never stops takes its scalars and arrays once.
+        once = {p.name for p in params if self._endless and not isinstance(p, Stream)}
+        yield (first := self._arguments(0))
+        for number in itertools.count(1):
+            yield self._arguments(number) | {name: first[name] for name in once & first.keys()}
+
+    def _arguments(self, number: int) -> Arguments:
+        params = {param.name: param for param in self.design.top.params}
+        ranges = {name: choice for name, choice in self._choices.items() if isinstance(choice, range)}
+        given = {n: c(self._rng) if callable(c) else c for n, c in self._choices.items() if n not in ranges}
+        for name in [name for name in ranges if isinstance(params[name], Symbol)]:
+            given[name] = int(self._within(ranges.pop(name), (), number))
+        if self._example:
+            drawn = dict(zip(params, self._example.draw(self._rng), strict=False))
+        else:
+            sizes = self._sizes(given, number)
+            drawn = {name: self._drawn(p, sizes, number) for name, p in params.items() if name not in given}
+        for name, values in ranges.items():
+            if drawn[name].dtype.names:
+                drawn[name] = drawn[name]["data"]
+            drawn[name] = self._within(values, drawn[name].shape, number)
+        arguments = drawn | given
+        return {name: arguments[name] for name in params if name in arguments}
+
+    def _within(self, values: range, shape: tuple[int, ...], number: int) -> Any:
+        # As for a whole type, inputs 1 and 2 are the two ends.
+        ends = {1: (0, 1), 2: (len(values) - 1, len(values))}.get(number, (0, len(values)))
+        return values.start + values.step * self._rng.integers(*ends, shape)
+
+    def _sizes(self, given: Arguments, number: int) -> Sizes:
+        top = self.design.top
+        shapes = {p: np.shape(given[p.name]) for p in top.params if type(p) is Buffer and p.name in given}
+        stated: Sizes = {extent: given[extent.name] for extent in top.extents if extent.name in given}
+        for extent, size in stated.items():
+            assert extent.bounds
+            if size not in range(extent.bounds[0], extent.bounds[1] + 1):
+                remedy = "give an integer from {} to {}".format(*extent.bounds)
+                raise ConfigError(f"the size {extent.name} is {size!r}", extent.span, remedy=remedy)
+        return self._sampler.sizes(number) | self._sampler.shapes.inferred(shapes, stated)
+
+    def _drawn(self, param: Parameter, sizes: Sizes, number: int) -> Any:
+        if not isinstance(param, Stream):
+            return self._sampler.argument(param, sizes, number)
+        if param.register:
+            return [] if self._ports[param] else self._sampler.items(param, 1, number)[0, ...]
+        # Only a full array ends the call of a design that runs for ever on no input.
+        if self._ports[param] and (self._has_input or not self._endless):
+            return []
+        return self._sampler.items(param, self._items, number)
 
     def trial(self, arguments: Arguments) -> Trial:
-        return Trial(self._design.top, list(arguments.values()))
+        """Raises `SimulationError` for arguments that do not fit the signature."""
+        return Trial(self.design, (), arguments)
 
-    def run(self, arguments: Arguments) -> None:
-        """Raises `SimulationError` if the design faults or runs on."""
-        if self._module is None:
-            self._module = back_end("llvm")(bounded(self._design, _MOST_ITERATIONS), BuildOptions())
+    def screened(self, arguments: Arguments) -> Arguments:
+        """Tries them on the CPU, where a call that never ends costs little and can be stopped.
+
+        Raises `SimulationError` if the kernel faults or runs on. Drawn streams are cut to what it takes.
+        """
+        if self._endless:
+            return arguments
+        if self._screen is None:
+            self._screen = back_end("llvm")(bounded(self.design, _MOST_ITERATIONS), BuildOptions())
         with contextlib.redirect_stdout(io.StringIO()):
-            self.trial(arguments).outcome(self._module)
+            self.trial(arguments).outcome(self._screen)
+        spare = {
+            name: count
+            for name, count in self._screen.unread.items()
+            if count and isinstance(self._choices.get(name, range(0)), range) and not self._example
+        }
+        if spare:
+            self._screen.forget_inputs()
+        return arguments | {name: arguments[name][:-count] for name, count in spare.items()}
 
+    def restart(self) -> None:
+        """The next input is screened from power-up."""
+        self._screen = None
 
-def first_valid(source: Source) -> Arguments:
-    """The first input that the kernel takes. If it takes none of many, the last one shows why."""
-    screen = Screen(source.subject.schedule.original)
-    for arguments in itertools.islice(source.each(), _MOST_TRIES if source.varies else 1):
-        screen.trial(arguments)
-        try:
-            screen.run(arguments)
-        except DeadlockError:
-            break
-        except SimulationError:
-            screen.restart()
-        else:
-            break
-    return arguments
+    def is_no_input(self, error: SimulationError) -> bool:
+        """Whether the plain kernel's error only means that other arguments must be drawn."""
+        return self.varies and (self._has_input or not isinstance(error, DeadlockError))
+
+    def first_valid(self) -> Arguments:
+        """If the kernel takes none of many, the last one will show why."""
+        for arguments in itertools.islice(self.each(), _MOST_TRIES):
+            self.trial(arguments)
+            try:
+                return self.screened(arguments) if self.varies else arguments
+            except SimulationError as error:
+                self.restart()
+                if not self.is_no_input(error):
+                    break
+        return arguments

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import io
+import itertools
 import numbers
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -16,8 +18,9 @@ import numpy as np
 from allo_like import progress
 from allo_like.analysis.effects import keeps_state
 from allo_like.cosimulation import Cosimulation, Expectation
-from allo_like.errors import AlloError, ConfigError, DeadlockError, SimulationError
-from allo_like.inputs import Arguments, Screen, drawn
+from allo_like.errors import AlloError, ConfigError, SimulationError
+from allo_like.inputs import Arguments, Source
+from allo_like.ir.ports import ports_of
 from allo_like.subjects import Subject, subject_of
 
 DEFAULT_RUNS = 20
@@ -44,9 +47,8 @@ class Passed:
     def __str__(self) -> str:
         timing = "" if self.cycles is None else f", in at most {self.cycles} cycles"
         inputs = f"{self.runs} input{'s' * (self.runs != 1)} (seed {self.seed})"
-        lines = [
-            f"PASS: {self.top} on {', '.join(self.agreed)} agrees with the plain kernel on {inputs}{timing}"
-        ]
+        verdict = f"{', '.join(self.agreed)} agree with the plain kernel"
+        lines = [f"PASS: {self.top}: {verdict} on {inputs}{timing}"]
         lines += [f"skipped {target}: {why}" for target, why in self.skipped.items()]
         if self.discarded:
             ((why, _),) = self.discarded.most_common(1)
@@ -96,65 +98,65 @@ def check(
         if number is not None and (not isinstance(number, numbers.Integral) or int(number) < least):
             raise ConfigError(f"{name} is a whole number of at least {least}, not {number!r}")
     subject = design if isinstance(design, Subject) else subject_of(design)
-    source = drawn(subject, args, inputs or {}, int(seed))
+    source = Source(subject, args, inputs, int(seed), configs)
     runs = runs or (DEFAULT_RUNS if source.varies else 1)
     with Cosimulation(subject.schedule, targets, configs, runs) as cosimulation:
         if max_cycles and "verilog" not in cosimulation.targets:
             raise ConfigError("a cycle budget needs the verilog target")
-        campaign = _Campaign(
-            cosimulation, Passed(subject.schedule.top_func_name, seed), max_cycles, waveforms
-        )
         if subject.example:
             subject.example.check(subject.schedule.build(), seed)
-        campaign.run(source.each(), runs, source.varies)
-        return campaign.passed
+        passed = Passed(subject.schedule.top_func_name, seed)
+        _Campaign(cosimulation, source, passed, max_cycles, waveforms).run(runs)
+        return passed
 
 
+@dataclass
 class _Campaign:
-    def __init__(
-        self, cosimulation: Cosimulation, passed: Passed, budget: int | None, waveforms: Path | str | None
-    ) -> None:
-        self.cosimulation, self.passed, self.budget, self.waveforms = cosimulation, passed, budget, waveforms
-        self.stateful = keeps_state(cosimulation.schedule.original)
-        #: The inputs that have brought the design to its state, the latest last.
-        self.history: list[Expectation] = []
+    cosimulation: Cosimulation
+    source: Source
+    passed: Passed
+    budget: int | None
+    waveforms: Path | str | None
+    #: The inputs that have brought the design to its state, the latest last.
+    history: list[Expectation] = field(default_factory=list)
 
-    def run(self, inputs: Iterator[Arguments], runs: int, may_discard: bool) -> None:
-        passed, screen = self.passed, Screen(self.cosimulation.schedule.original)
-        refusal = None
+    @cached_property
+    def stateful(self) -> bool:
+        return keeps_state(self.source.design) or bool(ports_of(self.source.design))
+
+    def run(self, runs: int) -> None:
+        passed, source, refusal = self.passed, self.source, None
         with progress.task(f"testing {passed.top}", runs) as task:
-            for _, arguments in zip(range(runs * _MOST_DRAWS_A_RUN), inputs, strict=False):
+            for drawn in itertools.islice(source.each(), runs * _MOST_DRAWS_A_RUN):
                 # Arguments of the wrong shape are the caller's mistake, and no reason to draw again.
-                screen.trial(arguments)
+                source.trial(drawn)
                 try:
-                    if may_discard:
-                        screen.run(arguments)
+                    arguments = source.screened(drawn) if source.varies else drawn
                     with contextlib.redirect_stdout(io.StringIO()):
-                        expected = self.cosimulation.expect(*arguments.values())
+                        expected = self.cosimulation.expect(**arguments)
                 except SimulationError as error:
-                    if not may_discard or isinstance(error, DeadlockError):
+                    if not source.is_no_input(error):
                         raise
-                    refusal = error
-                    self._discard(error, screen)
+                    self._discard(refusal := error)
                     continue
                 self._compare(expected, arguments)
                 task.done = passed.runs = passed.runs + 1
                 if passed.runs == runs:
                     return
         assert refusal
+        counts = f"took only {passed.runs} of {passed.runs + passed.discarded.total()} random inputs"
         raise SimulationError(
-            f"the plain kernel refused {passed.discarded.total()} random inputs, and took only {passed.runs}: "
-            + refusal.cause,
+            f"the plain kernel {counts}: {refusal.cause}",
             refusal.spans,
             witness=refusal.witness,
             remedy='mend the kernel, or say what is valid, as in inputs={"n": range(8)}',
         )
 
-    def _discard(self, error: SimulationError, screen: Screen) -> None:
+    def _discard(self, error: SimulationError) -> None:
         self.passed.discarded[error.cause] += 1
         if self.stateful:
             # The call that was cut short changed the state of some modules only.
-            screen.restart()
+            self.source.restart()
             self.cosimulation.restart()
             self.history.clear()
 

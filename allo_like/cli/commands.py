@@ -147,13 +147,13 @@ def report(
     as_json: Json = False,
 ) -> Result:
     """Write one HTML page about the Verilog: its processes, timeline, FIFOs, loops and area."""
-    from allo_like.inputs import drawn, first_valid
+    from allo_like.inputs import Source
 
     configs, given, subject = configs_of(config, device, frequency), inputs_in(inputs), load(design, size)
     module = _built(subject, "verilog", configs | {"record_timeline": simulate})
     failure = None
     if simulate:
-        arguments = first_valid(drawn(subject, (), given, seed))
+        arguments = Source(subject, (), given, seed, configs).first_valid()
         try:
             module(**arguments)
         except SimulationError as error:

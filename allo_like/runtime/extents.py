@@ -47,7 +47,7 @@ class Shapes:
 
     def settled(self, shapes: Mapping[Any, tuple[int, ...]], given: Sizes) -> Sizes:
         """The sizes that are `given`, and those that the shapes tell. Refuses a shape that disagrees."""
-        sizes = self._inferred(shapes, given) if self._symbols else given
+        sizes = self.inferred(shapes, given) if self._symbols else given
         for array, shape in shapes.items():
             wanted = self.of(array, sizes)
             if shape != wanted and (len(shape) != len(wanted) or -1 not in wanted):
@@ -65,7 +65,7 @@ class Shapes:
     def _title(self, array: Buffer) -> str:
         return f"{'result' if array in self._function.results else 'argument'} {array.name}"
 
-    def _inferred(self, shapes: Mapping[Buffer, tuple[int, ...]], given: Sizes) -> Sizes:
+    def inferred(self, shapes: Mapping[Buffer, tuple[int, ...]], given: Sizes) -> Sizes:
         sizes = dict(given)
         evidence = [
             (array, size, shape[dim])

@@ -35,7 +35,7 @@ def _from_bits(bits: Array, dtype: AlloType, block: tuple[int, ...] = ()) -> Arr
     return np.packbits(extended.reshape(-1), bitorder="little").view(storage).reshape(len(bits), *block)
 
 
-def _parts(dtype: AlloType) -> tuple[AlloType, tuple[int, ...]]:
+def parts(dtype: AlloType) -> tuple[AlloType, tuple[int, ...]]:
     return (dtype.lane, dtype.shape) if isinstance(dtype, Lanes) else (dtype, ())
 
 
@@ -89,7 +89,7 @@ class Items:
     def _fields(self, words: Array, axis: Axis) -> dict[str, tuple[Array, AlloType]]:
         bits, fields = _to_bits(words, axis, axis.bits), {}
         for name, field in axis.fields.items():
-            (dtype, block), low = _parts(field), axis.offsets[name]
+            (dtype, block), low = parts(field), axis.offsets[name]
             fields[name] = _from_bits(bits[:, low : low + field.bits], dtype, block), dtype
         return fields
 
@@ -126,7 +126,7 @@ class Items:
         columns = {name: array[name] for name in array.dtype.names or ()} or {"data": array}
         _check_names(columns, self._axis, needs_data=False)
         for name, column in columns.items():
-            _column(np.zeros_like(column[:1] if column.shape else column), *_parts(self._axis.fields[name]))
+            _column(np.zeros_like(column[:1] if column.shape else column), *parts(self._axis.fields[name]))
 
 
 def _check_names(columns: Mapping[str, object], axis: Axis, needs_data: bool = True) -> None:
@@ -155,7 +155,7 @@ def _beat_bits(value: object, axis: Axis) -> list[Array]:
     _check_names(columns, axis)
     fields: list[Array] = []
     for name, field in axis.fields.items():
-        dtype, block = _parts(field)
+        dtype, block = parts(field)
         if name in columns:
             bits = _to_bits(_column(columns[name], dtype, block), dtype, field.bits)
         else:

@@ -164,6 +164,10 @@ class Module(ABC):
         """For each input stream, how many items wait for the next call."""
         return self._queues.unread()
 
+    def forget_inputs(self) -> None:
+        """Drops the items that wait for the next call, and the values that registers were given."""
+        self._queues.clear()
+
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         binding = self.bind(*args, **kwargs)
         self.exchange(binding.values)

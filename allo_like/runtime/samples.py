@@ -9,13 +9,15 @@ from collections.abc import Iterator
 from typing import Any
 
 from allo_like.ir import semantics
-from allo_like.ir.scalars import AlloType, Float
+from allo_like.ir.scalars import AlloType, Axis, Float
 from allo_like.ir.stmt import Function, lengths
 from allo_like.ir.symbols import Buffer, Extent, Parameter, Stream, Symbol
 from allo_like.runtime import raw
-from allo_like.runtime.extents import Shapes
+from allo_like.runtime.extents import Shapes, Sizes
+from allo_like.runtime.items import Items, parts
 
 _LONGEST_RUN_TIME_EXTENT = 12
+_MOST_ELEMENTS_AT_RUN_TIME = 1 << 14
 #: The greatest magnitudes of random numbers, in turn. Small ones make valid subscripts and loop bounds.
 _REACHES = (None, 100, 7, 3, 1)
 #: An array repeats its values after this many, which is prime so that rows differ.
@@ -95,22 +97,57 @@ def _values(dtype: AlloType, count: int, number: int, tame: bool, source: random
     ]
 
 
-def some_inputs(function: Function, tame: bool, seed: int = 0) -> Iterator[list[Any]]:
-    """Endless, and the same for the same seed. With `tame`, floats stay finite and far from overflow."""
-    source, shapes = random.Random(seed), Shapes(function)
-    for number in itertools.count():
-        sizes: dict[Symbol, int] = {}
-        for size in (*function.extents, *(size for param in function.params for _, size in lengths(param))):
+class Sampler:
+    """Draws the same for the same seed. With `tame`, floats stay finite and far from overflow."""
+
+    def __init__(self, function: Function, tame: bool, seed: int = 0) -> None:
+        self._function, self._tame, self._source = function, tame, random.Random(seed)
+        self.shapes = Shapes(function)
+
+    def sizes(self, number: int) -> Sizes:
+        """Small ones, but inputs 1 and 2 have the least and, if that is affordable, the greatest."""
+        params = self._function.params
+        symbols = (*self._function.extents, *(size for param in params for _, size in lengths(param)))
+        elements = sum(param.size for param in params if isinstance(param, Buffer) and param.dynamic)
+        sizes: Sizes = {}
+        for size in symbols:
             least, most = _range(size)
-            longest = min(most, least + _LONGEST_RUN_TIME_EXTENT)
-            sizes[size] = source.randint(least, longest) if number % 2 else longest
-        args = []
-        for param in function.params:
-            if isinstance(param, Extent):
-                args.append(sizes[param])
-                continue
-            shape = shapes.of(param, sizes) if isinstance(param, Buffer) else ()
-            raws = _values(param.dtype, max(1, min(math.prod(shape), _MOST_DRAWS)), number, tame, source)
-            lo, hi = _range(param)
-            args.append(_argument(param, [min(max(value, lo), hi) for value in raws], shape))
-        yield args
+            if number != 2 or max(elements, most) > _MOST_ELEMENTS_AT_RUN_TIME:
+                most = least if number == 1 else min(most, least + _LONGEST_RUN_TIME_EXTENT)
+            sizes[size] = self._source.randint(least, most) if number % 2 else most
+        return sizes
+
+    def argument(self, param: Parameter, sizes: Sizes, number: int) -> Any:
+        if isinstance(param, Extent):
+            return sizes[param]
+        shape = self.shapes.of(param, sizes) if isinstance(param, Buffer) else ()
+        count = max(1, min(math.prod(shape), _MOST_DRAWS))
+        lo, hi = _range(param)
+        raws = _values(param.dtype, count, number, self._tame, self._source)
+        return _argument(param, [min(max(value, lo), hi) for value in raws], shape)
+
+    def items(self, stream: Stream, count: int, number: int) -> Any:
+        """For an input stream. The beats of an `Axis` are one packet, or in every third input any mess."""
+        items = Items(stream)
+
+        def column(dtype: AlloType, block: tuple[int, ...], number: int) -> Any:
+            return self.argument(Buffer(stream.name, dtype, (count, *block), stream.span), {}, number)
+
+        if not isinstance(items.dtype, Axis):
+            return column(items.dtype, items.block, number)
+        fields = {name: parts(field) for name, field in items.dtype.fields.items()}
+        beats = {"data": column(*fields.pop("data"), number)}
+        if number % 3 == 0 and number:
+            beats |= {name: column(*field, 0) for name, field in fields.items()}
+        elif "user" in fields:
+            # In video, this marks the start of a frame.
+            beats["user"] = [1, *[0] * (count - 1)]
+        return items.as_array(items.words(beats))
+
+
+def some_inputs(function: Function, tame: bool, seed: int = 0) -> Iterator[list[Any]]:
+    """Endless."""
+    sampler = Sampler(function, tame, seed)
+    for number in itertools.count():
+        sizes = sampler.sizes(number)
+        yield [sampler.argument(param, sizes, number) for param in function.params]

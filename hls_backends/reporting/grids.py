@@ -25,7 +25,7 @@ _MOST_COLUMNS = 64
 #: Up to this many cells a side have arrows between them, and up to this many PEs a tooltip each.
 _MOST_WITH_ARROWS = 20
 _MOST_WITH_TOOLTIPS = 100
-_DIRECTIONS = {(0, 1): "→", (1, 0): "↓", (0, -1): "←", (-1, 0): "↑", (1, 1): "↘", (-1, -1): "↖", (1, -1): "↙", (-1, 1): "↗"}  # fmt: skip
+_DIRECTIONS = dict(zip(itertools.product((-1, 0, 1), repeat=2), "↖↑↗←↺→↙↓↘", strict=True))
 
 
 @dataclass(frozen=True)
@@ -132,7 +132,7 @@ def _grid(group: Group, timeline: Timeline | None) -> Grid:
     cells = _cells(group)
     rows, columns = (max(axis) + 1 for axis in zip(*cells, strict=True))
     links = list(_links(group, cells))
-    hops = dict.fromkeys((at, step) for _, at, step in links if step in _DIRECTIONS)
+    hops = dict.fromkeys((at, step) for _, at, step in links if step in _DIRECTIONS and any(step))
     arrows = "".join(itertools.starmap(_arrow, hops)) if max(rows, columns) <= _MOST_WITH_ARROWS else ""
     tally = Counter((stream, _DIRECTIONS.get(step, "⤳")) for stream, _, step in links)
     streams = [f"{stream} {sign} {counted(count, 'link')}" for (stream, sign), count in tally.items()]

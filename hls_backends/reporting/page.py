@@ -75,7 +75,8 @@ def page(report: Report) -> str:
     device = device_named(report.area.device if report.area else report.device)
     resources = _resources(report, device.capacity)
     overflows = [
-        f"It needs {'' if report.area else 'an estimated '}{used:,} {name}, and the {device.name} has {most:,.0f}"
+        f"{'It needs' if report.area else 'The estimate is'} {used:,} {name}, "
+        f"and the {device.name} has {most:,.0f}"
         for name, used, most in resources
         if most and used > most
     ]
