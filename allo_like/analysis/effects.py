@@ -45,7 +45,7 @@ class Effects:
     """A `Put` or a `Get` both reads and writes its stream. A call counts its callee's stateful buffers."""
 
     def __init__(self, design: Design) -> None:
-        self._design = design
+        self.design = design
         self._callees: dict[str, tuple[set[Buffer], set[Buffer]]] = {}
 
     def reads(self, block: Iterable[Stmt]) -> set[Buffer]:
@@ -70,7 +70,7 @@ class Effects:
                     reads.add(stmt.stream)
                     writes.update(named_buffers(stmt))
                 case Call():
-                    signature = self._design.functions[stmt.callee].signature
+                    signature = self.design.functions[stmt.callee].signature
                     views = [(p, a) for p, a in zip(signature, stmt.args, strict=True) if isinstance(a, View)]
                     for own, inner in zip((reads, writes), self.of_function(stmt.callee), strict=True):
                         own.update(view.buffer for param, view in views if param in inner)
@@ -79,7 +79,7 @@ class Effects:
 
     def of_function(self, name: str) -> tuple[set[Buffer], set[Buffer]]:
         if name not in self._callees:
-            function = self._design.functions[name]
+            function = self.design.functions[name]
             self._callees[name] = (
                 _declared_effects(function) if function.is_opaque else self.of(function.body)
             )
@@ -88,7 +88,7 @@ class Effects:
     def prints(self, block: Iterable[Stmt]) -> bool:
         return any(
             isinstance(stmt, Print)
-            or (isinstance(stmt, Call) and self.prints(self._design.functions[stmt.callee].body))
+            or (isinstance(stmt, Call) and self.prints(self.design.functions[stmt.callee].body))
             for stmt in walk(block)
         )
 

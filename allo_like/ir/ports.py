@@ -1,13 +1,17 @@
 """The streams of the top function, and designs that serve them for ever."""
 
+import math
 from dataclasses import replace
 
 from allo_like.errors import KernelError
 from allo_like.ir.build import TRUE
 from allo_like.ir.ends import StreamEnds, has_regions
-from allo_like.ir.stmt import Block, Call, Design, For, Get, If, Put, Stmt, While
+from allo_like.ir.expr import Const
+from allo_like.ir.stmt import Block, Call, Design, For, Get, If, Put, Stmt, Store, While
 from allo_like.ir.symbols import Stream
-from allo_like.ir.visit import reachable, walk
+from allo_like.ir.visit import blocks, reachable, walk
+
+_MOST_UNROLLED_STORES = 1024
 
 
 def ports_of(design: Design) -> dict[Stream, bool]:
@@ -47,8 +51,39 @@ def forever(design: Design) -> Design:
 
 
 def polls(design: Design, loop: While) -> bool:
-    """Whether the loop can go round while no item moves, so that a simulation has to watch it."""
-    return any(tries_in(design, loop.body)) or (is_endless(loop) and not _surely_waits(design, loop.body))
+    """Whether a simulation has to let the other processes run after each turn of the loop."""
+    return any(tries_in(design, loop.body)) or may_spin(design, loop)
+
+
+def may_spin(design: Design, loop: While) -> bool:
+    """Whether the loop can go round and round while no item moves."""
+    return (is_endless(loop) or any(tries_in(design, loop.body))) and not _surely_waits(design, loop.body)
+
+
+def takes_an_item_a_turn(design: Design, loop: While) -> bool:
+    """Whether the loop is endless and pipelined, with the loops inside it unrolled.
+
+    They have to be small, use no stream, and have no directive.
+    """
+
+    def size(block: Block, in_loop: bool) -> float:
+        total = 0.0
+        for stmt in block:
+            if isinstance(stmt, For):
+                is_plain = (
+                    isinstance(stmt.start, Const) and isinstance(stmt.stop, Const) and not stmt.pipeline
+                )
+                copies = max(stmt.stop.lo - stmt.start.lo, 1) if is_plain and stmt.unroll < 2 else math.inf
+                total += copies * (size(stmt.body, in_loop or copies > 1) or 1)
+            elif isinstance(stmt, Call):
+                total += size(design.functions[stmt.callee].body, in_loop)
+            elif isinstance(stmt, While) or (isinstance(stmt, Put | Get) and in_loop):
+                return math.inf
+            else:
+                total += sum(size(inner, in_loop) for inner in blocks(stmt)) or isinstance(stmt, Store)
+        return total
+
+    return is_endless(loop) and size(loop.body, False) <= _MOST_UNROLLED_STORES
 
 
 def idle_turns(design: Design) -> int:

@@ -11,11 +11,13 @@ from allo_like.analysis.points import TYPICAL_TRIPS, typical_trips
 from allo_like.ir.build import bare, cast, conjuncts, counter, exact, guarded
 from allo_like.ir.expr import Const, Expr, Load, Operation, Var
 from allo_like.ir.ops import COMPARISONS, Op
+from allo_like.ir.ports import is_endless, may_spin
 from allo_like.ir.scalars import holding
 from allo_like.ir.stmt import Block, Call, Design, For, Function, If, Stmt, Store, View, While
 from allo_like.ir.substitute import substituted
 from allo_like.ir.symbols import Buffer, Lifetime, Symbol
 from allo_like.ir.visit import declared_in, expressions, loaded_by, named_buffers, walk
+from hls_backends.rtl.endless import as_machine, is_straight, rotated
 from hls_backends.rtl.graph import Kind
 from hls_backends.rtl.regions import Level, Region, RegionMaker
 from hls_backends.rtl.sliding import with_windows
@@ -81,10 +83,6 @@ def is_predictable(step: Step) -> bool:
     return step.exact if isinstance(step, Region) else isinstance(step, Call)
 
 
-def _is_straight(block: Sequence[Stmt]) -> bool:
-    return not any(isinstance(stmt, For | While | Call) for stmt in walk(block))
-
-
 def _is_immediate(condition: Expr) -> bool:
     """Whether a branch can make the test itself: comparisons of symbols, joined by `and`."""
     tests = conjuncts(condition)
@@ -128,7 +126,7 @@ class Planner:
         steps: list[Step] = []
         pending: list[Stmt] = []
         for stmt in block:
-            if _is_straight([stmt]):
+            if is_straight([stmt]):
                 pending.append(stmt)
                 continue
             planned = self._statement(stmt, pending)
@@ -168,8 +166,30 @@ class Planner:
         if whole := self._whole_nest(stmt):
             return (whole,)
         step, setup, _ = self._loop(stmt)
+        if isinstance(stmt, While) and is_endless(stmt):
+            step, setup = self._without_gaps(stmt, step) or (step, setup)
         before += setup
         return step
+
+    def _without_gaps(self, loop: While, plain: Steps) -> tuple[Steps, list[Stmt]] | None:
+        """Another plan for an endless loop, if it takes a step in every cycle and the plain one does not."""
+        if len(plain) == 1 and isinstance(plain[0], Region) and plain[0].table.ii == 1:
+            return None
+        design = self._effects.design
+        if is_straight(loop.body) and (turned := rotated(loop)):
+            setup, other = turned
+            self._visible.update(self._effects.writes(setup))
+        elif is_straight(loop.body) or any(
+            isinstance(s, While) and may_spin(design, s) for s in walk([loop])
+        ):
+            return None
+        elif machine := as_machine(loop, self._effects):
+            setup, other = machine[:1], machine[1]
+            self._visible.add(machine[0].buffer)
+        else:
+            return None
+        region = self._maker([loop]).pipeline([Level(other)], 1)
+        return ((region,), list(setup)) if region.table.ii == 1 else None
 
     def _whole_nest(self, loop: For | While) -> Region | None:
         """A perfect nest as one pipeline, if that leaves nothing to gain by trying the other plans."""
@@ -181,7 +201,7 @@ class Planner:
             and isinstance(loop.body[0], For)
         ):
             loops.append(loop := loop.body[0])
-        if len(loops) < 2 or not isinstance(loop, For) or not _is_straight(loop.body):
+        if len(loops) < 2 or not isinstance(loop, For) or not is_straight(loop.body):
             return None
         ii = loop.pipeline.ii if loop.pipeline else 1
         constant = all(isinstance(x, For) and isinstance(x.stop, Const) for x in loops)
@@ -196,17 +216,17 @@ class Planner:
     def _loop(self, loop: For | While) -> tuple[Steps, list[Stmt], list[Level] | None]:
         """The steps, the statements to run before them, and the nest if it is one pipeline."""
         requested = loop.pipeline.ii if isinstance(loop, For) and loop.pipeline else None
-        if _is_straight(loop.body) and requested != 0:
+        if is_straight(loop.body) and requested != 0:
             return self._innermost(loop, requested or 1)
         if requested:
             self.notes.append(
                 f"{loop.span}: this loop is not pipelined, since what is inside it cannot be unrolled"
             )
         going = loop.condition if isinstance(loop, While) else early_exit(loop, self._effects)
-        inner = [stmt for stmt in loop.body if not _is_straight([stmt])]
+        going = None if is_endless(loop) else going
+        inner = [stmt for stmt in loop.body if not is_straight([stmt])]
         if going is not None or requested == 0 or len(inner) != 1 or not isinstance(inner[0], For):
             return *self._repeat(loop, going, None), None
-        assert isinstance(loop, For)
         position = loop.body.index(inner[0])
         level = Level(loop, loop.body[:position], loop.body[position + 1 :])
         steps, setup, levels = self._loop(inner[0])
@@ -233,7 +253,7 @@ class Planner:
                 return padded, levels_padded
         return flat, levels
 
-    def _can_flatten(self, loop: For, levels: list[Level]) -> bool:
+    def _can_flatten(self, loop: For | While, levels: list[Level]) -> bool:
         changing = self._effects.writes([loop])
         return all(
             isinstance(level.loop, For)

@@ -15,7 +15,7 @@ from allo_like.ir.build import FALSE, TRUE, as_expr, bare, conjuncts, is_op
 from allo_like.ir.expr import Cast, Const, Expr, Load, Operation, Var
 from allo_like.ir.linear import Linear, differ, linear
 from allo_like.ir.ops import Op
-from allo_like.ir.scalars import raw_type
+from allo_like.ir.scalars import BOOL, UInt, raw_type
 from allo_like.ir.stmt import Assert, Block, Declare, Get, If, Print, Put, Stmt, Store
 from allo_like.ir.symbols import Buffer, Lifetime, Symbol
 from allo_like.ir.visit import subexpressions, walk
@@ -107,6 +107,8 @@ class Converter:
                 self._store(stmt.buffer, tuple(map(value, stmt.index)), stored, conditions, stmt.span)
             case If():
                 self.branch(stmt, value(stmt.condition), conditions)
+            case Put() | Get() if stmt.moved:
+                self._try(stmt, stmt.moved, conditions)
             case Put():
                 item = value(stmt.value)
                 for bank, chosen, _ in self._banks(stmt.stream, tuple(map(value, stmt.index))):
@@ -122,6 +124,23 @@ class Converter:
                 self._event(stmt, conditions, [value(part) for part in stmt.parts if isinstance(part, Expr)])
             case Assert():
                 self._event(stmt, (*conditions, negated(value(stmt.condition))), [])
+
+    def _try(self, stmt: Put | Get, moved: Buffer, conditions: Conditions) -> None:
+        stream, span = stmt.stream, stmt.span
+        item = [self.value(stmt.value, conditions)] if isinstance(stmt, Put) else []
+        index, answers = tuple(self.value(e, conditions) for e in stmt.index), {}
+        kind, dtype = (Kind.PUT, BOOL) if item else (Kind.GET, UInt(stream.dtype.bits + 1))
+        for bank, chosen, _ in self._banks(stream, index):
+            answers[bank] = self._intern(Var(Symbol(bank.name, dtype, span), span=span))
+            self._dynamic.add(answers[bank])
+            self._add(
+                Node(kind, (every([*conditions, *chosen]), *item), answers[bank], bank, span, tries=True)
+            )
+        answer = self._pick(stream, index, answers)
+        self._store(moved, (), self._intern(bare(build.cast(answer, BOOL))), conditions, span)
+        if isinstance(stmt, Get):
+            got = bare(build.cast(calc(Op.SHR, answer, 1), raw_type(stream.dtype)))
+            self._store(stmt.target, (), self._intern(got), conditions, span)
 
     def branch(self, branch: If, condition: Expr, conditions: Conditions = ()) -> None:
         if isinstance(condition, Const):

@@ -94,6 +94,8 @@ class Node:
     event: Event | None = None
     #: Of a get or a put: it happens when one of these holds. No rewrite touches them, so they stay affine.
     guards: tuple[Expr, ...] = ()
+    #: A get or a put that never waits. The lowest bit of its result says whether an item moved.
+    tries: bool = False
 
     @property
     def bank(self) -> Bank:
@@ -130,6 +132,8 @@ class Graph:
     #: Outermost first.
     counters: list[Counter] = field(default_factory=list)
     repeats: bool = False
+    #: The counters start again when they end, for ever.
+    endless: bool = False
     #: The order that memories, FIFOs and printing need.
     edges: list[Edge] = field(default_factory=list)
     #: What the region's own registers hold when it starts, where that matters.

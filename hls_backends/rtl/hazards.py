@@ -12,6 +12,7 @@ from allo_like.ir.expr import Apply, Const, Expr, Var
 from allo_like.ir.linear import Linear, differ, linear
 from allo_like.ir.ops import Op
 from allo_like.ir.stmt import Print
+from allo_like.ir.symbols import Stream
 from allo_like.ir.visit import subexpressions
 from hls_backends.rtl.convert import negated
 from hls_backends.rtl.graph import Edge, Graph, Kind, Node
@@ -28,12 +29,16 @@ def exclusive(a: Node, b: Node) -> bool:
     return any(x == y and p.lo != q.lo for (x, p), (y, q) in itertools.combinations(equalities, 2))
 
 
+def _shows(node: Node) -> bool:
+    """Whether others can tell when it happens: a put, or the swap of a live register."""
+    stream = node.bank.buffer
+    return node.kind is Kind.PUT or (node.tries and isinstance(stream, Stream) and bool(stream.register))
+
+
 def find_edges(graph: Graph, ordered: bool) -> list[Edge]:
     """With `ordered`, no get holds up a put that the program makes before it."""
     pairs = itertools.combinations(graph.of_kind(Kind.GET, Kind.PUT) if ordered else [], 2)
-    edges = [
-        Edge(a, b, 1) for a, b in pairs if (a.kind, b.kind) == (Kind.PUT, Kind.GET) and not exclusive(a, b)
-    ]
+    edges = [Edge(a, b, 1) for a, b in pairs if _shows(a) and not (_shows(b) or b.tries or exclusive(a, b))]
     prints = [node for node in graph.of_kind(Kind.EVENT) if isinstance(node.event, Print)]
     edges += [Edge(a, b, 0) for a, b in itertools.pairwise(prints)]
     queues = [*graph.by_target(Kind.GET).values(), *graph.by_target(Kind.PUT).values()]
@@ -53,9 +58,9 @@ def find_edges(graph: Graph, ordered: bool) -> list[Edge]:
 def relay_edges(graph: Graph) -> Iterator[Edge]:
     """No put overtakes a get that the program makes before it."""
     for a, b in itertools.combinations(graph.of_kind(Kind.GET, Kind.PUT), 2):
-        if (a.kind, b.kind) == (Kind.GET, Kind.PUT):
+        if _shows(b) and not _shows(a):
             yield Edge(a, b, 0, int(exclusive(a, b)))
-        elif a.kind is not b.kind and graph.repeats:
+        elif _shows(a) and not _shows(b) and graph.repeats:
             yield Edge(b, a, 0, 1)
 
 
@@ -129,6 +134,7 @@ class _Distances:
         constraints += [f"{a} = {b}" for a, b in zip(*sides, strict=True) if a and b]
         same = [f"s{depth} = t{depth}" for depth in range(len(counters))]
         cases = [" and ".join([*same[:depth], self._gap(depth, stops)]) for depth in range(len(counters))]
+        cases += [self._gap(-1, stops)] if self._graph.endless and counters else []
         order = (
             " or ".join(f"({case})" for case in cases or ["gap = 1"])
             if carried
@@ -140,11 +146,14 @@ class _Distances:
         return None if found.is_empty() else max(int(carried), found.dim_min_val(0).to_python())
 
     def _gap(self, level: int, stops: list[str | None]) -> str:
-        """A lower bound on the distance, where `level` is the outermost loop that has moved on."""
+        """A lower bound on the distance, where `level` is the outermost loop that has moved on.
+
+        An endless loop around the counters has the level -1.
+        """
         counters = self._graph.counters
         least = [max(1, counter.stop.lo - counter.first) for counter in counters]
-        terms = ["1", f"{math.prod(least[level + 1 :])}*(t{level} - s{level} - 1)"]
-        constraints = [f"s{level} < t{level}"]
+        terms = ["1", *[f"{math.prod(least[level + 1 :])}*(t{level} - s{level} - 1)"] * (level >= 0)]
+        constraints = [f"s{level} < t{level}"] * (level >= 0)
         for depth in range(level + 1, len(counters)):
             size = math.prod(least[depth + 1 :])
             terms.append(f"{size}*(t{depth} - {counters[depth].first})")

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from allo_like.ir.expr import Apply, Const, Expr, Operation, Var
-from allo_like.ir.symbols import Symbol
+from allo_like.ir.symbols import Stream, Symbol
 from hls_backends.rtl import netlist
 from hls_backends.rtl.datapath import gates, is_wiring
 from hls_backends.rtl.graph import Kind, Node, full_width
@@ -213,15 +213,21 @@ class Pipeline(Datapath):
         bank, stage, storage = node.bank, self.table.start[node], self.shop.storage
         enable, *item = self.inputs(node)
         fires = self._fires(node, enable)
-        if self.problem.can_block(node):
-            waits = both(enable, invert(storage.answer(bank, "full_n" if item else "empty_n")))
+        flag, end = ("full_n", (bank, "writer")) if item else ("empty_n", (bank, "reader"))
+        answer: list[Net] = [] if item else [storage.answer(bank, "dout")]
+        if node.tries:
+            answer.append(storage.answer(bank, flag))
+            fires = both(fires, answer[-1])
+            self.shop.tried.append(end)
+        elif self.problem.can_block(node):
+            waits = both(enable, invert(storage.answer(bank, flag)))
             self._fifo_waits[stage].append(waits)
-            self.shop.waits[bank, "writer" if item else "reader"].append(
-                both(self.stages.valid[stage], waits)
-            )
+            self.shop.waits[end].append(both(self.stages.valid[stage], waits))
         storage.request(bank, {"write": fires, "din": item[0]} if item else {"read": fires})
+        if not (isinstance(bank.buffer, Stream) and bank.buffer.register == "status"):
+            self.shop.transfers.append(fires)
         if node.result:
-            self.define(node.result, storage.answer(bank, "dout"), f"{bank.name}_item")
+            self.define(node.result, netlist.joined(*answer), f"{bank.name}_item")
 
     def _print(self, events: Sequence[Node]) -> None:
         # Within a cycle, the stages further on hold the older iterations.

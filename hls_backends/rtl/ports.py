@@ -81,7 +81,8 @@ def share_ports(graph: Graph, ii: int) -> None:
 
 
 def _can_share(a: Node, b: Node) -> bool:
-    return a.kind is b.kind and (exclusive(a, b) or (a.kind is Kind.LOAD and a.inputs[1] == b.inputs[1]))
+    alike = (a.kind, a.tries) == (b.kind, b.tries)
+    return alike and (exclusive(a, b) or (a.kind is Kind.LOAD and a.inputs[1] == b.inputs[1]))
 
 
 def _predecessors(graph: Graph) -> dict[Node, set[Node]]:

@@ -13,6 +13,7 @@ from allo_like.ir.build import FALSE, TRUE, all_of, any_of, exact, guarded, is_o
 from allo_like.ir.expr import Expr, Var
 from allo_like.ir.linear import linear
 from allo_like.ir.ops import Op
+from allo_like.ir.ports import is_endless
 from allo_like.ir.stmt import Block, Declare, For, If, While
 from allo_like.ir.symbols import Buffer
 from hls_backends.rtl.check import check_timetable
@@ -125,7 +126,7 @@ class RegionMaker:
         body = _flattened(levels)
         converter = Converter(body)
         graph = converter.graph
-        graph.repeats = True
+        graph.repeats, graph.endless = True, is_endless(levels[0].loop)
         proceeding: Expr = TRUE
         if (
             going := innermost.condition
@@ -133,13 +134,14 @@ class RegionMaker:
             else early_exit(innermost, self.effects)
         ):
             proceeding = converter.value(going)
-        graph.counted = going is None
+        graph.counted = going is None and not graph.endless
         all_last = self._count([level.loop for level in levels if isinstance(level.loop, For)], converter)
         if isinstance(innermost, While):
             converter.branch(If(innermost.condition, body, span=innermost.span), proceeding)
         else:
             converter.block(body)
-        graph.effects.append(Node(Kind.AGAIN, (every([proceeding, negated(all_last)]),), span=innermost.span))
+        again = TRUE if graph.endless else every([proceeding, negated(all_last)])
+        graph.effects.append(Node(Kind.AGAIN, (again,), span=innermost.span))
         return converter.finish(self.outlives)
 
     def _count(self, loops: Sequence[For], converter: Converter) -> Expr:

@@ -16,6 +16,7 @@ from hls_backends.rtl.graph import full_width
 from hls_backends.rtl.instances import instantiate, operand_net, params_among
 from hls_backends.rtl.netlist import HIGH, Heading, Net, both, either, invert
 from hls_backends.rtl.pipeline import Pipeline
+from hls_backends.rtl.polling import watch
 from hls_backends.rtl.regions import Region
 from hls_backends.rtl.timing import Mode
 from hls_backends.rtl.workshop import Workshop
@@ -57,7 +58,10 @@ class Sequencer:
             report = (region.span, region.requested_ii, table.ii, table.depth, iterations, table.limit)
             self.shop.facts.loops[LoopReport(self.process, names, *report)] = None
         name = self.module.namer.fresh(f"{names[-1]}_loop" if names else f"line{region.span.line}")
-        return Pipeline(self.shop, table, name, go).done
+        pipeline = Pipeline(self.shop, table, name, go)
+        if region.loops:
+            watch(self.shop, region.loops, go, pipeline.stages.advance[0])
+        return pipeline.done
 
     def _branch(self, branch: Branch, go: Net) -> Net:
         # The flag may be written in the very cycle of `go`.
@@ -86,6 +90,7 @@ class Sequencer:
         more = module.wire(f"{name}_more", more)
         done = self.run(repeat.body, module.wire(f"{name}_go", either(go, turn)))
         module.assign(turn, both(done, more))
+        watch(self.shop, [repeat.source], go, turn)
         return module.wire(f"{name}_done", both(done, invert(more)))
 
     def _call(self, call: Call, go: Net) -> Net:

@@ -154,7 +154,7 @@ class Problem:
         mode = self.context.mode
         if node.kind in (Kind.LOAD, Kind.STORE):
             return node.bank.buffer in mode.arbitrated
-        return node.kind in (Kind.GET, Kind.PUT) and not mode.in_step
+        return node.kind in (Kind.GET, Kind.PUT) and not mode.in_step and not node.tries
 
     def needs_capture(self, node: Node, ii: int) -> bool:
         """Whether something else could use a load's port while the load's answer is stalled."""
@@ -215,7 +215,7 @@ class Problem:
             return Timing(
                 fabric.ram_setup + sharing, int(node.kind is Kind.LOAD), fabric.ram_answer + capture
             )
-        if not self.can_block(node):
+        if not self.can_block(node) and not node.tries:
             return Timing()
         # A condition on a FIFO access goes on through the stall logic, to the enables of earlier stages.
         stalling = 0.0 if not node.inputs or isinstance(node.inputs[0], Const) else 3 * fabric.logic(1)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 
 from allo_like.analysis.effects import Effects, early_exit, is_total
 from allo_like.analysis.trips import MOST_COPIES, constant_trips, most_trips, trips
@@ -11,6 +12,7 @@ from allo_like.ir.build import as_expr, cast, counter, exact, guarded
 from allo_like.ir.expr import Const, Expr, Load, Var
 from allo_like.ir.linear import Linear, is_affine, linear
 from allo_like.ir.ops import Op
+from allo_like.ir.ports import takes_an_item_a_turn
 from allo_like.ir.scalars import holding
 from allo_like.ir.stmt import Block, Call, Declare, For, Stmt, Store, While
 from allo_like.ir.substitute import substituted
@@ -41,7 +43,8 @@ def unroll(block: Block, effects: Effects, everything: bool = False) -> Block:
         if isinstance(stmt, For):
             result += _loop(stmt, effects, everything)
         else:
-            result.append(with_blocks(stmt, lambda inner: unroll(inner, effects, everything)))
+            whole = everything or (isinstance(stmt, While) and takes_an_item_a_turn(effects.design, stmt))
+            result.append(with_blocks(stmt, partial(unroll, effects=effects, everything=whole)))
     return tuple(result)
 
 

@@ -173,12 +173,3 @@ def test_refused_regions(body, words):
 def test_a_region_cannot_run_as_plain_python():
     with pytest.raises(allo.KernelError, match="cannot run as plain Python"):
         counters_region()([0, 0, 0])
-
-
-@pytest.mark.parametrize("target", ["simulator", "vitis_hls", "verilog"])
-def test_a_top_function_cannot_be_built_with_a_stream_parameter(target):
-    def top(s: Stream[int32, 2]):
-        s.put(1)
-
-    with pytest.raises(allo.KernelError, match="`s` is a stream"):
-        df.build(top, target=target)

@@ -1,0 +1,122 @@
+"""Other forms of an endless loop, for the planner to try where the plain one leaves gaps between items."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import replace
+
+from allo_like.analysis.effects import Effects, early_exit
+from allo_like.ir.build import all_of, as_expr, cast, exact, guarded
+from allo_like.ir.expr import Const, Expr, Load
+from allo_like.ir.ops import Op
+from allo_like.ir.scalars import BOOL, UInt, holding
+from allo_like.ir.stmt import Block, Call, Declare, For, Get, If, Stmt, Store, While
+from allo_like.ir.substitute import substituted
+from allo_like.ir.symbols import Buffer
+from allo_like.ir.visit import all_expressions, loaded_by, transform, walk
+
+_STATE_BITS = 6
+#: Up to this many operators, scalar code between two states is copied into each step that leads through it.
+_LIGHT = 16
+
+
+def is_straight(block: Sequence[Stmt]) -> bool:
+    return not any(isinstance(stmt, For | While | Call) for stmt in walk(block))
+
+
+def rotated(loop: While) -> tuple[Block, While] | None:
+    """What comes before the first wait runs once ahead of the loop, and then at the end of each turn.
+
+    A put must not wait for a later get. In this form it need not be a cycle ahead of that get either.
+    """
+    waits = (any(isinstance(s, Get) and not s.moved for s in walk([stmt])) for stmt in loop.body)
+    first = next((at for at, found in enumerate(waits) if found), 0)
+    head = transform(loop.body[:first], lambda stmt: () if isinstance(stmt, Declare) else stmt)
+    return (head, replace(loop, body=(*loop.body[first:], *head))) if head else None
+
+
+def as_machine(loop: While, effects: Effects) -> tuple[Store, While] | None:
+    """Any loops and branches as one loop with straight code, each turn of which is a step of a state machine.
+
+    Loop counters become plain registers, so bounds may come from the items. It is paid for in knowledge:
+    any two accesses of an array are then taken to meet.
+    """
+    if any(
+        isinstance(s, Call) or (isinstance(s, For) and s.pipeline and s.pipeline.ii != 1)
+        for s in walk([loop])
+    ):
+        return None
+    (plain,) = transform((loop,), lambda stmt: _uncounted(stmt, effects))
+    (plain,) = transform((plain,), lambda stmt: () if isinstance(stmt, Declare) else stmt)
+    machine = _Machine(loop)
+    start = machine.jump((plain,))
+    # The list grows as this runs.
+    steps = [machine.step(rest) for rest in machine.states]
+    if len(steps) > 1 << _STATE_BITS:
+        return None
+    return start, replace(loop, body=machine.dispatch(steps))
+
+
+def _uncounted(loop: Stmt, effects: Effects) -> Stmt | Block:
+    if not isinstance(loop, For):
+        return loop
+    span, dtype = loop.span, holding(min(loop.start.lo, loop.stop.lo), max(loop.start.hi, loop.stop.hi))
+    count, held = (Buffer(loop.var.name + suffix, dtype, (), span) for suffix in ("", "_stop"))
+    setup = [Store(count, (), cast(loop.start, dtype), span=span)]
+    stop: Expr = loop.stop
+    if not isinstance(stop, Const):
+        setup.append(Store(held, (), cast(stop, dtype), span=span))
+        stop = Load(held)
+    going = all_of([exact(Op.LT, Load(count), stop), *filter(None, [early_exit(loop, effects)])])
+    step = Store(count, (), cast(exact(Op.ADD, Load(count), 1), dtype), span=span)
+    return (*setup, While(going, (*substituted(loop.body, {loop.var: Load(count)}), step), span=span))
+
+
+def _is_light(block: Block) -> bool:
+    values = list(all_expressions(block))
+    scalar = all(isinstance(s, If) or (isinstance(s, Store) and not s.index) for s in walk(block))
+    operators = sum(bool(value.operands) for value in values)
+    return scalar and operators <= _LIGHT and not any(buffer.shape for buffer in loaded_by(*values))
+
+
+class _Machine:
+    """A state is all that is left to run. A loop stands there for its next test."""
+
+    def __init__(self, loop: While) -> None:
+        self._span = loop.span
+        self._register = Buffer("state", UInt(_STATE_BITS), (), loop.span)
+        self.states: list[Block] = []
+
+    def jump(self, rest: Block) -> Store:
+        if rest not in self.states:
+            self.states.append(rest)
+        number = cast(as_expr(self.states.index(rest)), self._register.dtype)
+        return Store(self._register, (), number, span=self._span)
+
+    def step(self, rest: Block) -> Block:
+        run = self._run(rest)
+        return (*run, *self._onward(rest[len(run) :], ()))
+
+    def dispatch(self, steps: list[Block], bit: int = 0) -> Block:
+        """A tree of branches on the register's bits."""
+        if len(steps) == 1:
+            return steps[0]
+        is_odd = cast(exact(Op.SHR, Load(self._register), bit), BOOL)
+        odd, even = (self.dispatch(steps[first::2], bit + 1) for first in (1, 0))
+        return guarded(is_odd, odd, self._span, even)
+
+    def _run(self, rest: Block) -> Block:
+        return tuple(itertools.takewhile(lambda stmt: is_straight([stmt]), rest))
+
+    def _onward(self, rest: Block, tested: Block) -> Block:
+        """Finds the next state, and does the little work on the way."""
+        run = self._run(rest)
+        head, after = rest[len(run)], rest[len(run) + 1 :]
+        if not _is_light(run) or head in tested:
+            return (self.jump(rest),)
+        assert isinstance(head, While | If)
+        yes, no = (head.then, head.otherwise) if isinstance(head, If) else ((*head.body, head), ())
+        then = self._onward((*yes, *after), (*tested, head)) if head.condition.hi else ()
+        otherwise = () if head.condition.lo else self._onward((*no, *after), (*tested, head))
+        return (*run, *guarded(head.condition, then, head.span, otherwise))
