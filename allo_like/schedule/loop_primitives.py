@@ -71,10 +71,15 @@ class LoopPrimitives(ScheduleBase):
         return [self._loop_handle(cursor.function, var) for var in counters]
 
     @primitive
-    def skew(self, outer: Axis, inner: Axis, factor: int = 1) -> None:
-        """Shifts `inner` by `factor` times `outer`, after which a wavefront can be reordered."""
+    def skew(self, outer: Axis, inner: Axis, factor: int = 1, wrap: bool = False) -> None:
+        """Shifts `inner` by `factor` times `outer`, after which a wavefront can be reordered.
+
+        With `wrap` the loop keeps its range, and what is shifted out at its end comes in at its start.
+        """
+        from allo_like.schedule.skewing import skew
+
         around, at = self._loops([outer, inner])
-        self._commit(loops.skew(around, at, factor), "skew")
+        self._commit(skew(around, at, factor, wrap), "skew")
 
     @primitive
     def unroll(self, axis: Axis, factor: int = 0) -> None:

@@ -14,7 +14,7 @@ from allo_like.ir.ops import Op
 from allo_like.ir.stmt import Block, Design, For, Pipeline, Stmt
 from allo_like.ir.substitute import captured, substituted, tidy
 from allo_like.ir.symbols import Symbol
-from allo_like.ir.visit import path_to, transform
+from allo_like.ir.visit import transform
 from allo_like.schedule.handles import Cursor, whole_number
 
 
@@ -70,20 +70,6 @@ def unroll(at: Cursor, factor: int) -> Design:
 def pipeline(at: Cursor, initiation_interval: int, rewind: bool, share: bool = False) -> Design:
     ii = whole_number(initiation_interval, "the initiation interval (0 turns pipelining off)", 0)
     return at.replaced_by(replace(at.loop, pipeline=Pipeline(ii, bool(rewind), share=bool(share))))
-
-
-def skew(outer: Cursor, inner: Cursor, factor: int) -> Design:
-    loop, around = inner.loop, outer.loop
-    if loop is around or not path_to((around,), loop) or not hasattr(factor, "__index__") or loop.spatial:
-        raise ScheduleError(
-            "skew takes an outer loop, a loop inside it that is not unfolded, and an integer",
-            (around.span, loop.span),
-        )
-    shift = linear(Var(around.var)) * int(factor)
-    start, stop = ((linear(bound) + shift).expr(loop.span) for bound in (loop.start, loop.stop))
-    var = counter(loop.var.name, start, stop, loop.var.span)
-    body = substituted(loop.body, {loop.var: (linear(Var(var)) - shift).expr(loop.span)})
-    return inner.replaced_by(replace(loop, var=var, start=start, stop=stop, body=body))
 
 
 def require_constant_trips(loop: For, verb: str) -> int:
