@@ -37,7 +37,7 @@ def build(design: Design, options: BuildOptions) -> VerilogModule:
         raise ConfigError(f"the verilog target has no mode {options.mode!r}", remedy="leave `mode` out")
     rtl = compile_design(design, _settings(configs))
     written = Effects(design).writes(design.top.body)
-    module = VerilogModule(rtl, written, options.project, options.configs)
+    module = VerilogModule(rtl, written, options.project, options.configs, design, options.original)
     module.replay = lambda values: back_end("simulator")(design, BuildOptions("simulator")).run(values)
     return module
 

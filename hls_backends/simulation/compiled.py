@@ -1,4 +1,4 @@
-"""Runs a Verilated design, whose clock loop and memories are in C++."""
+"""Runs a Verilated design, whose clock loop is in C++."""
 
 from __future__ import annotations
 
@@ -7,14 +7,12 @@ import os
 import time
 import weakref
 from collections.abc import Callable
-from pathlib import Path
-from typing import Any
 
-from numpy.typing import NDArray
-
+from allo_like import progress
 from allo_like.errors import SimulationError
 from hls_backends.manifest import Rtl
-from hls_backends.simulation.outcome import FifoState, Outcome, Stop
+from hls_backends.simulation.image import Header, Image, Stop
+from hls_backends.simulation.outcome import FifoState, Outcome, Watch
 from hls_backends.simulation.timeline import empty_record, timeline_of
 from hls_backends.simulation.verilator import compile_model
 
@@ -26,9 +24,7 @@ _FIRST_SLICE_EDGES = 128
 class CompiledSimulator:
     def __init__(self, rtl: Rtl, traces: bool) -> None:
         self.traces = traces
-        self.records = False
         self._manifest = rtl.manifest
-        self._fifo_count = len(rtl.manifest.fifos)
         self._edges = _FIRST_SLICE_EDGES
         self._library = library = ctypes.CDLL(str(compile_model(rtl, traces)))
         library.allo_create.restype = ctypes.c_void_p
@@ -38,41 +34,36 @@ class CompiledSimulator:
         self._bench = ctypes.c_void_p(library.allo_create())
         weakref.finalize(self, library.allo_destroy, self._bench).atexit = False
 
-    def call(
-        self, values: list[NDArray[Any]], max_cycles: int, waveform: Path | None, show: Callable[[str], None]
-    ) -> Outcome:
-        arrays = (ctypes.c_void_p * len(values))(*(value.ctypes.data for value in values))
-        if not self._library.allo_start(self._bench, arrays, waveform and os.fsencode(waveform)):
-            raise SimulationError(f"cannot write the waveform {waveform}")
-        fifos = (ctypes.c_uint64 * 5 * self._fifo_count)()
-        record = empty_record(self._manifest) if self.records else None
+    def call(self, image: Image, watch: Watch) -> Outcome:
+        library, manifest = self._library, self._manifest
+        if not library.allo_start(self._bench, watch.waveform and os.fsencode(watch.waveform)):
+            raise SimulationError(f"cannot write the waveform {watch.waveform}")
+        record = empty_record(manifest) if watch.timeline else None
         if record is not None:
-            self._library.allo_record(
+            library.allo_record(
                 self._bench, ctypes.c_void_p(record.ctypes.data), ctypes.c_uint64(len(record))
             )
+        fifos = (ctypes.c_uint64 * 5 * len(manifest.fifos))()
         try:
-            stop, cycles, pin, address = self._run(max_cycles, show)
+            with progress.task(f"simulating {manifest.top}") as task:
+                while image[Header.STOP] == Stop.RUNNING:
+                    self._run_slice(image, watch.show)
+                    task.detail = f"{image[Header.CYCLES]:,} cycles"
         finally:
-            self._library.allo_finish(self._bench, fifos)
-        return Outcome(
-            Stop(stop),
-            cycles,
-            pin,
-            address,
-            tuple(FifoState(*fifo) for fifo in fifos),
-            None if record is None else timeline_of(record, self._manifest),
-        )
+            library.allo_finish(self._bench, fifos)
+        timeline = None if record is None else timeline_of(record, manifest)
+        return Outcome(tuple(FifoState(*fifo) for fifo in fifos), timeline)
 
-    def _run(self, max_cycles: int, show: Callable[[str], None]) -> list[int]:
-        status = (ctypes.c_uint64 * 4)()
-        left = max_cycles + 1
-        while left and status[0] == Stop.RUNNING:
-            edges, began = min(left, self._edges), time.perf_counter()
-            printed = self._library.allo_run(self._bench, ctypes.c_uint64(edges), status)
-            ran = left - (max_cycles - status[1])
-            if ran == self._edges and time.perf_counter() - began < _SLICE_SECONDS:
-                self._edges *= 2
-            left -= ran
-            for line in printed.decode(errors="replace").splitlines():
-                show(line)
-        return list(status)
+    def _run_slice(self, image: Image, show: Callable[[str], None]) -> None:
+        left, began = ctypes.c_uint64(self._edges), time.perf_counter()
+        printed = self._library.allo_run(
+            self._bench, ctypes.c_void_p(image.words.ctypes.data), ctypes.byref(left)
+        )
+        if not left.value and time.perf_counter() - began < _SLICE_SECONDS:
+            self._edges *= 2
+        for line in printed.decode(errors="replace").splitlines():
+            show(line)
+        if image[Header.STOP] == Stop.FULL:
+            image[Header.STOP] = Stop.RUNNING
+            for argument in image.filled():
+                image.enlarge(argument)

@@ -10,18 +10,24 @@ from contextlib import redirect_stdout
 
 from allo_like.errors import DeadlockError, SimulationError
 from allo_like.ir import events
-from allo_like.ir.deadlock import Wait, deadlock
+from allo_like.ir.deadlock import Wait, deadlock, stuck
 from allo_like.ir.expr import Operation
 from allo_like.ir.ops import Op
 from allo_like.ir.stmt import Assert, Print
-from hls_backends.manifest import Manifest, Rtl
-from hls_backends.simulation.outcome import Outcome, Stop
+from allo_like.ir.symbols import Stream
+from hls_backends.manifest import FAULTS, Manifest, Rtl
+from hls_backends.simulation.arrays import plain
+from hls_backends.simulation.image import Entry, Header, Image, Stop
+from hls_backends.simulation.outcome import Outcome
 
 _EVENT = re.compile(r"\[allo:(\d+)\](.*)")
+_DONE = 0b10
 
 
-def show(rtl: Rtl, line: str) -> None:
-    """Prints or raises what one line of the design's output stands for."""
+def show(rtl: Rtl, image: Image, line: str) -> None:
+    """Prints or raises what one line of the design's output, or a peer's, stands for."""
+    if line.startswith("FAIL: "):
+        raise _fault(rtl, image, line.removeprefix("FAIL: "))
     match = _EVENT.match(line)
     if match is None:
         print(line)
@@ -44,25 +50,58 @@ def show(rtl: Rtl, line: str) -> None:
         raise events.division_by_zero(event.span)
 
 
-def error_of(rtl: Rtl, outcome: Outcome) -> SimulationError:
-    """Why a call stopped before it was done."""
-    manifest, span = rtl.manifest, rtl.function.span
-    if outcome.stop is Stop.RUNNING:
-        return SimulationError(
-            f"{manifest.top} is not done after {outcome.cycles} cycles",
+def _fault(rtl: Rtl, image: Image, what: str) -> SimulationError:
+    places = [
+        f"{argument.name} is at {start:#x} to {start + image.entry(n, Entry.SIZE):#x}"
+        for n, argument in enumerate(rtl.manifest.arguments)
+        for master in rtl.manifest.masters
+        if master.bundle == argument.bundle and re.match(rf"{plain(master.prefix)}[ _]", what)
+        for start in [image.entry(n, Entry.BUS_ADDRESS)]
+    ]
+    cause = f"in cycle {image[Header.CYCLES]}, {what}"
+    return SimulationError(cause, rtl.function.span, witness="; ".join(places))
+
+
+def require_success(rtl: Rtl, image: Image, outcome: Outcome) -> None:
+    """Raises the reason why a call has no results."""
+    manifest, span, stop = rtl.manifest, rtl.function.span, image[Header.STOP]
+    if stop == Stop.TIMEOUT:
+        state = "still moves" if manifest.free_running else "is not done"
+        raise SimulationError(
+            f"{manifest.top} {state} after {image[Header.MAX_CYCLES]} cycles",
             span,
             remedy="look for an endless loop, or raise `hw.max_cycles`",
         )
-    if outcome.stop is Stop.DEADLOCK:
-        when = f"no process has moved since cycle {max(0, outcome.cycles - manifest.patience)}"
-        return deadlock(manifest.top, _waits(manifest, outcome), when=when)
-    pin = manifest.pins[outcome.pin].name
-    what = {
-        Stop.BAD_ADDRESS: f"{pin} is {outcome.address}, beyond the end of its bank",
-        Stop.DOUBLE_WRITE: f"{pin} writes address {outcome.address}, and so does the bank's other port",
-        Stop.UNKNOWN: f"{pin} is X",
-    }[outcome.stop]
-    return SimulationError(f"in cycle {outcome.cycles}, {what}", span)
+    if faults := [fault for bit, fault in enumerate(FAULTS) if image[Header.STATUS] >> bit & 1]:
+        raise SimulationError(
+            f"the status of {manifest.top} shows: {', '.join(faults)}",
+            span,
+            remedy="its outputs are not valid",
+        )
+    if stop == Stop.DEADLOCK or manifest.free_running:
+        inside = _waits(manifest, outcome)
+        outside = _outside_waits(rtl, image)
+        # A process that waits for no FIFO is taken to wait for the outside, if that has nothing to offer.
+        partners = {wait.partner for wait in inside} - {wait.process for wait in inside}
+        idle = [Wait(name, "", False, 0, 0, outside=True) for name in partners]
+        waits = stuck([*inside, *idle]) if outside or manifest.free_running else inside
+        if waits or stop == Stop.DEADLOCK:
+            when = f"no process has moved since cycle {image[Header.LAST_MOVE]}"
+            raise deadlock(manifest.top, waits or [*outside, *inside], when=when)
+    if manifest.control == "s_axilite" and not manifest.free_running and not image[Header.CONTROL] & _DONE:
+        raise SimulationError(f"{manifest.top} raised its interrupt, but register 0 does not show done", span)
+
+
+def _outside_waits(rtl: Rtl, image: Image) -> list[Wait]:
+    """For each input stream that is used up, and each output that takes no more."""
+    return [
+        Wait(rtl.manifest.top, argument.name, argument.written, 0, 0, outside=True)
+        for n, (param, argument) in enumerate(
+            zip(rtl.function.signature, rtl.manifest.arguments, strict=True)
+        )
+        if isinstance(param, Stream) and argument.stream
+        if image.entry(n, Entry.MOVED) == image.entry(n, Entry.LIMIT if argument.written else Entry.SIZE)
+    ]
 
 
 def _waits(manifest: Manifest, outcome: Outcome) -> list[Wait]:

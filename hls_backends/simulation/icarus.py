@@ -4,94 +4,117 @@ from __future__ import annotations
 
 import shutil
 import tempfile
-from collections.abc import Callable
 from itertools import chain
 from pathlib import Path
-from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
-from allo_like.errors import SimulationError
-from allo_like.runtime import raw
+from allo_like.errors import ConfigError, SimulationError
 from hls_backends import tools
 from hls_backends.cache import cached
 from hls_backends.manifest import Rtl
 from hls_backends.project import write_files
-from hls_backends.simulation.bench import arrays_of, render_bench, rtl_files
-from hls_backends.simulation.outcome import FifoState, Outcome, Stop
+from hls_backends.simulation.arrays import arrays_of
+from hls_backends.simulation.bench import bench_name, render_bench, rtl_files
+from hls_backends.simulation.image import Entry, Header, Image, Stop
+from hls_backends.simulation.outcome import FifoState, Outcome, Watch
+
+#: A bench is compiled for a power of two of words, at least this one.
+_FEWEST_WORDS_LOG2 = 16
+_DIGITS = np.frombuffer(b"0123456789abcdef", np.uint8)
 
 
 class IcarusSimulator:
     """Each call is a new process, which first repeats the earlier calls to reach the state that they left."""
 
     traces = True
-    records = False
 
     def __init__(self, rtl: Rtl) -> None:
         self._rtl = rtl
         self._arrays = arrays_of(rtl)
-        self._calls = 0
-        self._inputs: dict[str, str] = {}
-        compiler = tools.require("iverilog")
-        files = render_bench(rtl, "testbench.v") | rtl_files(rtl)
+        self._compiler = tools.require("iverilog")
+        self._version = tools.run([self._compiler, "-V"]).stdout
+        self._files = render_bench(rtl, "icarus.v", "peers.v") | rtl_files(rtl)
+        self._earlier: list[str] = []
+        self._most_words = 1 << _FEWEST_WORDS_LOG2
 
-        def build(folder: Path) -> None:
-            write_files(folder, files)
-            tools.run([compiler, "-g2005", "-o", "bench.vvp", *files], folder)
-
-        version = tools.run([compiler, "-V"]).stdout
-        self._program = cached("icarus-model", [version, *chain(*files.items())], build) / "bench.vvp"
-
-    def call(
-        self, values: list[NDArray[Any]], max_cycles: int, waveform: Path | None, show: Callable[[str], None]
-    ) -> Outcome:
-        self._record(values)
-        options = [f"+calls={self._calls}", f"+limit={max_cycles}", *["+waveform"] * bool(waveform)]
-        with tempfile.TemporaryDirectory() as scratch:
-            folder = Path(scratch)
-            write_files(folder, self._inputs)
-            log = tools.run([tools.require("vvp"), "-N", self._program, *options], folder).stdout
-            if waveform:
-                shutil.copyfile(folder / "waveform.vcd", waveform)
-            outcome = _read_log(log, show)
-            if outcome.stop is Stop.DONE:
-                self._read_arrays(folder, values)
+    def call(self, image: Image, watch: Watch) -> Outcome:
+        if watch.timeline:
+            raise ConfigError("only Verilator records a timeline", remedy="leave `simulator` out")
+        before = image.words
+        while True:
+            text = self._text(image)
+            log, after, unknown = self._run([*self._earlier, text], len(before), watch.waveform)
+            image.words = after
+            if image[Header.STOP] != Stop.FULL:
+                break
+            filled, image.words = image.filled(), before
+            for argument in filled:
+                image.enlarge(argument)
+            before = image.words
+        self._earlier.append(text)
+        outcome = _read_log(log, watch)
+        if image[Header.STOP] == Stop.DONE and image[Header.STATUS] == 0:
+            self._require_known(image, unknown)
         return outcome
 
-    def _record(self, values: list[NDArray[Any]]) -> None:
-        self._calls += 1
-        for number, argument in enumerate(self._rtl.manifest.arguments):
-            if argument.role == "parameter":
-                items = raw.to_ints(values[number], self._arrays[number].dtype)
-                mask = (1 << argument.width) - 1
-                self._inputs[f"{self._calls}_{number}.hex"] = "".join(f"{item & mask:x}\n" for item in items)
+    def _text(self, image: Image) -> str:
+        """For `$readmemh`, with X for what the design has to write."""
+        octets = image.words.view(np.uint8)
+        digits = _DIGITS[np.stack([octets & 15, octets >> 4], axis=1)]
+        for number in image.undefined:
+            digits[image.span(number)] = ord("x")
+        lines = np.pad(digits.reshape(-1, 16)[:, ::-1], ((0, 0), (0, 1)), constant_values=ord("\n"))
+        return "@0\n" + lines.tobytes().decode()
 
-    def _read_arrays(self, folder: Path, values: list[NDArray[Any]]) -> None:
-        for number, argument in enumerate(self._rtl.manifest.arguments):
-            writes = any(bank.write or any(port.we for port in bank.ports) for bank in argument.banks)
-            if argument.role == "parameter" and not writes:
-                continue
-            lines = (folder / f"out_{number}.hex").read_text().lower().splitlines()
-            words = [line for line in lines if not line.startswith("//")]
-            for position, word in enumerate(words):
-                if "x" in word or "z" in word:
-                    raise SimulationError(
-                        f"element {position} of {argument.name} is X when the design is done"
-                    )
-            dtype = self._arrays[number].dtype
-            items = [dtype.wrap(int(word, 16)) for word in words]
-            values[number][...] = raw.from_ints(items, dtype, argument.shape)
+    def _program(self, words: int) -> Path:
+        self._most_words = max(self._most_words, 1 << words.bit_length())
+        size = f"-P{bench_name(self._rtl)}.IMAGE_WORDS={self._most_words}"
+
+        def build(folder: Path) -> None:
+            write_files(folder, self._files)
+            tools.run([self._compiler, "-g2005", size, "-o", "bench.vvp", *self._files], folder)
+
+        return (
+            cached("icarus-model", [self._version, size, *chain(*self._files.items())], build) / "bench.vvp"
+        )
+
+    def _run(
+        self, calls: list[str], words: int, waveform: Path | None
+    ) -> tuple[str, NDArray[np.uint64], NDArray[np.bool_]]:
+        """The log and the image of the last call, and which of its bytes have an X."""
+        options = [f"+calls={len(calls)}", f"+words={words}", *["+waveform"] * bool(waveform)]
+        with tempfile.TemporaryDirectory() as scratch:
+            folder = Path(scratch)
+            write_files(folder, {f"{number}.hex": text for number, text in enumerate(calls, 1)})
+            log = tools.run([tools.require("vvp"), "-N", self._program(words), *options], folder).stdout
+            if waveform:
+                shutil.copyfile(folder / "waveform.vcd", waveform)
+            lines = (folder / "out.hex").read_bytes().splitlines()
+        text = b"".join(line[::-1] for line in lines if not line.startswith(b"//"))
+        digits = np.frombuffer(text, np.uint8).reshape(-1, 2)
+        known = np.isin(digits, _DIGITS)
+        nibbles = (np.searchsorted(_DIGITS, digits) * known).astype(np.uint8)
+        return log, (nibbles[:, 0] | nibbles[:, 1] << 4).view(np.uint64), ~known.all(axis=1)
+
+    def _require_known(self, image: Image, unknown: NDArray[np.bool_]) -> None:
+        for array in self._arrays:
+            flags = unknown[image.span(array.number)]
+            # A status register that was never set has nothing to tell.
+            if flags.any() and (not array.is_stream or image.entry(array.number, Entry.MOVED)):
+                position = flags.argmax() // array.item_bytes
+                raise SimulationError(
+                    f"element {position} of {array.argument.name} is X when the design is done"
+                )
 
 
-def _read_log(log: str, show: Callable[[str], None]) -> Outcome:
-    reports: dict[str, list[list[int]]] = {"[bench:stop]": [], "[bench:fifo]": []}
+def _read_log(log: str, watch: Watch) -> Outcome:
+    fifos = []
     for line in log.partition("[bench:call]\n")[2].splitlines():
         tag, _, rest = line.partition(" ")
-        if tag in reports:
-            reports[tag].append([int(word) if word.isdecimal() else 0 for word in rest.split()])
-        elif tag.startswith("[allo:"):
-            show(line)
-    ((stop, cycles, pin, address),) = reports["[bench:stop]"]
-    return Outcome(
-        Stop(stop), cycles, pin, address, tuple(FifoState(*fifo) for fifo in reports["[bench:fifo]"])
-    )
+        if tag == "[bench:fifo]":
+            fifos.append(FifoState(*(int(word) if word.isdecimal() else 0 for word in rest.split())))
+        elif tag.startswith(("[allo:", "FAIL:")):
+            watch.show(line)
+    return Outcome(tuple(fifos))

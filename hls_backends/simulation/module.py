@@ -6,50 +6,61 @@ import numbers
 import os
 import threading
 from collections.abc import Callable, Mapping
+from dataclasses import fields, replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from numpy.typing import NDArray
-
-from allo_like.errors import ConfigError, DeadlockError, InternalError
-from allo_like.ir.scalars import AlloType
+from allo_like.errors import ConfigError, DeadlockError, SimulationError
+from allo_like.ir.stmt import Design
 from allo_like.ir.symbols import Buffer
-from allo_like.lowering.words import packed, unpacked, word_type
 from allo_like.runtime import raw
-from allo_like.runtime.extents import crop, padded
 from allo_like.runtime.module import Module
-from hls_backends.manifest import Argument, Rtl
+from hls_backends.manifest import Rtl
 from hls_backends.project import write_project
-from hls_backends.simulation import diagnosis, verilator
-from hls_backends.simulation.bench import arrays_of, project_files
+from hls_backends.simulation import conditions, diagnosis, vectors, verilator
+from hls_backends.simulation.arrays import arrays_of
+from hls_backends.simulation.calls import Call, traffic_of
 from hls_backends.simulation.compiled import CompiledSimulator
+from hls_backends.simulation.conditions import Conditions
+from hls_backends.simulation.host import LateWrite
 from hls_backends.simulation.icarus import IcarusSimulator
-from hls_backends.simulation.outcome import Outcome, Simulator, Stop
+from hls_backends.simulation.image import Header, Image
+from hls_backends.simulation.outcome import Outcome, Simulator, Traffic, Watch
+from hls_backends.simulation.project import project_files
 from hls_backends.simulation.report import Report, report_of
 from hls_backends.simulation.timeline import Timeline
 
 if TYPE_CHECKING:
     from hls_backends.synthesis import Synthesis
 
-CONFIG_KEYS = frozenset({"max_cycles", "record_timeline", "simulator", "waveform"})
+_CONDITIONS = [field.name for field in fields(Conditions)]
+CONFIG_KEYS = frozenset({"max_cycles", "record_timeline", "simulator", "vectors", "waveform", *_CONDITIONS})
 _SIMULATORS = ("verilator", "icarus")
 
 
-class VerilogModule(Module):
+class VerilogModule(Module, Conditions):
     """Building one needs no tool. The first call compiles a simulator, and later calls go on from its state.
 
     After a call that fails or is interrupted, the next starts from power-up.
     """
 
     def __init__(
-        self, rtl: Rtl, written: set[Buffer], project: Path | None, configs: Mapping[str, Any]
+        self,
+        rtl: Rtl,
+        written: set[Buffer],
+        project: Path | None,
+        configs: Mapping[str, Any],
+        design: Design | None = None,
+        original: Design | None = None,
     ) -> None:
-        super().__init__(rtl.function, written)
+        """Streams need the `design`. A project's vectors come from the `original`, before its schedule."""
+        Module.__init__(self, rtl.function, written, design)
+        Conditions.__init__(self, **{key: configs[key] for key in _CONDITIONS if key in configs})
         self.rtl = rtl
         self.manifest = rtl.manifest
         self.project = None if project is None else Path(project).absolute()
-        #: Clock edges from the one that took `ap_start` to the one that saw `ap_done`, in the last call.
+        #: Clock edges from the start of the last call to done or, if it is never done, to its last move.
         self.cycles: int | None = None
         self.waveform = configs.get("waveform")
         self.max_cycles = configs.get("max_cycles")
@@ -60,14 +71,40 @@ class VerilogModule(Module):
                 f"there is no simulator {self._simulator_name!r}",
                 remedy=f"use one of: {', '.join(_SIMULATORS)}",
             )
-        self._sizes = [array.size * array.item_bytes for array in arrays_of(rtl)]
+        draws = configs.get("vectors", True)
+        if not isinstance(draws, bool):
+            raise ConfigError(f"vectors is True or False, not {draws!r}", remedy="see `hw.write_vectors`")
+        self._arrays = arrays_of(rtl)
+        self._design, self._original = design, original
         self._simulator: Simulator | None = None
         self._outcome: Outcome | None = None
+        self._area: Synthesis | None = None
+        self._failure = ""
+        #: For the next call, and by position the last value that one of these gave a live register.
+        self._late_writes: list[tuple[int, int, raw.Array]] = []
+        self._late_values: dict[int, raw.Array] = {}
         #: Runs raw arguments on the CPU's bounded FIFOs, to explain a deadlock.
-        self.replay: Callable[[list[NDArray[Any]]], None] | None = None
+        self.replay: Callable[[list[raw.Array]], None] | None = None
         self._busy = threading.Lock()
+        conditions.check(self, self.manifest)
         if self.project is not None:
-            write_project(self.project, project_files(rtl))
+            oracle = design and draws and vectors.Oracle(design, original, self)
+            self._write_project(oracle.drawn() if oracle else "none were asked for")
+
+    def _write_project(self, case: vectors.Case | str) -> None:
+        assert self.project is not None
+        call = self._call()
+        if isinstance(case, str):
+            data = vectors.no_vectors(case)
+        else:
+            data = vectors.vector_files(self.rtl, call, case, self.written)
+        write_project(self.project, project_files(self.rtl, call) | data)
+
+    def write_vectors(self, /, *args: Any, **kwargs: Any) -> None:
+        """Makes the project's `make sim` run this call, under the present conditions. Changes no argument."""
+        if self.project is None or self._design is None:
+            raise ConfigError("there is no project to write vectors to", remedy="build with `project=`")
+        self._write_project(vectors.Oracle(self._design, self._original, self).given(args, kwargs))
 
     @property
     def waveform(self) -> Path | None:
@@ -92,8 +129,9 @@ class VerilogModule(Module):
     def max_cycles(self, limit: float | None) -> None:
         if limit is None:
             estimate = self.rtl.estimated_cycles
-            limit = 10**8 if estimate is None else 10**6 + 100 * estimate
-        if isinstance(limit, bool) or not isinstance(limit, numbers.Real) or not 1 <= float(limit) < 2**63:
+            waits = self.manifest.masters or any(argument.stream for argument in self.manifest.arguments)
+            limit = max(10**8 * bool(estimate is None or waits), 10**6 + 100 * (estimate or 0))
+        if isinstance(limit, bool) or not isinstance(limit, numbers.Real) or not 1 <= float(limit) <= 2**63:
             raise ConfigError(f"max_cycles must be a number from 1 to 2**63, not {limit!r}")
         self._max_cycles: int = int(limit)
 
@@ -104,12 +142,17 @@ class VerilogModule(Module):
 
     @property
     def report(self) -> Report:
-        return report_of(self.rtl, self._outcome, self.cycles)
+        return report_of(self.rtl, self._outcome, self.cycles, self._area, self._failure, self.tables)
 
     @property
     def timeline(self) -> Timeline | None:
         """Of the last call, finished or not, if `record_timeline` was set."""
         return self._outcome.timeline if self._outcome else None
+
+    @property
+    def traffic(self) -> dict[str, Traffic]:
+        """For each bundle, the beats and bursts of the last call, finished or not."""
+        return self._outcome.traffic if self._outcome else {}
 
     def lint(self) -> list[str]:
         """The warnings of `verilator --lint-only -Wall`."""
@@ -119,45 +162,83 @@ class VerilogModule(Module):
         """Area from Yosys and, with `place`, the clock from nextpnr. Any `device` gets the same Verilog."""
         from hls_backends.synthesis import synthesize
 
-        return synthesize(self.rtl.files, self.manifest, place, device)
+        self._area = synthesize(self.rtl.files, self.manifest, place, device)
+        return self._area
 
-    def run(self, values: list[NDArray[Any]]) -> None:
-        ports = list(zip(self.function.signature, self.manifest.arguments, values, strict=True))
-        stored = [padded(value, param) for param, _, value in ports]
-        words = [
-            _as_words(s, param.dtype, argument) for (param, argument, _), s in zip(ports, stored, strict=True)
-        ]
-        replay = self.replay if self.manifest.fifos and not self.manifest.stateful else None
-        inputs = [value.copy() for value in values] if replay else []
+    def write_at(self, cycle: int, name: str, value: object) -> None:
+        """In the next call, the host begins to write a live register `cycle` cycles after the start."""
+        live = {port.stream.name: at for at, port in self._ports.items() if port.stream.register == "live"}
+        if name not in live:
+            remedy = f"use {', '.join(live)}" if live else "declare a parameter as `Live[...]`"
+            raise ConfigError(f"{self.manifest.top} has no live register {name!r}", remedy=remedy)
+        words = self._ports[live[name]].entry(value)
+        if not words.size:
+            raise ConfigError(f"there is no value to write to {name}")
+        self._late_writes.append((self._cycle(cycle), live[name], words.copy()))
+
+    def reset_during(self, cycle: int, /, *args: Any, **kwargs: Any) -> None:
+        """Starts a call, and resets the design and its buses after `cycle` cycles. Changes no argument.
+
+        The next call meets whatever the reset has left.
+        """
+        values, cycle = self.bind(*args, **kwargs).values, self._cycle(cycle)
         try:
-            self._simulate(words)
-        except DeadlockError as error:
-            if replay:
-                diagnosis.add_cure(error, partial(replay, inputs))
-            raise
-        for (param, argument, value), storage, held in zip(ports, stored, words, strict=True):
-            if param not in self.written:
-                continue
-            if layout := argument.packed:
-                ints = raw.to_ints(held, word_type(param.dtype, layout.factor))
-                elements = unpacked(ints, layout.shape, layout.axis, layout.factor, param.dtype)
-                storage[...] = raw.from_ints(elements, param.dtype, storage.shape)
-            crop(storage, value)
+            self._simulate(self._call(cycle), values)
+        finally:
+            self._queues.clear()
+            self._late_values.clear()
 
-    def _simulate(self, values: list[NDArray[Any]]) -> None:
-        if [value.nbytes for value in values] != self._sizes:
-            raise InternalError("the arguments do not have the sizes that the manifest gives")
+    def _cycle(self, cycle: int) -> int:
+        conditions.require_integer("the cycle", cycle, 0, self.max_cycles)
+        return int(cycle)
+
+    def exchange(self, values: list[raw.Array]) -> None:
+        # To the calling convention, a value from `write_at` is new in the call after it.
+        for at, words in self._late_values.items():
+            values[at] = values[at] if values[at].size else words
+        late = {at: words for _, at, words in sorted(self._late_writes, key=lambda write: write[0])}
+        self._late_values = {}
+        super().exchange(values)
+        self._late_values = late
+
+    def run(self, values: list[raw.Array]) -> None:
+        call = self._call()
+        try:
+            image = self._simulate(call, values)
+        except DeadlockError as error:
+            if self.replay and self.manifest.fifos and not self.manifest.stateful:
+                diagnosis.add_cure(error, partial(self.replay, [value.copy() for value in values]))
+                self._failure = str(error)
+            raise
+        call.unload(image, values, self.written)
+
+    def _call(self, reset_at: int | None = None) -> Call:
+        conditions.check(self, self.manifest)
+        late = [
+            LateWrite(cycle, register, int.from_bytes(words.tobytes(), "little"))
+            for cycle, at, words in self._late_writes
+            if (register := self.manifest.arguments[at].register)
+        ]
+        return Call(self.manifest, self._arrays, self, self.max_cycles, late, reset_at)
+
+    def _simulate(self, call: Call, values: list[raw.Array]) -> Image:
+        image = call.image(values)
+        watch = Watch(partial(diagnosis.show, self.rtl, image), self.waveform, bool(self.record_timeline))
         with self._busy:
             simulator = self._prepare()
-            simulator.records = self.record_timeline
             self._simulator = self._outcome = self.cycles = None
-            outcome = simulator.call(
-                values, self.max_cycles, self.waveform, partial(diagnosis.show, self.rtl)
-            )
-            self._outcome = outcome
-            if outcome.stop is not Stop.DONE:
-                raise diagnosis.error_of(self.rtl, outcome)
-            self._simulator, self.cycles = simulator, outcome.cycles
+            self._late_writes, self._failure = [], ""
+            try:
+                outcome = simulator.call(image, watch)
+                self._outcome = replace(outcome, traffic=traffic_of(image, self.manifest))
+                if call.reset_at is None:
+                    diagnosis.require_success(self.rtl, image, outcome)
+                    self.cycles = image[Header.LAST_MOVE if self.manifest.free_running else Header.CYCLES]
+            except SimulationError as error:
+                self._failure = str(error)
+                raise
+            self._simulator = simulator
+        return image
 
     def _prepare(self) -> Simulator:
         if self.waveform:
@@ -165,23 +246,14 @@ class VerilogModule(Module):
         if self._simulator is not None:
             if self._simulator.traces or not self.waveform:
                 return self._simulator
-            if self.manifest.stateful:
+            if self.manifest.stateful or self.ports:
                 raise ConfigError(
-                    "a waveform needs another model of the design, which would lose its Stateful values",
+                    "a waveform needs another model of the design, which would lose its state",
                     remedy="ask for the waveform before the first call",
                 )
         if self._simulator_name == "icarus":
             return IcarusSimulator(self.rtl)
         return CompiledSimulator(self.rtl, traces=bool(self.waveform))
-
-
-def _as_words(value: NDArray[Any], dtype: AlloType, argument: Argument) -> NDArray[Any]:
-    """The raw array that is behind the argument's ports."""
-    layout = argument.packed
-    if layout is None:
-        return value
-    words = packed(raw.to_ints(value, dtype), layout.shape, layout.axis, layout.factor, dtype.bits)
-    return raw.from_ints(words, word_type(dtype, layout.factor), argument.shape)
 
 
 def _check_writable(path: Path) -> None:

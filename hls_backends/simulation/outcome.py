@@ -3,27 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from enum import IntEnum
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Protocol
 
-from numpy.typing import NDArray
-
+from hls_backends.simulation.image import Image
 from hls_backends.simulation.timeline import Timeline
-
-
-class Stop(IntEnum):
-    """Numbered as in `harness.h`."""
-
-    #: Still running at the cycle limit.
-    RUNNING = 0
-    DONE = 1
-    DEADLOCK = 2
-    BAD_ADDRESS = 3
-    DOUBLE_WRITE = 4
-    #: An X on a pin, which only a four-state simulator can see.
-    UNKNOWN = 5
 
 
 @dataclass(frozen=True)
@@ -37,14 +22,33 @@ class FifoState:
 
 
 @dataclass(frozen=True)
+class Traffic:
+    """What passed the pins of one AXI master."""
+
+    read_beats: int
+    read_bursts: int
+    write_beats: int
+    write_bursts: int
+
+
+@dataclass(frozen=True)
 class Outcome:
-    stop: Stop
-    cycles: int
-    #: The number of the pin at fault, and the address on it.
-    pin: int
-    address: int
+    """What was measured."""
+
     fifos: tuple[FifoState, ...]
     timeline: Timeline | None = None
+    #: By bundle.
+    traffic: dict[str, Traffic] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Watch:
+    """What to make of a call while it runs."""
+
+    #: Gets each line that the design or a peer prints, and may raise.
+    show: Callable[[str], None]
+    waveform: Path | None = None
+    timeline: bool = False
 
 
 class Simulator(Protocol):
@@ -52,9 +56,6 @@ class Simulator(Protocol):
 
     #: Whether a call may ask for a waveform.
     traces: bool
-    records: bool
 
-    def call(
-        self, values: list[NDArray[Any]], max_cycles: int, waveform: Path | None, show: Callable[[str], None]
-    ) -> Outcome:
-        """Changes `values` in place. `show` gets each line that the design prints, and may raise."""
+    def call(self, image: Image, watch: Watch) -> Outcome:
+        """Runs until the image says why it has stopped. Gives output streams the room that they need."""

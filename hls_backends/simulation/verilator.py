@@ -16,7 +16,7 @@ from hls_backends import tools
 from hls_backends.cache import cached, digest
 from hls_backends.manifest import Rtl
 from hls_backends.project import write_files
-from hls_backends.simulation.bench import SHARED_FILES, rtl_files, simulation_files
+from hls_backends.simulation.bench import SHARED_FILES, model_files, rtl_files
 
 #: Below this many cycles, optimising a model takes longer than it saves.
 _SHORT_RUN = 20_000
@@ -78,7 +78,7 @@ def lint(rtl: Rtl) -> list[str]:
 
 def compile_model(rtl: Rtl, trace: bool) -> Path:
     """A library with the interface of `harness.h`."""
-    verilator, files = find_verilator(), simulation_files(rtl)
+    verilator, files = find_verilator(), model_files(rtl)
     version = _version(verilator, tools.require("g++"))
     short = rtl.estimated_cycles is not None and rtl.estimated_cycles < _SHORT_RUN
     level = "-O0" if short else "-O1"
