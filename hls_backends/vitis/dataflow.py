@@ -57,7 +57,7 @@ class Regions:
     def __init__(
         self, design: Design, constants: Mapping[str, list[Symbol]], bundles: Mapping[Buffer, frozenset[str]]
     ) -> None:
-        """`constants` has each function's template parameters, and `bundles` the masters of arrays in memory."""
+        """`constants` has each function's template parameters, and `bundles` each array's masters."""
         self._bundles = bundles
         self._design = design
         self._constants = constants

@@ -95,6 +95,17 @@ class Layout:
         scope = Scope(reserved_everywhere(), self.scope)
         return [scope.declare(port.param, port.param.name) for port in self.shell.ports]
 
+    @property
+    def notes(self) -> list[str]:
+        """Sentences about the requests that the C++ does not meet."""
+        found = list(self.shell.notes)
+        for name, obstacle in self.obstacles.items():
+            if obstacle and self.design.functions[name].concurrent:
+                found.append(f"the HLS tool may refuse the region {name}: {obstacle}")
+            elif obstacle:
+                found.append(f"the stages of {name} run in order: {obstacle}")
+        return found
+
     def interface_pragmas(self) -> list[str]:
         return pragmas.of_shell(self.shell, self.port_names, self.settings)
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shutil
 import tempfile
 from functools import cached_property
 from pathlib import Path
@@ -15,13 +14,15 @@ from allo_like.errors import ConfigError, ToolError
 from allo_like.ir.stmt import Design
 from allo_like.runtime.module import Module
 from allo_like.targets import BuildOptions
-from hls_backends import tools
 from hls_backends.project import write_project
 from hls_backends.vitis import wire
+from hls_backends.vitis.flows import Flow
 from hls_backends.vitis.program import translate
-from hls_backends.vitis.project import project_files, vendor_commands
+from hls_backends.vitis.project import project_files
+from hls_backends.vitis.reports import VendorReport
 from hls_backends.vitis.settings import settings_of
 from hls_backends.vitis.sources import Sources
+from hls_backends.vitis.vendor import require_tools, run_stages
 
 if TYPE_CHECKING:
     from hls_backends.vitis.csim import Simulation
@@ -37,6 +38,11 @@ class HLSModule(Module):
         self._design, self._original = design, options.original or design
         super().__init__(design.top, Effects(design).of_function(design.top_name)[1])
         self._program = translate(design, self._settings)
+        self._flow = Flow(self._program.layout)
+        #: Sentences about the requests that the C++ could not meet.
+        self.notes = self._program.layout.notes
+        #: Of the last call that ran the vendor's tools.
+        self.vendor_report: VendorReport | None = None
         self.mode = options.mode
         self.project = None if options.project is None else Path(options.project).absolute()
         if self.project:
@@ -44,7 +50,7 @@ class HLSModule(Module):
 
     @cached_property
     def _files(self) -> dict[str, str]:
-        return project_files(self._program, self._original)
+        return project_files(self._program, self._flow, self._original)
 
     @cached_property
     def hls_code(self) -> str:
@@ -53,7 +59,7 @@ class HLSModule(Module):
 
     @property
     def host_code(self) -> str:
-        """The test bench."""
+        """The test bench, which is also the XRT host."""
         return self._files["host.cpp"]
 
     @cached_property
@@ -82,12 +88,14 @@ class HLSModule(Module):
             )
         if self._settings.uses_gxx:
             return super().__call__(*args, **kwargs)
-        self._vendor_command()
-        if not (args or kwargs):
-            return self._run_vendor_tool({})
-        if not {"csim", "cosim"}.intersection(self._settings.steps):
+        has_arguments = bool(args or kwargs)
+        require_tools(self._flow, self._flow.stages(has_arguments))
+        if not has_arguments:
+            return self._run_vendor_tools(None)
+        if not self._flow.takes_arguments:
             raise ConfigError(
-                f"mode {self.mode!r} does not run the kernel", remedy="call it with no arguments"
+                f"mode {self.mode!r} does not run the kernel on this machine",
+                remedy="call it with no arguments",
             )
         return super().__call__(*args, **kwargs)
 
@@ -104,7 +112,7 @@ class HLSModule(Module):
         self._store_inputs(values)
         with tempfile.TemporaryDirectory() as scratch:
             outputs = Path(scratch, "outputs.dat")
-            self._run_vendor_tool({"ALLO_OUTPUTS": str(outputs)})
+            self._run_vendor_tools(outputs)
             if not outputs.exists():
                 raise ToolError(
                     "the HLS tool did not run the test bench", remedy=f"see its log in {self.project}"
@@ -117,15 +125,11 @@ class HLSModule(Module):
             raise ConfigError("this module has no project", remedy='build it with project="name.prj"')
         return self.project
 
-    def _vendor_command(self) -> list[str]:
-        commands = vendor_commands(self._settings)
-        for command in commands:
-            if shutil.which(command[0]):
-                return command
-        raise ToolError(
-            f"mode {self.mode!r} needs {' or '.join(command[0] for command in commands)} on PATH",
-            remedy='source the tool\'s settings64.sh, or build with mode="csim", which needs only g++',
+    def _run_vendor_tools(self, outputs: Path | None) -> VendorReport:
+        """The test bench leaves its results in `outputs`."""
+        self.vendor_report = None
+        variables = {"ALLO_OUTPUTS": str(outputs)} if outputs else {}
+        self.vendor_report = run_stages(
+            self._flow, self._flow.stages(bool(outputs)), self._folder(), variables
         )
-
-    def _run_vendor_tool(self, variables: dict[str, str]) -> None:
-        tools.run(self._vendor_command(), cwd=self._folder(), env=variables)
+        return self.vendor_report

@@ -238,7 +238,8 @@ class _Planner:
             if _bytes(array) > self.room:
                 lost = ", and its partition, packing, memory or mapping has no effect"
                 self.notes.append(
-                    f"{array.name} is too large to copy onto {self.settings.board.name}, so it stays in memory"
+                    f"{array.name} is too large to copy onto {self.settings.board.name}, "
+                    "so it stays in memory"
                     f"{lost * (_has_layout(array) or position in self.patterns)}; "
                     "move it in tiles with cache_read or cache_write"
                 )
@@ -275,7 +276,7 @@ class _Planner:
         return outputs.union(params).difference(inputs_among(source, params))
 
     def stream_sequences(self) -> None:
-        """FIFOs need the copies and the kernel to run at once, and so each to have one writer and one reader."""
+        """FIFOs need the copying and the kernel to run at once, and so the rules of dataflow to hold."""
         bundles = Counter(port.interface.bundle for port in self.ports if port.kind == "m_axi")
         overlaps = max(bundles.values(), default=1) == 1 and not any(
             p.loaded and p.written for p in self.ports
@@ -288,7 +289,8 @@ class _Planner:
                 self.design, self.ports[position] = fifo, replace(port, streamed=True)
             elif _bytes(array) > self.settings.board.copy_budget:
                 raise ConfigError(
-                    f"{array.name} is too large to copy onto {self.settings.board.name}, and cannot be streamed",
+                    f"{array.name} is too large to copy onto {self.settings.board.name}, "
+                    "and cannot be streamed",
                     array.span,
                     remedy="use each element once, in row-major order and at one place, or use m_axi",
                 )
