@@ -53,6 +53,8 @@ def load(name: str, size: str | tuple[int, ...] = "small") -> Example:
             f"{name} has no size {size!r}", remedy=f"use one of: {', '.join(module.SIZES)}"
         )
     sizes = module.SIZES[size] if isinstance(size, str) else size
+    if len(sizes) != len(small := module.SIZES["small"]):
+        raise allo.ConfigError(f"{name} takes {len(small)} sizes, such as {small}, not {len(sizes)}")
     options = [getattr(module, option) for option in entry.options]
     example: Example = getattr(module, entry.factory)(*sizes, *options)
     return example
