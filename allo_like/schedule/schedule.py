@@ -127,7 +127,11 @@ class Schedule(LoopPrimitives, StagePrimitives, ExtensionPrimitives, MemoryPrimi
         folder = None if project is None else Path(project)
         options = BuildOptions(target or "llvm", mode, folder, dict(configs or {}), wrap_io, self.original)
         with _no_collections():
-            return back_end(options.target)(widen_bursts(streamed_where_possible(design)), options)
+            module = back_end(options.target)(widen_bursts(streamed_where_possible(design)), options)
+        # A user's own target may return anything that can be called.
+        if self.cost_estimate and hasattr(module, "tables"):
+            module.tables["Stages, as the autoscheduler estimates them"] = self.cost_estimate.stages
+        return module
 
 
 @contextmanager
