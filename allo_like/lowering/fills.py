@@ -85,7 +85,7 @@ class _FillLowering:
             return fill_loops(fill), self.rest
         model, accesses = self.analyse()
         if len(accesses) > _MOST_ACCESSES:
-            return fill_loops(fill), self.rest
+            return self.run_on_first_user()
         if self.forward(model, accesses):
             model, accesses = self.analyse()
         target = model.elements(fill.target)
@@ -111,6 +111,15 @@ class _FillLowering:
             model, needed, names, lambda at: (Store(self.buffer, at, fill.value, span=fill.span),), fill.span
         )
         return loops, self.rest
+
+    def run_on_first_user(self) -> tuple[Block, Block]:
+        """Without looking at the later users, such as an unrolled reader. They get every element."""
+        first, *others = (n for n, stmt in enumerate(self.rest) if self.buffer in buffers_in([stmt]))
+        if not others:
+            return fill_loops(self.fill), self.rest
+        near = _FillLowering(self.design, self.effects, self.fill, self.rest[: first + 1], outlives=True)
+        loops, changed = near.run()
+        return loops, (*changed, *self.rest[first + 1 :])
 
     def forward(self, model: Model, accesses: list[Access]) -> bool:
         """Replaces the reads that can see nothing but the fill by its value. Returns whether any were."""

@@ -41,7 +41,6 @@ def fused_sum(total: Expr, live: Sequence[Expr], rows: Sequence[Sequence[Expr]],
     width = fused.sum_width(dtype, len(live))
     if scale is not None:
         partial = Apply(catalog.scale_unit(dtype, width), (partial, _bits(scale)), span=span)
-        width += 1
     return _applied(catalog.accumulate_unit(dtype, width), [total, partial], total)
 
 

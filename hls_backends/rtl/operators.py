@@ -84,6 +84,15 @@ def _unmasked(value: Expr, operands: list[Expr]) -> list[Expr]:
     ]
 
 
+def _bound_on_symbol(test: Operation) -> tuple[Expr, int] | None:
+    """`(x, n)` if the test compares like `x` with `n`. The guards of unrolled lanes then come to one or two."""
+    excess = linear(test.args[0]) - linear(test.args[1])
+    if len(excess.terms) != 1:
+        return None
+    ((atom, factor),) = excess.terms.items()
+    return (atom, -(excess.constant // factor)) if isinstance(atom, Var) and factor > 0 else None
+
+
 def _signed_width(value: Expr) -> int:
     return full_width(value) + (value.lo >= 0)
 
@@ -170,6 +179,8 @@ class _Decomposer:
         op, first, last = value.op, operands[0], operands[-1]
         if op in DIVISIONS:
             return self.division(op, first, last.lo, value)
+        if op in (Op.LT, Op.GE) and (bound := _bound_on_symbol(value)):
+            return calc(op, *bound, span=value.span)
         if op in (Op.MIN, Op.MAX):
             wins = calc(Op.LT if op is Op.MIN else Op.GT, last, first, span=value.span)
             return choice(wins, last, first)

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Collection
 from functools import partial
 
 from allo_like.analysis.accesses import Access, within
+from allo_like.analysis.effects import Effects
 from allo_like.analysis.model import Model
 from allo_like.analysis.trips import trips
 from allo_like.ir.build import FALSE, TRUE, guarded
 from allo_like.ir.expr import Const, Expr, Load
-from allo_like.ir.linear import differ
+from allo_like.ir.linear import differ, linear
 from allo_like.ir.scalars import BOOL
 from allo_like.ir.stmt import Block, Call, Declare, Design, For, Function, Stmt, Store, View, While
 from allo_like.ir.substitute import load_or_zero
@@ -24,6 +26,7 @@ from allo_like.ir.visit import (
     with_blocks,
     with_replacements,
 )
+from allo_like.lowering.layouts import bank_ranges, bindings, locate
 from hls_backends.rtl.convert import is_registers
 
 Index = tuple[Expr, ...]
@@ -60,7 +63,7 @@ class _Promotion:
         before: list[Stmt],
         after: list[Stmt],
     ) -> None:
-        self.loop, self.before, self.after = loop, before, after
+        self.design, self.loop, self.before, self.after = design, loop, before, after
         self.model = Model(design, (loop,), [f for f in facts if not loaded_by(f)], through_calls=False)
         self.registers: dict[Expr, tuple[Buffer, Buffer | None]] = {}
 
@@ -99,8 +102,17 @@ class _Promotion:
         }
         if not any(access.writes for access in accesses):
             # An input with a free port is as cheap to read again.
-            return fixed if len(groups) > 2 else {}
+            is_free = len(groups) <= 2 or (_in_own_banks(buffer, groups) and not self.has_rivals(buffer))
+            return {} if is_free else fixed
         return {index: group for index, group in fixed.items() if self.is_alone(index, group, groups)}
+
+    def has_rivals(self, buffer: Buffer) -> bool:
+        """Whether another process reads the array, and so may want its ports."""
+        bound = [(param, view.buffer) for param, view in bindings(self.design)]
+        arrays = {array for param, array in bound if param is buffer}
+        effects = Effects(self.design)
+        written = {b for name in self.design.functions for b in effects.of_function(name)[1]}
+        return any(array in arrays and param is not buffer and param not in written for param, array in bound)
 
     def is_alone(self, index: Index, group: list[Access], groups: dict[Index, list[Access]]) -> bool:
         """Whether no other subscript reaches the element while either of the two is written."""
@@ -130,6 +142,15 @@ class _Promotion:
             store = Store(buffer, index, Load(held), span=writes[0].span)
             self.after += guarded(Load(changed) if changed else TRUE, (store,), span)
         self.registers[element] = held, changed
+
+
+def _in_own_banks(buffer: Buffer, indices: Collection[Index]) -> bool:
+    """Whether each element is in a bank that is known, and that holds none of the others."""
+    banks = {
+        tuple(locate(bank_ranges(buffer, dim), linear(e))[0] for dim, e in enumerate(index))
+        for index in indices
+    }
+    return len(banks) == len(indices) and not any(number.terms for bank in banks for number in bank)
 
 
 def _always_runs(access: Access) -> bool:

@@ -53,6 +53,28 @@ def shift_right(x: UInt(W), distance: UInt(N)) -> (UInt(W), bool):
     return shifted, sticky | other
 
 
+@generic("X", "N", "PLACE")
+def shift_right_by_pairs(x: X, steps: UInt(N)) -> X:
+    """`x >> (steps << PLACE)`. Two bits of the count at a time fill a six-input LUT.
+
+    The long shifts come first, which leaves the least to shift where only low bits are used.
+    """
+    shifted: X = x
+    with meta_for((N + 1) // 2) as level:
+        LOW: ConstExpr[int] = 2 * ((N - 1) // 2 - level)
+        shifted = shifted >> (steps[LOW : min(LOW + 2, N)] << LOW + PLACE)
+    return shifted
+
+
+@generic("W", "N")
+def shift_left_by_pairs(x: UInt(W), count: UInt(N)) -> UInt(W):
+    shifted: UInt(W) = x
+    with meta_for((N + 1) // 2) as level:
+        LOW: ConstExpr[int] = 2 * ((N - 1) // 2 - level)
+        shifted = shifted << (count[LOW : min(LOW + 2, N)] << LOW)
+    return shifted
+
+
 @generic("N", "D")
 def long_divide(upper: UInt(D), digits: UInt(N), divisor: UInt(D)) -> (UInt(N), UInt(D)):
     """The quotient and remainder of `upper << N | digits`, for `upper` below the divisor.

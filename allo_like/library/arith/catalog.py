@@ -107,7 +107,6 @@ def _side_by_side(body: Block) -> Block:
 
 
 def scale_unit(dtype: Float, width: int) -> Function:
-    """Of a partial sum of `width` bits. Its result has one more."""
     return _unit(f"{dtype}_scale{width}", fused.scale, dtype, width)
 
 

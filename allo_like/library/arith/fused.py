@@ -13,7 +13,7 @@ from dataclasses import dataclass
 
 from allo_like.ir.scalars import Float, Int, IntegerType, UInt, holding
 from allo_like.ir.types import ConstExpr
-from allo_like.library.arith.bits import leading_zeros
+from allo_like.library.arith.bits import leading_zeros, shift_left_by_pairs, shift_right_by_pairs
 from allo_like.library.arith.fields import classify, pack, unpack, unpack_normalized
 from allo_like.template import generic, meta_for
 
@@ -64,7 +64,8 @@ def point(dtype: Float) -> int:
 
 
 def sum_width(dtype: Float, lanes: int) -> int:
-    return point(dtype) + 5 + (lanes - 1).bit_length()
+    """With a sign, and a bit for `scale`, so that scaled sums and others can take turns at one `accumulate`."""
+    return point(dtype) + 4 + (lanes - 1).bit_length() + 2
 
 
 def exponent_width(dtype: Float) -> int:
@@ -119,12 +120,7 @@ def aligned(term: UInt(K.width), base: K.place, top: K.place, live: bool) -> UIn
     N: ConstExpr[int] = ((K.width + K.padding + 3) // 4).bit_length()
     distance: K.place = top - base
     digits: UInt(N) = distance if live & (distance >> N == 0) else -1
-    shifted: UInt(K.width + K.padding) = term << K.padding
-    # Two bits of the distance at a time fill a six-input LUT, and the long shifts leave the least to shift.
-    with meta_for((N + 1) // 2) as level:
-        LOW: ConstExpr[int] = 2 * ((N - 1) // 2 - level)
-        shifted = shifted >> (digits[LOW : min(LOW + 2, N)] << LOW + 2)
-    return shifted
+    return shift_right_by_pairs[UInt(K.width + K.padding), N, 2](term << K.padding, digits)
 
 
 @generic("K", "L")
@@ -199,7 +195,7 @@ def total(live: bool[L], a: UInt(T.bits)[L]) -> partial_type(T, sum_width(T, L))
 
 
 @generic("T", "W")
-def scale(partial: partial_type(T, W), factor: UInt(T.bits)) -> partial_type(T, W + 1):
+def scale(partial: partial_type(T, W), factor: UInt(T.bits)) -> partial_type(T, W):
     """As if each term had been multiplied by `factor`."""
     kinds, negated, exponent, value = parts[T, W](partial)
     factor_exponent, significand = unpack_normalized[T](factor)
@@ -210,7 +206,7 @@ def scale(partial: partial_type(T, W), factor: UInt(T.bits)) -> partial_type(T, 
     undefined: bool = nan | zero & (rises | falls)
     # A partial sum is scaled once at most, so only its infinities still matter.
     scaled_kinds = (undefined | (falls if flips else rises)) << PLUS_INFINITY
-    return join[T, W + 1](
+    return join[T, W](
         scaled_kinds | (undefined | (rises if flips else falls)) << MINUS_INFINITY,
         negated ^ flips,
         0 if zero else exponent + factor_exponent - T.bias,
@@ -237,15 +233,15 @@ def accumulate(x: UInt(T.bits), partial: partial_type(T, W)) -> UInt(T.bits):
     count: UInt(N) = distance if distance >> N == 0 else -1
     subtract: bool = x_negative ^ negated
     invert: Int(1) = subtract
-    signed: Int(M + 1) = (leading << 1 | 1) + ((trailing >> count ^ invert) << 1 | subtract) >> 1
+    shifted = shift_right_by_pairs[Int(M), N, 0](trailing, count)
+    signed: Int(M + 1) = (leading << 1 | 1) + ((shifted ^ invert) << 1 | subtract) >> 1
     negative: Int(1) = signed[M]
     magnitude: UInt(M) = (signed ^ negative) + signed[M]
 
     # The exponent of the top bit, less one: how far the sum may shift before it is subnormal.
     room: UInt(exponent_width(T) - 1) = (x_exponent if x_leads else partial_exponent) + (M - 2 - POINT)
-    floor: UInt(M) = 1 << M - 1 >> room
-    zeros = leading_zeros[M](magnitude | floor)
-    normalized: UInt(M) = magnitude << zeros
+    zeros: UInt(N) = min(leading_zeros[M](magnitude), room)
+    normalized = shift_left_by_pairs[M, N](magnitude, zeros)
     exponent: UInt(exponent_width(T) - 1) = room + 1 - zeros
 
     _, x_infinite, x_nan = classify[T](x)
