@@ -31,6 +31,7 @@ from hls_backends.vitis.code import (
 from hls_backends.vitis.floats import Floats
 from hls_backends.vitis.integers import Integers
 from hls_backends.vitis.names import Scope
+from hls_backends.vitis.patterns import position_of
 from hls_backends.vitis.sharing import worth_naming
 from hls_backends.vitis.unit import Unit
 
@@ -112,6 +113,11 @@ class Expressions:
         )
 
     def element(self, buffer: Buffer, index: Sequence[Expr | None]) -> str:
+        if buffer in self._unit.flat:
+            position = position_of(buffer, [e or Const(0, INDEX) for e in index])
+            if None not in index:
+                return f"{self._scope[buffer]}[{self.value(position)}]"
+            return f"&{self._scope[buffer]}[{self.value(position)}]" if any(index) else self._scope[buffer]
         return self._scope[buffer] + "".join(f"[{self.value(e)}]" for e in index if e is not None)
 
     def value(self, expr: Expr, bits: int | None = None) -> Code:

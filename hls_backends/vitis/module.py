@@ -12,6 +12,7 @@ import numpy as np
 from allo_like.analysis.effects import Effects
 from allo_like.errors import ConfigError, ToolError
 from allo_like.ir.stmt import Design
+from allo_like.runtime.extents import crop, padded
 from allo_like.runtime.module import Module
 from allo_like.targets import BuildOptions
 from hls_backends.project import write_project
@@ -76,7 +77,11 @@ class HLSModule(Module):
 
     def write_inputs(self, /, *args: Any, **kwargs: Any) -> None:
         """Makes the project's test bench use these arguments and not generated ones."""
-        self._store_inputs(self.bind(*args, **kwargs).values)
+        self._store_inputs(self._at_ports(self.bind(*args, **kwargs).values))
+
+    def _at_ports(self, values: list[np.ndarray]) -> list[np.ndarray]:
+        ports = zip(self._program.layout.shell.ports, values, strict=False)
+        return [value if port.is_dense else padded(value, port.param) for port, value in ports]
 
     def _store_inputs(self, values: list[np.ndarray]) -> None:
         (self._folder() / "inputs.dat").write_bytes(wire.encoded(values))
@@ -106,6 +111,15 @@ class HLSModule(Module):
         return Simulation(Sources(self._program), self._design)
 
     def run(self, values: list[np.ndarray]) -> None:
+        stored = self._at_ports(values)
+        self._run(stored)
+        for position, param in enumerate(self.function.signature):
+            if param in self.ports:
+                values[position] = stored[position]
+            elif param in self.written:
+                crop(stored[position], values[position])
+
+    def _run(self, values: list[np.ndarray]) -> None:
         if self._settings.uses_gxx:
             self._simulation.run(values)
             return

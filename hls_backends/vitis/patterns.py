@@ -34,7 +34,7 @@ def _loops(prefix: str, stops: Sequence[Expr], array: Buffer) -> tuple[tuple[Sym
     )
 
 
-def _position(array: Buffer, index: Sequence[Expr]) -> Expr:
+def position_of(array: Buffer, index: Sequence[Expr]) -> Expr:
     position = as_expr(0)
     for dim, subscript in enumerate(index):
         position = exact(Op.ADD, exact(Op.MUL, position, extent(array, dim)), subscript)
@@ -44,7 +44,7 @@ def _position(array: Buffer, index: Sequence[Expr]) -> Expr:
 def row_major(array: Buffer) -> Pattern:
     loops = _loops("i", [extent(array, dim) for dim in range(len(array.shape))], array)
     index = tuple(Var(symbol) for symbol, _ in loops)
-    return Pattern(loops, index, _position(array, index))
+    return Pattern(loops, index, position_of(array, index))
 
 
 def mapped_patterns(design: Design, given: object) -> dict[int, Pattern]:
@@ -121,7 +121,7 @@ def _require_whole_copy(design: Design, array: Buffer, pattern: Pattern) -> None
     """A mapping chooses an order, and must not change a result."""
     from allo_like.analysis.model import Model
 
-    offset = (linear(pattern.position) - linear(_position(array, pattern.index))).expr()
+    offset = (linear(pattern.position) - linear(position_of(array, pattern.index))).expr()
     offsets = replace(array, name="offsets", shape=(1,), banking=(), packing=None)
     nest: Block = (Store(array, pattern.index, Load(offsets, (offset,)), span=array.span),)
     for symbol, stop in reversed(pattern.loops):

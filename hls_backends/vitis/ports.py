@@ -62,6 +62,11 @@ class Port:
         return self.interface.kind
 
     @property
+    def is_dense(self) -> bool:
+        """Whether an array with `Dim`s comes at its run-time shape, and not at its greatest."""
+        return self.kind == "m_axi" or self.copy is not None
+
+    @property
     def movers(self) -> list[str]:
         return ["load"] * self.loaded + ["store"] * (self.written and self.copy is not None)
 

@@ -34,7 +34,7 @@ def _is_inexact(program: Program) -> bool:
 
 def project_files(program: Program, flow: Flow, original: Design) -> dict[str, str]:
     """`original` is the design before its schedule, which the test bench takes as its reference."""
-    reference = translate(original, flow.settings, plain=True)
+    reference = translate(original, flow.settings, reference_of=program)
     sources = Sources(program, [reference])
     kernel = sources.files()
     bench = {"host.cpp": _test_bench(sources, reference, flow)}
