@@ -1,6 +1,7 @@
 """How often a loop runs, and the limits on replicating its body."""
 
 from allo_like.ir.linear import Linear, linear
+from allo_like.ir.sizes import is_size
 from allo_like.ir.stmt import Block, Call, Design, Fill, For, While
 from allo_like.ir.symbols import UNBOUNDED
 from allo_like.ir.visit import blocks
@@ -21,6 +22,11 @@ def constant_trips(loop: For) -> int | None:
     return None if count.terms else max(count.constant, 0)
 
 
+def is_settled(count: Linear) -> bool:
+    """Whether it is one number throughout a call: a constant, or a function of `Dim`s."""
+    return all(map(is_size, count.terms))
+
+
 def has_constant_bounds(loop: For) -> bool:
     return loop.start.lo == loop.start.hi and loop.stop.lo == loop.stop.hi
 
@@ -37,6 +43,6 @@ def most_steps(design: Design, block: Block | None = None) -> int:
         repeats = most_trips(stmt) if isinstance(stmt, For) else 1
         if isinstance(stmt, While) or repeats >= UNBOUNDED // 2:
             repeats = 100
-        own = stmt.target.buffer.size if isinstance(stmt, Fill) and not stmt.target.buffer.dynamic else 1
+        own = stmt.target.buffer.size if isinstance(stmt, Fill) and not stmt.target.buffer.is_unbounded else 1
         total += own + repeats * sum(most_steps(design, part) for part in inner)
     return total

@@ -14,12 +14,14 @@ from allo_like.analysis.dependences import dependences
 from allo_like.analysis.effects import Effects
 from allo_like.analysis.generate import scan
 from allo_like.analysis.model import Model
+from allo_like.analysis.trips import is_settled
 from allo_like.errors import ScheduleError, Span
 from allo_like.ir.build import bare, cast, constant, is_op, loop_nest, negation, select
-from allo_like.ir.expr import Const, Expr, Load
+from allo_like.ir.expr import Const, Expr, Load, Var
 from allo_like.ir.linear import Linear, is_affine, linear
 from allo_like.ir.names import unused_name
 from allo_like.ir.ops import Op
+from allo_like.ir.sizes import Size, is_size, size_expr, sizes_of
 from allo_like.ir.stmt import Block, Call, Declare, Design, Fill, For, Function, Pipeline, Stmt, Store, View
 from allo_like.ir.substitute import Mapped, inline_calls, is_inside, redirected, tidy
 from allo_like.ir.symbols import UNBOUNDED, Buffer, Lifetime, Stream
@@ -52,6 +54,12 @@ class Window:
     size: int
     #: The inner loop that moves along the dimension, which the copying loops are named after.
     loop_name: str
+    #: How much of `size` one call needs, if its `Dim`s make that less.
+    used: Size | None = None
+
+    @property
+    def extent(self) -> Expr:
+        return size_expr(self.used or self.size)
 
 
 @dataclass(frozen=True)
@@ -133,14 +141,14 @@ def buffered(region: Region, buffer: Buffer, kind: Kind, pad: float | None = Non
         )
     wanted = f"{buffer.name}_{'buf' if kind == 'buffer_at' else 'cache'}"
     name = unused_name(wanted, (other.name for other in buffers_of(region.function)))
-    copy = Buffer(name, buffer.dtype, tuple(windows[dim].size for dim in kept), buffer.span)
+    copy = holder(name, buffer, [windows[dim] for dim in kept])
     serves_all = len(accesses) == len(model.of_buffer(buffer))
-    if serves_all and not buffer.dynamic and copy.shape == buffer.shape and _start_at_zero(windows):
+    if serves_all and sizes_of(copy) == sizes_of(buffer) and all(map(_is_whole, windows, buffer.shape)):
         # The copy can stand in for the array, so callees stay functions. They expect its layout.
         if any(isinstance(s, Call) and buffer in named_buffers(s) for s in walk(region.block)):
             copy = replace(copy, banking=buffer.banking, packing=buffer.packing)
-        whole = region.block if pad is None else _unguarded(model, body, buffer, constant(pad, buffer.dtype))
-        inner = redirected(whole, {buffer: View.of(copy)})
+        block = region.block if pad is None else _unguarded(model, body, buffer, constant(pad, buffer.dtype))
+        inner = redirected(block, {buffer: View.of(copy)})
         mover = _Mover(region, model, accesses[0], windows, Mapped(copy, lambda index: index))
     else:
         mover = _Mover(region, model, accesses[0], windows, Mapped(copy, shifted(windows, kept)))
@@ -152,6 +160,12 @@ def buffered(region: Region, buffer: Buffer, kind: Kind, pad: float | None = Non
     after = mover.copying(stored, False)
     design = region.replaced_by((Declare(copy, span=span), *before, *inner, *after))
     return with_first_value(design, design.functions[region.function.name], buffer), name
+
+
+def holder(name: str, buffer: Buffer, windows: Sequence[Window]) -> Buffer:
+    """A local array with room for the windows of `buffer`."""
+    dynamic = tuple((dim, window.used.expr) for dim, window in enumerate(windows) if window.used)
+    return Buffer(name, buffer.dtype, tuple(window.size for window in windows), buffer.span, dynamic=dynamic)
 
 
 def with_first_value(design: Design, function: Function, buffer: Buffer) -> Design:
@@ -174,8 +188,8 @@ def reads_old_value(design: Design, function: Function, stmt: Stmt, buffer: Buff
     return any(not model.exposed(read).intersect_range(inside).is_empty() for read in reads)
 
 
-def _start_at_zero(windows: Sequence[Window]) -> bool:
-    return all(window.origin == Linear({}) for window in windows)
+def _is_whole(window: Window, extent: int) -> bool:
+    return window.origin == Linear({}) and window.size == extent
 
 
 def shifted(windows: Sequence[Window], kept: Sequence[int]) -> Callable[[Index], Index]:
@@ -265,7 +279,7 @@ class _Mover:
                 Store(self.near.buffer, tuple(map(tidy, self.near.element(index))), value, span=self.span),
             )
 
-        nest = loop_nest(self._names("init"), [w.size for w in self.windows], move, self.loop_span)
+        nest = loop_nest(self._names("init"), [w.extent for w in self.windows], move, self.loop_span)
         return transform(nest, _pipelined_if_innermost)
 
 
@@ -284,7 +298,7 @@ def _with_halo(model: Model, reads: list[Access], dim: int, window: Window) -> W
                 remedy="write the subscript and its guard with loop variables only, or leave `pad` out",
             )
     base, lo, hi = _reach(model, [linear(e) for read in reads if (e := read.index[dim])])
-    return replace(window, origin=base + lo, size=hi - lo + 1)
+    return Window(base + lo, hi - lo + 1, window.loop_name, _used(reads, dim, base + lo, hi - lo + 1))
 
 
 def _unguarded(model: Model, block: Block, buffer: Buffer, pad: Const) -> Block:
@@ -330,14 +344,40 @@ def window_of(model: Model, accesses: list[Access], dim: int) -> Window:
         for loop in access.site.loops
         if isinstance(loop, For) and subscript and loop.var in symbols_in(subscript)
     ]
-    whole = Window(Linear({}), buffer.shape[dim], next(iter(moving), f"{buffer.name}{dim}"))
+    own, name = sizes_of(buffer)[dim], next(iter(moving), f"{buffer.name}{dim}")
+    whole = Window(Linear({}), buffer.shape[dim], name, own if isinstance(own, Size) else None)
     forms = [linear(subscript) for subscript in subscripts if subscript and is_affine(subscript)]
     if len(forms) < len(subscripts) or any(d == dim for a in accesses for d, _, _ in strays(model, a)):
         return whole
     base, lo, hi = _reach(model, forms)
     if not base.terms:
         lo, hi = max(lo, 0), min(hi, whole.size - 1)
-    return replace(whole, origin=base + lo, size=max(hi - lo + 1, 1)) if hi - lo < whole.size else whole
+    size = max(hi - lo + 1, 1)
+    if size > whole.size or (size == whole.size and whole.used):
+        return whole
+    return Window(base + lo, size, name, _used(accesses, dim, base + lo, size))
+
+
+def _used(accesses: list[Access], dim: int, origin: Linear, size: int) -> Size | None:
+    """How far the subscripts go from `origin` in one call, if that is a function of `Dim`s within `size`."""
+    reaches = []
+    for access in accesses:
+        subscript = access.index[dim]
+        assert subscript
+        form = linear(subscript) - origin
+        lasts: dict[Expr, Linear] = {
+            Var(loop.var): linear(loop.stop) - 1 for loop in access.site.loops if isinstance(loop, For)
+        }
+        reach = Linear({}, form.constant + 1)
+        for atom, factor in form.terms.items():
+            if factor > 0 and atom in lasts and is_settled(lasts[atom]):
+                reach += lasts[atom] * factor
+            else:
+                reach += Linear({atom: factor}) if is_size(atom) else Linear({atom: factor}).hi
+        reaches.append(reach)
+    farthest = max(reaches, key=lambda reach: reach.hi)
+    covers = all((farthest - reach).lo >= 0 for reach in reaches)
+    return Size(farthest.expr()) if farthest.terms and covers and farthest.hi <= size else None
 
 
 def _traffic(model: Model, accesses: list[Access], buffer: Buffer) -> tuple[isl.Set, isl.Set]:

@@ -19,6 +19,7 @@ from allo_like.errors import ScheduleError
 from allo_like.ir.build import from_word, to_word
 from allo_like.ir.expr import Expr, Load
 from allo_like.ir.scalars import integer
+from allo_like.ir.sizes import sizes_of
 from allo_like.ir.stmt import Block, Call, Declare, Design, Fill, For, Function, Stmt, Store, View
 from allo_like.ir.substitute import inline_calls, redirected
 from allo_like.ir.symbols import Buffer
@@ -117,8 +118,11 @@ def _in_one_shape(design: Design, buffers: Sequence[Buffer]) -> tuple[Design, li
     """That of an array which holds the others dimension by dimension; else they are all laid out flat."""
     largest = max(buffers, key=lambda buffer: buffer.size).shape
     nested = all(len(b.shape) == len(largest) and all(map(int.__le__, b.shape, largest)) for b in buffers)
+    alike = len(set(map(sizes_of, buffers))) == 1
     shaped = []
     for buffer in buffers:
+        if buffer.dynamic and not alike:
+            design, buffer = relaid(design, buffer, partial(replace, dynamic=()), lambda index: index)
         if not nested and len(buffer.shape) > 1:
             flat = (buffer.size,)
             design, buffer = relaid(

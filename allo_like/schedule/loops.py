@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from allo_like.analysis.effects import is_total
-from allo_like.analysis.trips import MOST_COPIES, constant_trips, most_trips
+from allo_like.analysis.trips import MOST_COPIES, constant_trips, is_settled, most_trips, trips
 from allo_like.errors import ScheduleError
 from allo_like.ir.build import as_expr, counter, exact, guarded
 from allo_like.ir.expr import Expr, Var
@@ -46,8 +46,9 @@ def guard_innermost(condition: Expr, body: Block, loop: For, reductions: bool = 
     """Keeps a perfect nest perfect, or without `reductions` only as far as its first reduction loop."""
     match body:
         case (For() as inner,) if (
-            constant_trips(inner) is not None
+            is_settled(trips(inner))
             and is_total(inner.start)
+            and is_total(inner.stop)
             and (reductions or not inner.reduction)
         ):
             return (replace(inner, body=guard_innermost(condition, inner.body, loop, reductions)),)

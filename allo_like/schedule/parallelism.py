@@ -41,7 +41,7 @@ def vectorize(at: Cursor, factor: int) -> Design:
     requests: dict[tuple[Buffer, int], Banking] = {}
     for access in model.accesses:
         buffer = access.buffer
-        if buffer not in named or buffer.dynamic or isinstance(buffer, Stream):
+        if buffer not in named or buffer.is_unbounded or isinstance(buffer, Stream):
             continue
         for dim, subscript in enumerate(access.index):
             stride = abs(linear(subscript).terms.get(Var(at.loop.var), 0)) if subscript else 0

@@ -36,7 +36,7 @@ def partition(design: Design, buffer: Buffer, kind: int, dim: int | Sequence[int
         return design
     requests = []
     for axis in range(rank) if 0 in listed else [d - 1 for d in listed]:
-        if axis in dict(buffer.dynamic):
+        if buffer.is_unbounded:
             raise ScheduleError(f"cannot partition {buffer.name}: its length is not constant", buffer.span)
         extent = buffer.shape[axis]
         requests.append(
@@ -54,7 +54,7 @@ def partition(design: Design, buffer: Buffer, kind: int, dim: int | Sequence[int
 
 def pack(design: Design, buffer: Buffer, axis: int, factor: int) -> Design:
     axis, factor = whole_number(axis, "the axis", 0), whole_number(factor, "the factor of a pack", 1)
-    if isinstance(buffer, Stream) or buffer.dynamic:
+    if isinstance(buffer, Stream) or buffer.is_unbounded:
         raise ScheduleError(f"cannot pack {buffer.name}: it is not an array of constant extents", buffer.span)
     if axis >= len(buffer.shape):
         raise ScheduleError(

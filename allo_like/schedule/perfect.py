@@ -13,6 +13,7 @@ from allo_like.errors import ScheduleError
 from allo_like.ir.build import all_of, exact, guarded, negation
 from allo_like.ir.expr import Expr, Var
 from allo_like.ir.ops import Op
+from allo_like.ir.sizes import sizes_of, storage_for
 from allo_like.ir.stmt import Block, Declare, For, If, Stmt, View
 from allo_like.ir.substitute import redirected, tidy
 from allo_like.ir.symbols import UNBOUNDED, Buffer, Lifetime, Stream
@@ -98,7 +99,7 @@ def expanded(buffer: Buffer, around: Sequence[For]) -> View:
     counters = [Var(loop.var) for loop in around]
     wider = replace(
         buffer,
-        shape=(*(var.hi - var.lo + 1 for var in counters), *buffer.shape),
+        **storage_for((*(var.hi - var.lo + 1 for var in counters), *sizes_of(buffer))),
         banking=tuple(replace(banking, dim=banking.dim + len(around)) for banking in buffer.banking),
     )
     if isinstance(buffer, Stream) or wider.size >= UNBOUNDED:

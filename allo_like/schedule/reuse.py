@@ -31,7 +31,15 @@ from allo_like.ir.visit import (
     transform_exprs,
 )
 from allo_like.lowering.layouts import bank_ranges
-from allo_like.schedule.buffering import Region, Window, buffered, inline_users, window_of, with_first_value
+from allo_like.schedule.buffering import (
+    Region,
+    Window,
+    buffered,
+    holder,
+    inline_users,
+    window_of,
+    with_first_value,
+)
 from allo_like.schedule.fusion import compute_at
 from allo_like.schedule.handles import Cursor, buffers_of
 from allo_like.schedule.loops import guard_innermost, with_directives
@@ -75,9 +83,7 @@ def reuse_at(at: Cursor, buffer: Buffer) -> tuple[Design, str]:
     # A shift moves a whole slice at once, so each place along a sliding dimension is a bank of its own.
     parallel = [dim for dim in kept if dim == slide.dim or _is_spread(buffer, dim)]
     banking = tuple(Banking(kept.index(dim), Partition.Complete, windows[dim].size) for dim in parallel)
-    window = Buffer(
-        name, buffer.dtype, tuple(windows[dim].size for dim in kept), buffer.span, banking=banking
-    )
+    window = replace(holder(name, buffer, [windows[dim] for dim in kept]), banking=banking)
 
     values: dict[Expr, Expr] = {}
     for read, offset in zip(reads, offsets, strict=True):
@@ -176,7 +182,7 @@ def _shift(
         return tuple(Store(window, place(position), value, span=span) for position, value in enumerate(newer))
 
     nest = loop_nest(
-        [f"{windows[d].loop_name}_shift" for d in others], [windows[d].size for d in others], column, span
+        [f"{windows[d].loop_name}_shift" for d in others], [windows[d].extent for d in others], column, span
     )
     directives = {
         loop.var: {"origin": _SHIFTING, "unroll": int(not _is_spread(source, d))}

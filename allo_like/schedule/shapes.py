@@ -53,7 +53,8 @@ def resized(buffer: Buffer, shape: tuple[int, ...]) -> Buffer:
         replace(b, banks=shape[b.dim] if b.kind is Partition.Complete else min(b.banks, shape[b.dim]))
         for b in buffer.banking
     )
-    return replace(buffer, shape=shape, banking=tuple(banking))
+    dynamic = tuple((dim, size) for dim, size in buffer.dynamic if shape[dim] == buffer.shape[dim])
+    return replace(buffer, shape=shape, dynamic=dynamic, banking=tuple(banking))
 
 
 def moved(block: Block, old: Buffer, new: Buffer, place: Placement) -> Block:
@@ -153,7 +154,7 @@ def reshaped(buffer: Buffer, shape: tuple[int, ...]) -> Buffer:
     packing = buffer.packing
     if packing:
         packing = replace(packing, dim=survivor(packing.dim + len(buffer.shape)) - len(shape))
-    return replace(buffer, shape=shape, banking=banking, packing=packing)
+    return replace(buffer, shape=shape, dynamic=(), banking=banking, packing=packing)
 
 
 def _require_one_each(buffer: Buffer, given: Sequence[object], what: str) -> None:
@@ -220,7 +221,8 @@ def buffer_tile(design: Design, function: Function, buffer: Buffer, ranges: Sequ
                 remedy="widen the range, or shrink the array to one iteration's part with allocate_at",
             )
     shape = tuple(window.size for window in windows)
-    return relaid(design, buffer, lambda old: resized(old, shape), shifted(windows, range(len(shape))))[0]
+    place = shifted(windows, range(len(shape)))
+    return relaid(design, buffer, lambda old: resized(replace(old, dynamic=()), shape), place)[0]
 
 
 def first_fill(block: Block, buffer: Buffer) -> Fill | None:
