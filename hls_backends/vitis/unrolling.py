@@ -1,0 +1,84 @@
+"""Gives constant bounds to the loops that Vitis has to unroll whole, as it does all inside a pipeline.
+
+Left as they are, the tool would only warn, and drop the request.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import cache
+
+from allo_like.analysis.trips import has_constant_bounds, most_trips
+from allo_like.ir.build import as_expr, counter, exact, guarded
+from allo_like.ir.expr import Var
+from allo_like.ir.ops import Op
+from allo_like.ir.stmt import Block, Call, Design, For, Stmt, While
+from allo_like.ir.substitute import captured, substituted
+from allo_like.ir.visit import reachable, walk, with_blocks
+
+#: The greatest trip count that is worth a guarded copy of the body for each iteration.
+_MOST_GUARDED = 1024
+
+
+def settle_unrolling(design: Design) -> tuple[Design, list[str]]:
+    """Also returns a sentence for each request that cannot be met, and so is dropped."""
+    notes: list[str] = []
+    in_pipelines: set[str] = set()
+
+    @cache
+    def obstacle_in(block: Block) -> str | None:
+        for stmt in walk(block):
+            if isinstance(stmt, While):
+                return "it holds a while loop"
+            if isinstance(stmt, For) and not _can_unroll(stmt):
+                return f"{stmt.var.name} in it has no small bound"
+            if isinstance(stmt, Call):
+                callee = design.functions[stmt.callee]
+                if found := "it holds a dataflow region" if callee.dataflow else obstacle_in(callee.body):
+                    return found
+        return None
+
+    def settled(stmt: Stmt, inside: bool) -> Block:
+        if isinstance(stmt, Call) and inside:
+            in_pipelines.add(stmt.callee)
+        if not isinstance(stmt, For):
+            return (with_blocks(stmt, lambda inner: block_of(inner, inside)),)
+        loop, where = stmt, f"{stmt.var.name} (line {stmt.span.line})"
+        if _is_pipelined(loop) and (why := obstacle_in(loop.body)):
+            notes.append(f"{where} is not pipelined: {why}")
+            loop = replace(loop, pipeline=None)
+        if loop.unroll == 0 and not _can_unroll(loop):
+            notes.append(f"{where} is not unrolled: it has no small bound")
+            loop = replace(loop, unroll=1)
+        body = block_of(loop.body, inside or _is_pipelined(loop))
+        loop = loop if body == loop.body else replace(loop, body=body)
+        return _padded(loop) if (inside or loop.unroll == 0) and not has_constant_bounds(loop) else (loop,)
+
+    def block_of(block: Block, inside: bool) -> Block:
+        return tuple(new for stmt in block for new in settled(stmt, inside))
+
+    changed = []
+    for function in reversed(reachable(design)):
+        if (body := block_of(function.body, function.name in in_pipelines)) != function.body:
+            changed.append(replace(function, body=body))
+    return design.with_functions(*changed) if changed else design, list(dict.fromkeys(notes))
+
+
+def _is_pipelined(loop: For) -> bool:
+    return bool(loop.pipeline and loop.pipeline.ii)
+
+
+def _can_unroll(loop: For) -> bool:
+    return has_constant_bounds(loop) or most_trips(loop) <= _MOST_GUARDED
+
+
+def _padded(loop: For) -> Block:
+    """The loop at its greatest trip count, with a guard."""
+    setup: list[Stmt] = []
+    start = captured(f"{loop.var.name}_start", loop.start, setup, loop)
+    stop = captured(f"{loop.var.name}_stop", loop.stop, setup, loop)
+    zero, most = as_expr(0), as_expr(most_trips(loop))
+    step = counter(loop.var.name, zero, most, loop.var.span)
+    at = exact(Op.ADD, start, Var(step))
+    body = guarded(exact(Op.LT, at, stop), substituted(loop.body, {loop.var: at}), loop.span)
+    return (*setup, replace(loop, var=step, start=zero, stop=most, body=body))
