@@ -32,7 +32,7 @@ def script(
     for write in sorted(late_writes, key=lambda write: write.cycle):
         if reset_at is None or write.cycle < reset_at:
             steps.append(Step(Action.UNTIL, write.cycle))
-            steps += _handed_over(write.register, _written(write.register, write.value))
+            steps += [*_written(write.register, write.value), _commit(write.register)]
     if reset_at is not None:
         return [*steps, Step(Action.UNTIL, reset_at), Step(Action.RESET), Step(Action.END)]
     return [*steps, *_finish(manifest), *_results(manifest, arrays), Step(Action.END)]
@@ -43,10 +43,9 @@ def _written(register: Register, value: int) -> list[Step]:
     return [Step(Action.WRITE, register.offset + 4 * n, value >> 32 * n & 0xFFFF_FFFF) for n in words]
 
 
-def _handed_over(register: Register, writes: list[Step]) -> list[Step]:
-    """The design must not take a value while its words change."""
+def _commit(register: Register) -> Step:
     assert register.handshake is not None
-    return [Step(Action.TAKEN, register.handshake), *writes, Step(Action.WRITE, register.handshake, 1)]
+    return Step(Action.WRITE, register.handshake, 1)
 
 
 def _arguments(
@@ -61,7 +60,7 @@ def _arguments(
         if argument.interface == "m_axi":
             yield from _written(register, addresses[argument.name])
         elif array.is_stream:
-            live += _handed_over(register, [send]) if size and not argument.written else []
+            live += [send, _commit(register)] if size and not argument.written else []
         elif argument.role != "result":
             yield send
     # A design with no control begins once it has these, and must find its other arguments then.

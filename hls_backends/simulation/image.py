@@ -1,7 +1,7 @@
 """The image: one block of memory that holds all of a call, and that the peers of `sim/peers.v` work from.
 
-In order, it has the `Header`, an `Entry` for each argument, `Counter`s for each master, the host's script, and
-the arguments' items. The enumerations give byte offsets of 64-bit words.
+In order, it has the `Header`, an `Entry` for each argument, `Counter`s for each master, the host's script,
+and the arguments' items. The enumerations give byte offsets of 64-bit words.
 """
 
 from __future__ import annotations
@@ -101,8 +101,6 @@ class Action(IntEnum):
     #: (register, word of the image that holds an address, count of 32-bit words)
     SEND = auto()
     FETCH = auto()
-    #: (register) Polls until its bit 0 is clear, or nothing moves.
-    TAKEN = auto()
 
 
 class Step(NamedTuple):

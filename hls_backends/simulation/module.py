@@ -75,7 +75,7 @@ class VerilogModule(Module, Conditions):
         if not isinstance(draws, bool):
             raise ConfigError(f"vectors is True or False, not {draws!r}", remedy="see `hw.write_vectors`")
         self._arrays = arrays_of(rtl)
-        self._design, self._original = design, original
+        self.design, self._original = design, original
         self._simulator: Simulator | None = None
         self._outcome: Outcome | None = None
         self._area: Synthesis | None = None
@@ -102,9 +102,9 @@ class VerilogModule(Module, Conditions):
 
     def write_vectors(self, /, *args: Any, **kwargs: Any) -> None:
         """Makes the project's `make sim` run this call, under the present conditions. Changes no argument."""
-        if self.project is None or self._design is None:
+        if self.project is None or self.design is None:
             raise ConfigError("there is no project to write vectors to", remedy="build with `project=`")
-        self._write_project(vectors.Oracle(self._design, self._original, self).given(args, kwargs))
+        self._write_project(vectors.Oracle(self.design, self._original, self).given(args, kwargs))
 
     @property
     def waveform(self) -> Path | None:
@@ -158,11 +158,16 @@ class VerilogModule(Module, Conditions):
         """The warnings of `verilator --lint-only -Wall`."""
         return verilator.lint(self.rtl)
 
-    def synthesize(self, place: bool = False, device: str | None = None) -> Synthesis:
-        """Area from Yosys and, with `place`, the clock from nextpnr. Any `device` gets the same Verilog."""
+    def synthesize(
+        self, place: bool = False, device: str | None = None, flatten: bool | None = None
+    ) -> Synthesis:
+        """Area from Yosys and, with `place`, the clock from nextpnr. Any `device` gets the same Verilog.
+
+        Without `flatten`, each distinct module is synthesised once. That is the default for a large design.
+        """
         from hls_backends.synthesis import synthesize
 
-        self._area = synthesize(self.rtl.files, self.manifest, place, device)
+        self._area = synthesize(self.rtl.files, self.manifest, place, device, flatten)
         return self._area
 
     def write_at(self, cycle: int, name: str, value: object) -> None:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from hls_backends.manifest import LoopReport, MemoryReport, Rtl
-from hls_backends.simulation.outcome import Outcome
+from hls_backends.simulation.outcome import Outcome, Traffic
 from hls_backends.simulation.timeline import Timeline
 
 if TYPE_CHECKING:
@@ -55,6 +55,8 @@ class Report:
     rtl: Rtl = field(compare=False)
     #: Of the last call, if it was recorded.
     timeline: Timeline | None = field(compare=False)
+    #: What each AXI master moved in the last call, by bundle.
+    traffic: Mapping[str, Traffic]
     #: The last result of `synthesize`.
     area: Synthesis | None
     #: Why the last call did not finish.
@@ -88,6 +90,7 @@ class Report:
         return {
             **{name: getattr(self, name) for name in plain.split()},
             **{name: list(map(record_of, getattr(self, name))) for name in ("loops", "fifos", "memories")},
+            "traffic": {bundle: asdict(traffic) for bundle, traffic in self.traffic.items()},
             "area": self.area and asdict(self.area),
             "tables": {title: list(map(record_of, rows)) for title, rows in self.tables.items()},
         }
@@ -145,9 +148,9 @@ def report_of(
     rtl: Rtl,
     outcome: Outcome | None,
     cycles: int | None,
-    area: Synthesis | None = None,
-    failure: str = "",
-    tables: Mapping[str, Sequence[Any]] | None = None,
+    area: Synthesis | None,
+    failure: str,
+    tables: Mapping[str, Sequence[Any]],
 ) -> Report:
     manifest = rtl.manifest
     measured = [(s.peak, s.writer_stalls, s.reader_stalls) for s in outcome.fifos] if outcome else None
@@ -169,9 +172,10 @@ def report_of(
         estimated_mhz=rtl.estimated_mhz,
         rtl=rtl,
         timeline=outcome.timeline if outcome else None,
+        traffic=dict(outcome.traffic) if outcome else {},
         area=area,
         failure=failure,
-        tables=dict(tables or {}),
+        tables=dict(tables),
     )
 
 

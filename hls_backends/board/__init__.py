@@ -1,0 +1,1 @@
+"""What takes an AXI design to a board: its packaging and its drivers."""
