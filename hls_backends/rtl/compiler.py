@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+from collections.abc import Collection
 from pathlib import Path
 
 from allo_like.ir.expr import Var
@@ -55,11 +56,11 @@ class Compiler:
         """What a draft will be called, unless that is taken."""
         return identifier(f"{self.top_name}_{name.partition('#')[0]}")
 
-    def split_control(self, module: Module) -> Split:
+    def split_control(self, module: Module, steady: Collection[Signal]) -> Split:
         if module.name not in self._splits:
             hint = module.name.partition("#")[0]
             names = self.draft_name(f"{hint}_control"), self.draft_name(hint)
-            self._splits[module.name] = split = split_control(module, *names, reserved_words())
+            self._splits[module.name] = split = split_control(module, steady, *names, reserved_words())
             self.modules.update({part.name: part for part in (split.control, split.datapath)})
         return self._splits[module.name]
 
@@ -125,7 +126,7 @@ class Compiler:
         facts.predictable &= counted is not None
         facts.notes |= dict.fromkeys(plan.notes)
         if mode.in_step:
-            shop.tempo, facts.cycles = tempo_of(plan.steps), max(facts.cycles, 1)
+            shop.tempo, facts.cycles = tempo_of(plan.steps, function.body), max(facts.cycles, 1)
             return done
         shop.module.items.append(Heading("For test benches"))
         facts.processes.append(

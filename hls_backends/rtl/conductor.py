@@ -1,12 +1,13 @@
 """Rewrites of a finished module for lock step: one enable for all of it, and control that instances share.
 
-Whatever depends on `go` alone is the same in every instance, only later. So one copy computes it, and a
-shift register hands each instance its own turn of the few signals that the rest of the module reads.
+Whatever depends on `go` and the sizes alone is the same in every instance, only later. So one copy computes
+it, and a shift register hands each instance its own turn of the few signals that its other parts read.
 """
 
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 from allo_like.ir.names import Namer
@@ -33,7 +34,7 @@ from hls_backends.rtl.netlist import (
 
 @dataclass(frozen=True)
 class Split:
-    #: Has the pins `ap_clk`, `ap_rst` and `go`, and an output for each cue.
+    #: Has the pins `ap_clk`, `ap_rst`, `go` and those of the sizes, and an output for each cue.
     control: Module
     #: Has the module's own pins, and an input for each cue.
     datapath: Module
@@ -43,13 +44,20 @@ class Split:
     state: int
 
 
-def split_control(module: Module, control_name: str, datapath_name: str, reserved: frozenset[str]) -> Split:
+def split_control(
+    module: Module,
+    steady: Collection[Signal],
+    control_name: str,
+    datapath_name: str,
+    reserved: frozenset[str],
+) -> Split:
+    """The `steady` pins have one value in all instances, throughout a run."""
     go = next(pin for pin in module.pins if pin.name == "go")
     readers: dict[Signal, list[Item]] = defaultdict(list)
     for item in module.items:
         for signal in signals(read_by(item)):
             readers[signal].append(item)
-    pending = [pin for pin in module.pins if pin not in (CLOCK, RESET, go)]
+    pending = [pin for pin in module.pins if pin not in (CLOCK, RESET, go, *steady)]
     pending += [s for item in module.items if not isinstance(item, Wire | Register) for s in driven_by(item)]
     varying = set(pending)
     while pending:
@@ -65,9 +73,11 @@ def split_control(module: Module, control_name: str, datapath_name: str, reserve
     needed = dict.fromkeys(s for item in own for s in signals(read_by(item)) if s in shared)
 
     control = Module(
-        control_name, f"the control of {module.comment}", Namer([*reserved, *(s.name for s in shared)])
+        control_name,
+        f"the control of {module.comment}",
+        Namer([*reserved, *(s.name for s in (*shared, *steady))]),
     )
-    control.pins[go] = "input"
+    control.pins.update(dict.fromkeys((go, *steady), "input"))
     control.items = [
         item
         for item in module.items

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from allo_like.analysis.effects import Effects, early_exit
@@ -53,13 +53,6 @@ Step = Region | Branch | Repeat | Call
 Steps = tuple[Step, ...]
 
 
-def all_steps(steps: Steps) -> Iterator[Step]:
-    for step in steps:
-        yield step
-        if isinstance(step, Branch | Repeat):
-            yield from all_steps(step.body if isinstance(step, Repeat) else (*step.then, *step.otherwise))
-
-
 def cycles(steps: Steps, of_callee: dict[str, float] | None = None) -> float:
     """An estimate, with no stalls."""
     total = 0.0
@@ -74,13 +67,6 @@ def cycles(steps: Steps, of_callee: dict[str, float] | None = None) -> float:
             case Call():
                 total += (of_callee or {}).get(step.callee, TYPICAL_TRIPS)
     return total
-
-
-def is_predictable(step: Step) -> bool:
-    """Whether the step itself takes the same cycles on all data."""
-    if isinstance(step, Repeat):
-        return step.flag is None and isinstance(step.last, Const)
-    return step.exact if isinstance(step, Region) else isinstance(step, Call)
 
 
 def _is_immediate(condition: Expr) -> bool:

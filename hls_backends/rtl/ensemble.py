@@ -10,13 +10,14 @@ from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property, partial
 
+from allo_like.ir.expr import Expr
 from allo_like.ir.stmt import Call
-from allo_like.ir.symbols import Stream
+from allo_like.ir.symbols import Extent, Stream
 from hls_backends.manifest import LinkReport, Process, Step
 from hls_backends.rtl import netlist
 from hls_backends.rtl.arbiters import Arbiters
 from hls_backends.rtl.graph import Bank
-from hls_backends.rtl.instances import instantiate
+from hls_backends.rtl.instances import instantiate, operand_net
 from hls_backends.rtl.lockstep import Ensemble, Link
 from hls_backends.rtl.netlist import (
     CLOCK,
@@ -88,16 +89,33 @@ class EnsembleBuilder:
         last = max(done, key=lambda call: self.offsets[call] + self.built[call].facts.cycles)
         if isinstance(self._run, Signal):
             module.assign(self._run, invert(either(*self._waits)))
-        finished = module.wire("in_step_done", both(done[last], self._run))
+        is_timed = all(built.facts.predictable for built in self.built.values())
+        # Where the sizes decide which kind of process ends last, the latest instance of each is awaited.
+        awaited = (
+            [last] if is_timed else [max(calls, key=self.offsets.__getitem__) for calls in kinds.values()]
+        )
+        finished = self._all_done(go, {call: done[call] for call in awaited})
         playing = module.update(module.declare("in_step", 1), (RESET, LOW), (go, HIGH), (finished, LOW))
         moves = module.probe("in_step_moves", both(playing, self._run))
         facts.processes.append(Process(last.instance, f"line {last.span.line}", moves.name))
-        for call, offset in self.offsets.items():
+        for call, offset in self.offsets.items() if is_timed else ():
             cycles = round(self.built[call].facts.cycles)
             facts.steps[call] = Step(last.instance, offset, cycles, round(self.cycles))
         facts.notes[
             f"{len(done)} processes run in lock step, so their {len(self.links)} FIFOs are registers"
         ] = None
+        return finished
+
+    def _all_done(self, go: Net, pulses: Mapping[Call, Net]) -> Net:
+        """A pulse with the last of `pulses`."""
+        module = self.module
+        if len(pulses) == 1:
+            return module.wire("in_step_done", both(*pulses.values(), self._run))
+        ended = {call: module.declare(f"{call.instance}_ended", 1) for call in pulses}
+        over = (either(ended[call], pulse) for call, pulse in pulses.items())
+        finished = module.wire("in_step_done", both(*over, either(*pulses.values()), self._run))
+        for call, pulse in pulses.items():
+            module.update(ended[call], (go, LOW), (both(pulse, self._run), HIGH))
         return finished
 
     @property
@@ -112,7 +130,11 @@ class EnsembleBuilder:
         built, offsets = self.built[calls[0]], [self.offsets[call] for call in calls]
         if len(calls) < 2:
             return built, {}
-        split = self.shop.compiler.split_control(built.module)
+        pairs = zip(
+            self.shop.compiler.design.functions[calls[0].callee].signature, calls[0].args, strict=True
+        )
+        sizes = {built.scalars[p]: arg for p, arg in pairs if isinstance(p, Extent) and isinstance(arg, Expr)}
+        split = self.shop.compiler.split_control(built.module, sizes)
         delaying = sum(cue.width for cue in split.cues) * (max(offsets) - min(offsets))
         # A flip-flop of control comes with a LUT or two, and one of a shift register with none.
         if delaying >= 2 * split.state * (len(calls) - 1):
@@ -122,6 +144,7 @@ class EnsembleBuilder:
             pin.name: module.declare(f"{name}_{cue.name}", cue.width) for cue, (pin, _) in split.cues.items()
         }
         inputs = {"ap_clk": CLOCK, "ap_rst": RESET, "go": starts[min(offsets)]} | self._enable
+        inputs |= {pin.name: operand_net(self.shop, size, pin.width) for pin, size in sizes.items()}
         module.items.append(
             Instance(
                 self._stoppable(split.control).name, module.namer.fresh(f"u_{name}_control"), inputs, outputs

@@ -40,7 +40,7 @@ class Link:
 
     def in_flight(self, offsets: Mapping[Call, int]) -> int:
         """At most."""
-        return min(max(1, math.ceil(self.delay(offsets) / self.puts.least_gap)), self.puts.length)
+        return int(min(max(1, math.ceil(self.delay(offsets) / self.puts.least_gap)), self.puts.length))
 
 
 @dataclass(frozen=True)
@@ -104,7 +104,7 @@ def _has_one_path(fifos: Mapping[Bank, Sequence[Call]], inside: set[Call]) -> bo
 def _links(beats: Mapping[Call, Mapping[tuple[Bank, Kind], Beats]]) -> dict[Bank, Link]:
     """The FIFOs that are read in the rhythm in which they are written."""
     ends = {end: (call, rhythm) for call, own in beats.items() for end, rhythm in own.items()}
-    same_rhythm = cache(lambda puts, gets: puts.pattern.is_equal(gets.pattern))
+    same_rhythm = cache(lambda puts, gets: puts.is_like(gets))
     links = {}
     for (bank, kind), (writer, puts) in ends.items():
         if kind is Kind.PUT and (bank, Kind.GET) in ends:

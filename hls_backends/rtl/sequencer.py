@@ -69,7 +69,8 @@ class Sequencer:
         self.shop.activity.append(testing)
         operand = partial(operand_net, self.shop)
         tests = (
-            gates(test, 1, operand) if test.operands else operand(test, 1) for test in conjuncts(branch.flag)
+            gates(test, 1, operand, self.shop.compiler.clock.fabric) if test.operands else operand(test, 1)
+            for test in conjuncts(branch.flag)
         )
         flag = both(*(self.module.wire("test", test) for test in tests))
         then = self.run(branch.then, both(testing, flag))

@@ -14,6 +14,7 @@ from allo_like.ir.linear import Linear, is_affine, linear
 from allo_like.ir.ops import Op
 from allo_like.ir.ports import takes_an_item_a_turn
 from allo_like.ir.scalars import holding
+from allo_like.ir.sizes import is_size
 from allo_like.ir.stmt import Block, Call, Declare, For, Stmt, Store, While
 from allo_like.ir.substitute import substituted
 from allo_like.ir.symbols import Buffer
@@ -93,12 +94,15 @@ def _steady_bounds(loop: For, effects: Effects) -> tuple[Block, Linear, Linear]:
         return held(bound, role)
 
     def held(bound: Expr, role: str) -> Linear:
+        # A register has its type's range, so a size's least value stays outside it, and spares a guard.
+        least = max(bound.lo, 0) if is_size(bound) else 0
+        bound = exact(Op.SUB, bound, least)
         dtype = holding(bound.lo, bound.hi)
         register = Buffer(f"{loop.var.name}_{role}", dtype, (), loop.span)
         setup.extend(
             [Declare(register, span=loop.span), Store(register, (), cast(bound, dtype), span=loop.span)]
         )
-        return linear(Load(register))
+        return linear(Load(register)) + least
 
     start = steady(loop.start, "start")
     count = trips(loop) if constant_trips(loop) is not None else steady(loop.stop, "stop") - start
