@@ -47,8 +47,8 @@ class Passed:
     def __str__(self) -> str:
         timing = "" if self.cycles is None else f", in at most {self.cycles} cycles"
         inputs = f"{self.runs} input{'s' * (self.runs != 1)} (seed {self.seed})"
-        verdict = f"{', '.join(self.agreed)} agree with the plain kernel"
-        lines = [f"PASS: {self.top}: {verdict} on {inputs}{timing}"]
+        targets = ", ".join(self.agreed)
+        lines = [f"PASS: {self.top} on {targets} matches the plain kernel for {inputs}{timing}"]
         lines += [f"skipped {target}: {why}" for target, why in self.skipped.items()]
         if self.discarded:
             ((why, _),) = self.discarded.most_common(1)

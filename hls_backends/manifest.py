@@ -266,7 +266,7 @@ class Step(NamedTuple):
     group: str
     start: int
     cycles: int
-    #: Of one run of the group.
+    #: Of one run of the group. This and `cycles` are 0 if they depend on run-time sizes.
     period: int
 
 

@@ -28,6 +28,7 @@ from allo_like.subjects import Subject
 
 _CPU_TARGETS = ("llvm", "simulator")
 
+Target = Annotated[str, typer.Option("--target", "-t", help="verilog, vitis_hls, vivado_hls or pynq.")]
 Place = Annotated[bool, typer.Option("--place", help="Also place and route, to measure the clock.")]
 
 
@@ -36,11 +37,21 @@ def _built(subject: Subject, target: str, configs: dict[str, Any], **options: An
         return subject.schedule.build(target, configs=configs, **options)
 
 
+def _default_project(subject: Subject) -> Path:
+    return Path(f"{subject.schedule.top_func_name}.prj")
+
+
+def _with_project(
+    subject: Subject, target: str, configs: dict[str, Any], mode: str | None, folder: Path | None
+) -> Any:
+    if target in _CPU_TARGETS:
+        raise ConfigError(f"{target} has no project", remedy=f"use `allo-like cosim --target {target}`")
+    return _built(subject, target, configs, mode=mode, project=folder or _default_project(subject))
+
+
 def build(
     design: Design,
-    target: Annotated[
-        str, typer.Option("--target", "-t", help="verilog, vitis_hls, vivado_hls or pynq.")
-    ] = "verilog",
+    target: Target = "verilog",
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="The folder. [default: TOP.prj]")
     ] = None,
@@ -54,18 +65,17 @@ def build(
     as_json: Json = False,
 ) -> Result:
     """Write a design's Verilog or HLS project."""
-    if target in _CPU_TARGETS:
-        raise ConfigError(f"{target} has no project", remedy=f"use `allo-like cosim --target {target}`")
     configs, subject = configs_of(config, device, frequency), load(design, size)
     top = subject.schedule.top_func_name
-    project = output or Path(f"{top}.prj")
-    module = _built(
-        subject, target, configs, mode=mode or (None if target == "verilog" else "csyn"), project=project
+    module = _with_project(
+        subject, target, configs, mode or (None if target == "verilog" else "csyn"), output
     )
+    project = output or _default_project(subject)
     data, text = {"top": top, "target": target, "project": project.absolute()}, f"wrote {project}"
     if target == "verilog":
         return Result(data | {"report": module.report.data()}, f"{module.report}\n\n{text}")
-    return Result(data, text)
+    notes = list(getattr(module, "notes", ()))
+    return Result(data | {"notes": notes}, "\n".join([*(f"note: {note}" for note in notes), text]))
 
 
 def cosim(
@@ -87,7 +97,10 @@ def cosim(
     config: Configs = None,
     as_json: Json = False,
 ) -> Result:
-    """Check each target against the unscheduled kernel, on random and edge inputs."""
+    """Check each target against the unscheduled kernel.
+
+    The inputs are random values and edge cases.
+    """
     from allo_like.testing import CosimFailure, check
 
     configs, given = configs_of(config, device, frequency), inputs_in(inputs)
@@ -114,17 +127,35 @@ def cosim(
 def synth(
     design: Design,
     place: Place = False,
+    target: Target = "verilog",
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="An HLS project's folder. [default: TOP.prj]")
+    ] = None,
     size: Size = None,
     device: Device = None,
     frequency: Frequency = None,
     config: Configs = None,
     as_json: Json = False,
 ) -> Result:
-    """Measure the Verilog's area with Yosys. With --place, fail if nextpnr misses the clock."""
-    configs = configs_of(config, device, frequency)
-    module = _built(load(design, size), "verilog", configs)
+    """Measure the area with Yosys, or with the vendor's tool.
+
+    With --place, fail if nextpnr misses the clock.
+    """
+    configs, subject = configs_of(config, device, frequency), load(design, size)
+    top = subject.schedule.top_func_name
+    if target != "verilog":
+        if place:
+            raise ConfigError(
+                "--place is for the verilog target", remedy="use `build --mode impl`, then make"
+            )
+        module = _with_project(subject, target, configs, "csyn", output)
+        found = module()
+        return Result(
+            {"top": top, "project": module.project, "report": dataclasses.asdict(found)}, str(found)
+        )
+    module = _built(subject, target, configs, project=output)
     area, wanted = module.synthesize(place), module.manifest.frequency_mhz
-    data = {"top": module.manifest.top, "frequency_mhz": wanted, **dataclasses.asdict(area)}
+    data = {"top": top, "frequency_mhz": wanted, **dataclasses.asdict(area)}
     if place and area.fmax_mhz < wanted:
         return Result(data, f"{area}\nFAIL: the clock should be {wanted:g} MHz", Exit.FAILED)
     return Result(data, str(area))
@@ -146,7 +177,10 @@ def report(
     config: Configs = None,
     as_json: Json = False,
 ) -> Result:
-    """Write one HTML page about the Verilog: its processes, timeline, FIFOs, loops and area."""
+    """Write one HTML page about the Verilog.
+
+    It shows the processes, a timeline, FIFO fill, each loop's II, and the area.
+    """
     from allo_like.inputs import Source
 
     configs, given, subject = configs_of(config, device, frequency), inputs_in(inputs), load(design, size)

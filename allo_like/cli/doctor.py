@@ -22,7 +22,7 @@ class Check:
 
 
 def doctor(as_json: Json = False) -> Result:
-    """Try the tools that allo-like uses, and say how to get those that are missing."""
+    """Try the tools, and say how to get those that are missing."""
     from importlib.metadata import entry_points, version
 
     rows, lines = [], [f"allo-like {version('allo-like')} on Python {platform.python_version()}"]

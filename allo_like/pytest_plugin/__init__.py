@@ -39,9 +39,15 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    # The workers of xdist get the controller's options, so one seed replays the whole run.
     if config.option.cosim_seed is None:
-        config.option.cosim_seed = secrets.randbelow(1_000_000)
+        inherited = getattr(config, "workerinput", {})
+        config.option.cosim_seed = inherited.get("cosim_seed", secrets.randbelow(1_000_000))
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_configure_node(node: Any) -> None:
+    """The workers of xdist get the controller's seed, so that one seed replays the whole run."""
+    node.workerinput["cosim_seed"] = node.config.option.cosim_seed
 
 
 def _folder_name(test: str) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import textwrap
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ from hls_backends.simulation.report import Report
 #: Of a character of the title and of the lines below it, in pixels. The font is monospaced.
 _TITLE_WIDTH, _LINE_WIDTH = 7.9, 6.7
 _LINE_HEIGHT = 15
+_LONGEST_TYPE = 20
 
 
 @dataclass(eq=False)
@@ -63,9 +65,16 @@ def _array(name: str, report: Report) -> Shape:
                 sizes[dimension] = extent
             shape = f"[{','.join(map(str, sizes))}]" * bool(sizes)
             where = counted(len(argument.banks), "bank") if argument.banks[1:] else argument.interface
-            return _shape("argument", name, shortened(f"{argument.dtype}{shape}"), where)
-    memories = [memory for memory in report.memories if memory.name == name.rpartition(".")[2]]
-    facts = [f"{counted(m.banks, m.kind.upper() if m.words > 1 else m.kind)}" for m in memories[:1]]
+            return _shape(
+                "argument",
+                name,
+                textwrap.shorten(argument.dtype, _LONGEST_TYPE, placeholder=" …") + shape,
+                where,
+            )
+    memories = [memory for memory in report.memories if memory.name == name.rpartition(".")[2].split()[0]]
+    facts = [
+        f"{counted(m.banks, m.kind.upper() if m.words > 1 else m.kind)}" for m in memories if m.kind != "port"
+    ][:1]
     return _shape("array", name, *facts)
 
 

@@ -122,8 +122,8 @@ def _figures(
         yield "Start cycle in lock step", "start", starts, whole
     if timeline and group.busy is not None and group.stalled is not None:
         if not group.in_step:
-            first = (np.cumsum(timeline.lengths) - timeline.lengths)[(group.busy > 0).argmax(axis=1)]
-            yield "First busy cycle", "start", first.astype(np.float64), whole
+            ends = ((group.busy > 0) * np.cumsum(timeline.lengths)).max(axis=1)
+            yield "Done by cycle", "start", ends.astype(np.float64), whole
         for title, counts in (("Busy", group.busy), ("Stalled", group.stalled)):
             yield title, title.lower(), counts.sum(axis=1) / float(timeline.lengths.sum()), percent
 

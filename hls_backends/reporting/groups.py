@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 
 import numpy as np
@@ -20,6 +20,12 @@ Counts = NDArray[np.float64]
 #: Beyond this many groups, those whose names differ only in their last numbers count as one.
 _MOST_GROUPS = 48
 _POINT = r"(_m?\d+)+"
+
+
+def until_quiet(timeline: Timeline) -> Timeline:
+    """Without the cycles in which the test bench waited to see that nothing moves any more."""
+    end = int(timeline.busy.any(axis=0).nonzero()[0].max(initial=0)) + 1
+    return Timeline(*(getattr(timeline, field.name)[..., :end] for field in fields(timeline)))
 
 
 def family(name: str) -> str:
@@ -87,7 +93,7 @@ def _activity(rtl: Rtl, timeline: Timeline) -> Iterator[Counts]:
         candidates = rows[node.step.group if node.step else node.name]
         own = measured[candidates[min(seen[node.name], len(candidates) - 1)]]
         seen[node.name] += 1
-        yield _share_of_group(node.step, *own) if node.step else own
+        yield _share_of_group(node.step, *own) if node.step and node.step.period else own
 
 
 def _share_of_group(step: Step, busy: Counts, stalled: Counts) -> Counts:

@@ -57,7 +57,8 @@ def _context(span: Span, text: dict[int, str]) -> Iterator[int]:
             break
         yield from [number] * bool(text[number].strip())
     for number in range(span.line - 1, span.line - 1 - _MOST_ABOVE, -1):
-        if text.get(number, "").strip() and _indent(text[number]) < depth:
+        # The last line of a long signature is no header.
+        if text.get(number, "").strip()[:1] not in ("", ")") and _indent(text[number]) < depth:
             yield number
             depth = _indent(text[number])
             if text[number].lstrip().startswith("def "):

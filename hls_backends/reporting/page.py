@@ -5,6 +5,7 @@ from __future__ import annotations
 import html
 import os
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -16,7 +17,7 @@ from hls_backends import rendering
 from hls_backends.reporting import charts, words
 from hls_backends.reporting.graph import graph_of
 from hls_backends.reporting.grids import grids_of
-from hls_backends.reporting.groups import Channel, channels_of, groups_of
+from hls_backends.reporting.groups import Channel, channels_of, groups_of, until_quiet
 from hls_backends.reporting.listing import excerpts_of
 from hls_backends.reporting.tables import columns_of
 from hls_backends.simulation.report import Report
@@ -69,6 +70,8 @@ def _resources(report: Report, capacity: Area) -> list[tuple[str, int, float | N
 
 
 def page(report: Report) -> str:
+    if report.timeline and report.rtl.manifest.free_running and not report.failure:
+        report = replace(report, timeline=until_quiet(report.timeline))
     rtl, timeline = report.rtl, report.timeline
     groups, channels = groups_of(rtl, timeline), channels_of(report, rtl.nodes)
     fifos = [channel for channel in channels.values() if channel.rows]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 
 from allo_like.analysis.effects import Effects
@@ -11,6 +11,7 @@ from allo_like.ir.stmt import Call, Design, Function, View
 from allo_like.ir.symbols import Buffer, Stream
 from allo_like.ir.visit import transform
 from hls_backends.manifest import FifoEnd, Node, Step
+from hls_backends.rtl.axi.arguments import Edge
 from hls_backends.rtl.graph import Bank
 from hls_backends.rtl.instances import outer_bank, views_of
 from hls_backends.rtl.workshop import Built
@@ -49,7 +50,25 @@ def _own_arrays(effects: Effects, function: Function) -> tuple[list[Buffer], lis
     return reads, writes
 
 
-def nodes_of(design: Design, top: Built) -> tuple[Node, ...]:
+def _with_arguments(node: Node, edge: Edge) -> Node:
+    """The streams to a bus stand for the array that they carry, and an array of its name for a copy."""
+    carried = {s.name: (p.array.name, p.writes) for p in edge.ports for s in (p.requests, p.replies) if s}
+    fed = {end.stream for end in node.puts}
+    carried |= {s.stream.name: (name, s.stream.name in fed) for name, s in edge.serials.items()}
+    outside = {name for name, _ in carried.values()}
+    used = dict.fromkeys(carried[end.stream] for end in (*node.gets, *node.puts) if end.stream in carried)
+    reads, writes = (
+        (
+            *(f"{name} on chip" if name in outside else name for name in own),
+            *(name for name, is_written in used if is_written == writing),
+        )
+        for own, writing in ((node.reads, False), (node.writes, True))
+    )
+    gets, puts = (tuple(end for end in ends if end.stream not in carried) for ends in (node.gets, node.puts))
+    return replace(node, reads=reads, writes=writes, gets=gets, puts=puts)
+
+
+def nodes_of(design: Design, top: Built, edge: Edge) -> tuple[Node, ...]:
     own_arrays = cache(partial(_own_arrays, Effects(design)))
 
     def visit(call: Call, built: Built, scope: _Scope, step: Step | None) -> Iterator[Node]:
@@ -79,4 +98,5 @@ def nodes_of(design: Design, top: Built) -> tuple[Node, ...]:
             timing = found and found._replace(group=_below(scope.path, found.group))
             yield from visit(placed, child, _Scope(_below(scope.path, placed.instance), views, scope), timing)
 
-    return tuple(visit(Call(design.top_name, (), span=design.top.span), top, _Scope("", {}), None))
+    nodes = visit(Call(design.top_name, (), span=design.top.span), top, _Scope("", {}), None)
+    return tuple(_with_arguments(node, edge) if edge.ports or edge.serials else node for node in nodes)

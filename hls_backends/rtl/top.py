@@ -90,7 +90,7 @@ def compile_design(design: Design, settings: Settings) -> Rtl:
         estimated_dsp=facts.dsp,
         estimated_mhz=estimated_mhz,
         links=tuple(facts.links),
-        nodes=nodes_of(compiler.design, built),
+        nodes=nodes_of(compiler.design, built, edge),
     )
 
 

@@ -1,18 +1,8 @@
 """`allo-like run`, as a user starts it."""
 
-import subprocess
-import sysconfig
 import textwrap
-from pathlib import Path
 
 import pytest
-
-COMMAND = Path(sysconfig.get_path("scripts")) / "allo-like"
-
-
-@pytest.fixture
-def command(tmp_path):
-    return lambda *words: subprocess.run([COMMAND, *words], cwd=tmp_path, capture_output=True, text=True)
 
 
 @pytest.fixture
