@@ -1,6 +1,7 @@
 """Kernels that ship with the language."""
 
 from allo_like.library import nn
+from allo_like.library.epilogue import Epilogue, requantizer
 from allo_like.library.gemm import systolic_gemm
 from allo_like.library.gemv import int8xint8_mat_vec, schedule_int8xint8_mat_vec
 from allo_like.library.quantize import multipliers, requantize, requantize_channels, requantized
@@ -15,6 +16,7 @@ from allo_like.library.systolic import (
 )
 
 __all__ = [
+    "Epilogue",
     "PE_kernel",
     "int8xint8_mat_vec",
     "multipliers",
@@ -24,6 +26,7 @@ __all__ = [
     "requantize",
     "requantize_channels",
     "requantized",
+    "requantizer",
     "schedule_int8xint8_mat_vec",
     "schedule_systolic",
     "schedule_systolic_tile",

@@ -7,7 +7,7 @@ tells another kernel that it is its turn, so there each put and get becomes a st
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from allo_like.analysis.effects import Effects
@@ -34,11 +34,11 @@ def needing_fences(design: Design) -> set[str]:
     return set(pending)
 
 
-def fenced(block: Block) -> Block:
+def fenced(block: Block, wanted: Callable[[Stream], bool] = lambda _: True) -> Block:
     """Nothing moves into or past a loop that is not pipelined."""
 
     def alone(stmt: Stmt) -> Stmt:
-        if not isinstance(stmt, Put | Get):
+        if not isinstance(stmt, Put | Get) or not wanted(stmt.stream):
             return stmt
         (once,) = loop_nest(["fence"], [1], lambda _: (stmt,), stmt.span)
         assert isinstance(once, For)

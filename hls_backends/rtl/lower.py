@@ -30,6 +30,7 @@ from allo_like.lowering.sharing import share_rams
 from allo_like.lowering.units import apply_units
 from allo_like.lowering.words import lower_packing, write_whole_words
 from hls_backends.rtl.axi.arguments import Edge, reach_arguments
+from hls_backends.rtl.axi.blocking import fence_blocking
 from hls_backends.rtl.fences import fenced, needing_fences
 from hls_backends.rtl.interleaving import interleave_sums
 from hls_backends.rtl.intrinsics import apply_intrinsics
@@ -49,7 +50,7 @@ def inline_everything(design: Design) -> Design:
             )
 
     def expand(call: Stmt) -> Stmt | Block:
-        if not isinstance(call, Call):
+        if not isinstance(call, Call) or design.functions[call.callee].external:
             return call
         callee = design.functions[call.callee]
         setup, body = inlined(call, callee)
@@ -111,6 +112,7 @@ HARDWARE_PASSES: tuple[Pass, ...] = (
     write_whole_words,
     apply_units,
     promote_elements,
+    fence_blocking,
     share_rams,
 )
 

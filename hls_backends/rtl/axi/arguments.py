@@ -41,8 +41,6 @@ MOST_COPIED_BYTES = 256 * 1024
 WIDEST_DEFAULT_BYTES = 64
 #: Of one array. Each has a FIFO and a shifter, so above the first number a copy is smaller.
 _FEW_PORTS, _MOST_PORTS = 4, 32
-#: An array of up to this many bytes is no larger than a port's FIFO.
-_SMALL_BYTES = 4096
 
 
 @dataclass
@@ -222,9 +220,8 @@ def _waste(array: Buffer, groups: Sequence[Group]) -> str:
     """Why a copy would be better than streaming the array as it is used. A schedule's own tiles stand."""
     if sum(group.instances for group in groups) > _FEW_PORTS:
         return "it is used in many places at once"
-    is_small = array.size * item_bytes(array.dtype) <= _SMALL_BYTES
     for group in groups:
-        if is_small or not all(_only_moves(touch.access.stmt) for touch in group.touches):
+        if not all(_only_moves(touch.access.stmt) for touch in group.touches):
             if group.count * min(group.lanes, abs(group.step) or 1) > 2 * array.size:
                 return "its elements are used many times"
             if not group.sequential and group.count > 1:

@@ -9,12 +9,12 @@ from allo_like.ir.build import TRUE, all_of, guarded, is_op, negation, with_oper
 from allo_like.ir.expr import Expr, Load
 from allo_like.ir.ops import Op
 from allo_like.ir.scalars import BOOL
-from allo_like.ir.stmt import Block, For, Get, Put, Stmt, Store
+from allo_like.ir.stmt import Block, Design, For, Get, Put, Stmt, Store
 from allo_like.ir.substitute import is_inside
 from allo_like.ir.symbols import Buffer
-from allo_like.ir.visit import expressions, loaded_by, with_blocks, with_expressions
+from allo_like.ir.visit import expressions, loaded_by, map_bodies, with_blocks, with_expressions
 from hls_backends.rtl.axi.groups import grid_around, unchecked
-from hls_backends.rtl.axi.ports import Port, extents_of, lane_of, position, request
+from hls_backends.rtl.axi.ports import MemoryStream, Port, extents_of, lane_of, position, request
 from hls_backends.rtl.axi.transfers import Transfers, ids_of, scalar, stamp
 from hls_backends.rtl.fences import fenced
 
@@ -23,6 +23,17 @@ def blocking(body: Block, array: Buffer, transfers: Transfers) -> Block:
     head: list[Stmt] = []
     token = scalar(f"{array.name}_order", BOOL, body[0], head)
     return (*head, *_Blocking(array, token, transfers).block(body, ()))
+
+
+def fence_blocking(design: Design) -> Design:
+    """This comes after unrolling, which would dissolve the fences."""
+
+    def is_blocking(stream: Buffer) -> bool:
+        return isinstance(stream, MemoryStream) and stream.blocking
+
+    if not any(is_blocking(param) for param in design.top.params if isinstance(param, Buffer)):
+        return design
+    return map_bodies(design, lambda function: fenced(function.body, is_blocking))
 
 
 class _Blocking:
@@ -75,5 +86,5 @@ class _Blocking:
             Put(port.requests, ids_of(grid), asked, span=at.span),
             Get(port.replies, ids_of(grid), reply, span=at.span),
         )
-        into += guarded(guard, fenced(steps), at.span)
+        into += guarded(guard, steps, at.span)
         return Load(reply)

@@ -22,12 +22,15 @@ PAGE = 4096
 class MemoryStream(Stream):
     """A FIFO to or from a master, which answers whatever else the design is doing."""
 
+    #: Each put and get on it is a step of its own.
+    blocking: bool = False
+
 
 @dataclass(frozen=True)
 class Port:
     """Each request moves up to `lanes` neighbouring elements.
 
-    From its low bits, a request holds a byte offset, a bit for each granule that it wants, and what it writes.
+    From its low bits up, a request is a byte offset, a bit for each granule that it wants, and its data.
     """
 
     array: Buffer

@@ -23,7 +23,7 @@ from hls_backends.rtl.axi.transfers import Edits, gather, receive
 
 @dataclass(frozen=True)
 class Serial:
-    """An output's items carry, above their lanes, a bit for each byte that counts and one for the last item."""
+    """Above its lanes, an output's item has a bit for each byte that counts, and one if it is the last."""
 
     stream: Stream
     lanes: int

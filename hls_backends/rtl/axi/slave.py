@@ -48,7 +48,10 @@ class ControlSlave:
                 ours = (channel in "RB") != (pin == "READY")
                 name = f"{PREFIX}_{channel}{pin}"
                 self._pins[channel + pin] = module.pin(name, width, "output" if ours else "input")
-        self._interrupt = module.pin("interrupt", 1, "output") if has_interrupt else None
+        # XRT wants this very name, which the namer avoids since it is a word of some C compilers.
+        self._interrupt = Signal("interrupt", 1) if has_interrupt else None
+        if self._interrupt:
+            module.pins[self._interrupt] = "output"
         self.description = Slave(PREFIX, self._width, status, self._interrupt and self._interrupt.name)
         self._readable: dict[int, Net] = {}
         self._protocol()
@@ -128,12 +131,18 @@ class ControlSlave:
         return self.module.update(flag, (RESET, LOW), (happens, HIGH), (self.reads(offset), LOW))
 
     def result(self, name: str, place: Place, value: Net, valid: Net) -> None:
-        held = self.module.declare(name, value.width)
-        self.show(place.offset, self.module.update(held, (RESET, bits(0, value.width)), (valid, value)))
+        """Reading the low word freezes the others, so that the host gets one whole value."""
+        module, width = self.module, value.width
+        held = module.update(module.declare(name, width), (RESET, bits(0, width)), (valid, value))
+        self.show(place.offset, part(held, 0, min(width, 32)))
+        if width > 32:
+            upper = module.declare(f"{name}_upper", width - 32)
+            frozen = self.reads(place.offset), part(held, 32, upper.width)
+            self.show(place.offset + 4, module.update(upper, (RESET, bits(0, upper.width)), frozen))
         self.show(place.handshake, self._event(f"{name}_valid", valid, place.handshake))
 
     def live(self, name: str, place: Place, width: int, start: Net, taken: Net) -> tuple[Net, Net]:
-        """The item, and whether there is one. A commit copies the words, so that the host may go on writing."""
+        """The item, and whether there is one. A commit copies the words, so the host may write on."""
         module, shadow = self.module, self.setting(f"{name}_shadow", place, width)
         commits = module.wire(
             f"{name}_commits", either(start, both(self.writes(place.handshake), self.bit(0)))

@@ -106,7 +106,7 @@ class Transfers:
         def stream(role: str, dtype: AlloType) -> MemoryStream:
             self._taken.append(unused_name(f"{array.name}_{role}", self._taken))
             shape = tuple(loop.stop.hi - loop.start.lo for loop in grid)
-            return MemoryStream(self._taken[-1], dtype, shape, array.span)
+            return MemoryStream(self._taken[-1], dtype, shape, array.span, blocking=not group)
 
         lanes = group.lanes if group else 1
         requests = stream("writes" if writes else "reads", request_type(array, lanes, writes))
