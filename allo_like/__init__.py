@@ -55,6 +55,7 @@ _LAZY = {
     "IPModule": "external.ip",
     "Intrinsic": "external.intrinsic",
     "LLVMModule": "external.modules",
+    "Process": "external.process",
     "verify": "equivalence",
 }
 

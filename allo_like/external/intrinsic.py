@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import os
-import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -14,7 +13,8 @@ from allo_like.analysis.operands import needs_old_value
 from allo_like.customize import customize
 from allo_like.errors import ConfigError, KernelError
 from allo_like.external.callable import CallableImport
-from allo_like.external.cpp import File, read_function, read_source
+from allo_like.external.cpp import File, read_function
+from allo_like.external.verilog import check_pin_names, read_module
 from allo_like.frontend.values import Shape, type_text
 from allo_like.ir.external import CppFunction, External, VerilogModule, VerilogPin
 from allo_like.ir.scalars import MAX_BITS, AlloType, FixedType
@@ -150,14 +150,11 @@ def _require_same_signature(design: Design, cpp: CppFunction) -> None:
 
 def _verilog_module(design: Design, top: str, file: File, latency: object) -> VerilogModule:
     function, written = design.top, Effects(design).writes(design.top.body)
-    path, text = read_source(file)
+    name, text = read_module(file, top)
     if not isinstance(latency, int) or not 0 <= latency <= _LONGEST_LATENCY:
         raise ConfigError(
             f"the latency is a number of clock edges from 0 to {_LONGEST_LATENCY}, not {latency!r}"
         )
-    plain = isinstance(top, str) and re.fullmatch(r"[A-Za-z_]\w*", top, re.ASCII)
-    if not plain or not re.search(rf"\bmodule\s+{top}\b", text):
-        raise ConfigError(f"{path} does not define a module {top}", remedy="`top` names the module")
     inputs, outputs = [], []
     for position, param in enumerate(function.signature):
         pin = VerilogPin(param.name, math.prod(_shape(param)) * param.dtype.bits, position)
@@ -168,10 +165,8 @@ def _verilog_module(design: Design, top: str, file: File, latency: object) -> Ve
             outputs.append(replace(pin, name=f"{param.name}_out"))
         else:
             outputs.append(pin)
-    names = ["clk", *(pin.name for pin in (*inputs, *outputs))]
-    for name in names:
-        if names.count(name) > 1 or not name.isascii():
-            raise ConfigError(f"a pin of {top} cannot be called {name}", function.span, remedy="rename it")
+    module = VerilogModule(top, name, text, latency, tuple(inputs), tuple(outputs))
+    check_pin_names(module, function.span)
     elements = sum(math.prod(_shape(param)) for param in function.signature)
     if elements > _MOST_ELEMENTS or max(sum(p.width for p in pins) for pins in (inputs, outputs)) > MAX_BITS:
         raise ConfigError(
@@ -180,4 +175,4 @@ def _verilog_module(design: Design, top: str, file: File, latency: object) -> Ve
             function.span,
             remedy="give the intrinsic a smaller tile",
         )
-    return VerilogModule(top, path.name, text, latency, tuple(inputs), tuple(outputs))
+    return module

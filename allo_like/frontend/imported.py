@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING
 from allo_like.errors import KernelError, Span
 from allo_like.frontend import arrays
 from allo_like.frontend.conversions import convert
-from allo_like.frontend.values import Array, Region, Shape, checked_shape, describe, type_text
+from allo_like.frontend.values import Array, Fifos, Region, Shape, checked_shape, describe, type_text
 from allo_like.ir.expr import Expr
 from allo_like.ir.linear import linear
 from allo_like.ir.sizes import most
 from allo_like.ir.stmt import Call, Function, View
-from allo_like.ir.symbols import Buffer, Lifetime, Symbol
+from allo_like.ir.symbols import Buffer, Lifetime, Stream, Symbol
 
 if TYPE_CHECKING:
     from allo_like.frontend.context import Context
@@ -60,6 +60,9 @@ def call_imported(
     copies: list[tuple[Region, Region]] = []
     regions: list[tuple[Buffer, Region]] = []
     for param, value, shape in zip(function.params, given, shapes, strict=True):
+        if isinstance(param, Stream):
+            passed.append(_stream(callee, param, value, span))
+            continue
         wanted = param.shape if isinstance(param, Buffer) else ()
         if shape != wanted or (isinstance(param, Buffer) and not shape):
             expected = type_text(param.dtype, wanted) if wanted or shape else f"an array of {param.dtype}"
@@ -94,6 +97,17 @@ def call_imported(
         arrays.assign(ctx, target, copy, span)
     returned = tuple(result if result.shape else result.element(()) for result in results)
     return returned if len(returned) > 1 else next(iter(returned), None)
+
+
+def _stream(callee: Imported, param: Stream, value: object, span: Span) -> View:
+    assert param.item
+    if isinstance(value, Fifos) and not value.region.shape and not value.stream.register:
+        if (value.dtype, value.block) == (param.item, param.block) and (view := value.region.view()):
+            return view
+    cause = (
+        f"the parameter `{param.name}` of `{callee.name}` is a stream of {type_text(param.item, param.block)}"
+    )
+    raise KernelError(f"{cause}, but it is given {describe(value)}", span)
 
 
 def _in_place(value: object, param: Buffer, written: bool) -> View | None:

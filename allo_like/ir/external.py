@@ -71,3 +71,5 @@ class External:
     verilog: VerilogModule | None = None
     #: There is no body: the C++ is the only definition.
     opaque: bool = False
+    #: The Verilog has state and ready/valid pins. Its `latency` is the most cycles between two transfers.
+    is_process: bool = False

@@ -123,9 +123,9 @@ class Schedule(LoopPrimitives, StagePrimitives, ExtensionPrimitives, MemoryPrimi
             raise ConfigError(f"project is the path of a folder, not {project!r}")
         if not isinstance(configs, Mapping | None):
             raise ConfigError(f"configs is a dict, not {configs!r}")
-        design = as_built(design, configs or {})
+        design, original = (as_built(d, configs or {}) for d in (design, self.original))
         folder = None if project is None else Path(project)
-        options = BuildOptions(target or "llvm", mode, folder, dict(configs or {}), wrap_io, self.original)
+        options = BuildOptions(target or "llvm", mode, folder, dict(configs or {}), wrap_io, original)
         with _no_collections():
             module = back_end(options.target)(widen_bursts(streamed_where_possible(design)), options)
         # A user's own target may return anything that can be called.

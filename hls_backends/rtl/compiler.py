@@ -4,21 +4,25 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Collection
+from dataclasses import replace
 from pathlib import Path
 
 from allo_like.ir.expr import Var
 from allo_like.ir.names import Namer, identifier
+from allo_like.ir.ports import is_free_running
 from allo_like.ir.stmt import Design, Function
 from allo_like.ir.symbols import Buffer, Stream, Symbol
 from hls_backends.manifest import Fifo, Process
+from hls_backends.rtl.adopted import place_process
 from hls_backends.rtl.conductor import Split, split_control, with_enable
 from hls_backends.rtl.control import Planner, cycles
 from hls_backends.rtl.counting import counted_cycles
 from hls_backends.rtl.fences import needing_fences
 from hls_backends.rtl.graph import Event, full_width
 from hls_backends.rtl.intrinsics import build_wrapper
-from hls_backends.rtl.netlist import Heading, Module, Net, Signal, either
+from hls_backends.rtl.netlist import LOW, Heading, Module, Net, Signal, both, either, invert
 from hls_backends.rtl.network import Network
+from hls_backends.rtl.polling import resting
 from hls_backends.rtl.sequencer import Sequencer
 from hls_backends.rtl.storage import Cores
 from hls_backends.rtl.tempo import tempo_of
@@ -32,6 +36,7 @@ class Compiler:
     def __init__(self, design: Design, clock: Clock, lock_step: bool, stalls: float) -> None:
         self.design, self.clock = design, clock
         self.lock_step, self.stalls = lock_step and not stalls, stalls
+        self._free_running = is_free_running(design)
         self.fenced = needing_fences(design)
         self._names = Namer(reserved_words())
         self.top_name = self._names.fresh(design.top_name)
@@ -116,6 +121,13 @@ class Compiler:
         shop.symbols.update(scalars)
         if function.dataflow:
             return Network(shop, function, mode).run(go)
+        if function.external and function.external.verilog:
+            place_process(shop, function, function.external.verilog, go)
+            _add_probes(shop, function)
+            return LOW
+        if self._free_running and not mode.in_step:
+            # Whenever the inputs run dry, just those items have come out that the program has put by then.
+            mode = replace(mode, ordered=True, relays=True)
         plan = Planner(self.design, function, Context(self.clock, self.unit_timing, mode))
         sequencer = Sequencer(shop, function.name, mode)
         done = sequencer.run(plan.steps, go) if plan.steps else shop.module.flag("idle", go)
@@ -128,12 +140,7 @@ class Compiler:
         if mode.in_step:
             shop.tempo, facts.cycles = tempo_of(plan.steps, function.body), max(facts.cycles, 1)
             return done
-        shop.module.items.append(Heading("For test benches"))
-        facts.processes.append(
-            Process("", _source(function), shop.module.probe("moves", either(*shop.activity)).name)
-        )
-        for (bank, side), waits in shop.waits.items():
-            facts.ends[bank, side] = shop.module.probe(f"{bank.name}_{side}_waits", either(*waits)).name, ""
+        _add_probes(shop, function)
         return done
 
     def finish(self, shop: Workshop, scalars: dict[Symbol, Signal], is_top: bool) -> Built:
@@ -153,6 +160,15 @@ class Compiler:
         alone = (pins for bank, pins in shop.storage.pins.items() if shop.storage.users(bank) == 1)
         plain = frozenset(pin for pins in alone for pin in pins.values() if len(facts.processes) == 1)
         return Built(shop.module, shop.storage.pins, scalars, facts, plain, shop.tempo)
+
+
+def _add_probes(shop: Workshop, function: Function) -> None:
+    module, facts = shop.module, shop.facts
+    module.items.append(Heading("For test benches"))
+    moves = both(either(*shop.activity), invert(resting(shop)))
+    facts.processes.append(Process("", _source(function), module.probe("moves", moves).name))
+    for (bank, side), waits in shop.waits.items():
+        facts.ends[bank, side] = module.probe(f"{bank.name}_{side}_waits", either(*waits)).name, ""
 
 
 def _source(function: Function) -> str:

@@ -41,7 +41,7 @@ def apply_intrinsics(design: Design) -> Design:
                 call.span,
                 remedy="write a kernel that does the same, and make the two an allo.Intrinsic",
             )
-        module = callee.external.verilog if callee.external else None
+        module = callee.external.verilog if callee.external and not callee.external.is_process else None
         if module is None:
             return call
         return _applied(call, units.setdefault(module, _unit_function(callee, module)), module)
@@ -95,8 +95,7 @@ def _applied(call: Call, unit: Function, module: VerilogModule) -> Block:
 
 def build_wrapper(compiler: Compiler, function: Function, user: VerilogModule) -> Unit:
     """Gives the user's module the pins of a unit."""
-    check_pins(user, function.span)
-    _adopt(compiler, user, function.span)
+    adopt(compiler, user, function.span)
     comment = f"{user.name}, with a latency of {user.latency}, made safe against stalls."
     shop = Workshop(compiler, compiler.module_name(function.name), comment, ())
     module = shop.module
@@ -138,8 +137,9 @@ def _kept_through_stalls(module: Module, answer: Net, enables: Sequence[Signal])
     return value
 
 
-def _adopt(compiler: Compiler, user: VerilogModule, span: Span) -> None:
+def adopt(compiler: Compiler, user: VerilogModule, span: Span) -> None:
     """Copies the user's file into the project, once however many of its modules are used."""
+    check_pins(user, span)
     files, name = compiler.cores.files, f"{user.name}.v"
     holder = next((file for file, text in files.items() if text == user.text), name)
     text = user.text if holder == name else f"// {user.name} is in {holder}.\n"

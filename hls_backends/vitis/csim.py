@@ -70,7 +70,8 @@ class Simulation:
         self._span = program.layout.design.top.span
         self._written = [argument.written for argument in call.arguments]
         buffers = (buffer for function in program.layout.functions for buffer in declared_in(function.body))
-        self._has_state = any(buffer.lifetime is Lifetime.STATEFUL for buffer in buffers)
+        self._streams = [at for at, argument in enumerate(call.arguments) if argument.pins]
+        self._has_state = call.free_running or any(buffer.lifetime is Lifetime.STATEFUL for buffer in buffers)
         self._process: subprocess.Popen[bytes] | None = None
         self._calls = 0
         self._lock = threading.Lock()
@@ -131,7 +132,7 @@ class Simulation:
                             remedy="write each item before the process that reads it starts",
                         )
                     case _:
-                        wire.copy_back(values, rest, self._written)
+                        wire.copy_back(values, rest, self._written, self._streams)
                         return None
         except (EOFError, BrokenPipeError):
             raise SimulationError(

@@ -13,6 +13,7 @@ from allo_like.ir.expr import Const, Expr
 from allo_like.ir.external import CppFunction
 from allo_like.ir.names import Namer
 from allo_like.ir.ops import Op
+from allo_like.ir.ports import idle_turns, polls, takes_an_item_a_turn
 from allo_like.ir.scalars import AlloType, IntegerType, integer
 from allo_like.ir.stmt import (
     Assert,
@@ -34,7 +35,7 @@ from allo_like.ir.stmt import (
 from allo_like.ir.symbols import UNBOUNDED, Buffer, Lifetime, Parameter, Stream, Symbol
 from allo_like.ir.visit import buffers_in, expressions, loaded_by, loops_in
 from hls_backends.rendering import comment
-from hls_backends.vitis import pragmas
+from hls_backends.vitis import pragmas, streams
 from hls_backends.vitis.code import BOOL, INT, INT64, Code, Kind, whole
 from hls_backends.vitis.expressions import Expressions, indented, symbol_type
 from hls_backends.vitis.external import calling_body, cpp_of
@@ -65,11 +66,10 @@ def dimensions(shape: Sequence[int]) -> str:
 
 
 def element_type(buffer: Buffer, unit: Unit) -> str:
-    ctype = unit.type_of(buffer.dtype)
     if isinstance(buffer, Stream):
         unit.needs.add("hls_stream.h")
-        return f"hls::stream<{ctype}>"
-    return ctype.text
+        return f"hls::stream<{streams.item_type(buffer, unit)}>"
+    return unit.type_of(buffer.dtype).text
 
 
 def declaration(param: Parameter, name: str, unit: Unit, is_written: bool) -> str:
@@ -78,6 +78,8 @@ def declaration(param: Parameter, name: str, unit: Unit, is_written: bool) -> st
     if isinstance(param, Symbol):
         return f"{unit.use(symbol_type(param))} {name}"
     element = "const " * (not is_written and not isinstance(param, Stream)) + element_type(param, unit)
+    if param in unit.flat:
+        return f"{element} *{name}"
     if is_pointer(param):
         return f"{element} {name}[]{dimensions(param.shape[1:])}" if param.shape[1:] else f"{element} *{name}"
     return f"{element} {name}{dimensions(param.shape)}" if param.shape else f"{element} &{name}"
@@ -122,6 +124,9 @@ class FunctionWriter:
         self._inner_loops = {inner for loop in loops_in(self._body) for inner in loops_in(loop.body)}
         self._is_top = function is layout.design.top and not layout.shell.wraps
         self._overlaps = function.concurrent or layout.obstacles.get(function.name, "") is None
+        flushes = "enable_flush" if layout.settings.is_vivado_hls else "style=flp"
+        #: What makes a pipeline finish its iterations while its input is empty.
+        self._draining = flushes * layout.free_running
         #: Some call starts only when another has finished, so FIFOs must hold all that passes meanwhile.
         self._waits = any(isinstance(stmt, Call) and stmt.after for stmt in function.body)
 
@@ -197,11 +202,10 @@ class FunctionWriter:
                 )
         self._emit("ALLO_JOIN;")
 
-    def _fifo(self, stmt: Put | Get) -> str:
+    def _stream_access(self, stmt: Put | Get, item: str) -> None:
         fifo = self._exprs.element(stmt.stream, stmt.index)
-        if self._function.name not in self._layout.in_processes:
-            return fifo
-        return f"ALLO_{'WRITER' if isinstance(stmt, Put) else 'READER'}({fifo})"
+        may_wait = self._function.name in self._layout.in_processes
+        self._emit(*streams.access(stmt, fifo, item, may_wait, self._scope, self._unit))
 
     def _storage_pragmas(self, buffer: Buffer, name: str) -> None:
         vivado = self._layout.settings.is_vivado_hls
@@ -256,7 +260,7 @@ class FunctionWriter:
             takes = [isinstance(arg, View) and arg.buffer is scalar for arg in stmt.args]
             return self._layout.returns_value(stmt.callee) and takes[-1] and sum(takes) == 1
         return (isinstance(stmt, Store) and stmt.buffer is scalar) or (
-            isinstance(stmt, Get) and stmt.target is scalar
+            isinstance(stmt, Get) and stmt.target is scalar and not stmt.moved
         )
 
     def _statement(self, stmt: Stmt, declaring: str) -> None:
@@ -269,11 +273,9 @@ class FunctionWriter:
             case Store():
                 self._emit(declaring + self._store(stmt))
             case Put():
-                value = self._assigned(stmt.value, stmt.stream.dtype)
-                self._emit(f"{self._fifo(stmt)}.write({value});")
+                self._stream_access(stmt, self._assigned(stmt.value, stmt.stream.dtype).text)
             case Get():
-                source = self._fifo(stmt)
-                self._emit(f"{declaring}{self._scope[stmt.target]} = {source}.read();")
+                self._stream_access(stmt, declaring + self._scope[stmt.target])
             case Call():
                 self._emit(declaring + self._call(stmt))
             case For():
@@ -374,7 +376,7 @@ class FunctionWriter:
             name = self._scope.declare(var, var.name)
             exprs.symbol_types[var] = ctype
             test = exprs.integers.comparison(Op.LT, whole(name, ctype).within(loop.start.lo, ctype.hi), stop)
-            self._pragmas(*pragmas.of_loop(loop, may_break=exit_test is not None))
+            self._pragmas(*pragmas.of_loop(loop, may_break=exit_test is not None, style=self._draining))
             if self._layout.overlaps_iterations(loop):
                 self._pragmas(pragmas.pragma("dataflow"))
             self._count_step()
@@ -398,7 +400,10 @@ class FunctionWriter:
         self._emit(f"if ({self._exprs.condition(negation(condition))}) break;")
 
     def _while(self, loop: While) -> None:
+        design = self._layout.design
         with self._exprs.diverted() as body:
+            if takes_an_item_a_turn(design, loop):
+                self._pragmas(pragmas.pragma("pipeline II=1", self._draining))
             self._count_step()
             opening = len(body)
             self._begin(loop)
@@ -407,6 +412,8 @@ class FunctionWriter:
                 self._emit(f"if (!({condition})) break;")
                 condition = "true"
             self._block(loop.body)
+            if polls(design, loop):
+                self._emit(f"ALLO_POLL({idle_turns(design)});")
         self._emit(f"{self._labels.fresh('l_while')}: while ({condition}) {{", *indented(body), "}")
 
     def _if(self, stmt: If) -> None:

@@ -6,8 +6,8 @@ from collections import Counter, defaultdict
 from functools import cached_property
 
 from allo_like.analysis.effects import Effects
-from allo_like.errors import KernelError
 from allo_like.ir.expr import Const
+from allo_like.ir.ports import is_free_running, ports_of
 from allo_like.ir.stmt import Call, Design, For, Function, While
 from allo_like.ir.symbols import Buffer, Lifetime, Stream, Symbol
 from allo_like.ir.visit import declared_in, reachable, walk
@@ -31,6 +31,14 @@ class Layout:
         self.design, self.settings, self.shell, self.plain = design, settings, shell, plain
         self.effects = Effects(design)
         self.functions = reachable(design)
+        given = {
+            param
+            for param, port in zip(design.top.params, shell.ports, strict=False)
+            if isinstance(port.param, Stream)
+        }
+        #: The kernel's own top-level streams, and whether each is an output.
+        self.ports = {stream: is_output for stream, is_output in ports_of(design).items() if stream in given}
+        self.free_running = is_free_running(design)
         self.scope = Scope(reserved_at_file_scope())
         # To v++, `kernel` is a keyword, and the file of links has the name of the top function.
         renamed = settings.target == "vitis_hls" and design.top_name in ("kernel", "hls_config")
@@ -46,7 +54,6 @@ class Layout:
         calls: dict[str, list[Call]] = defaultdict(list)
         self._processes: set[str] = set()
         for function in self.functions:
-            self._check_extents(function)
             for stmt in walk(function.body):
                 if isinstance(stmt, Call):
                     calls[stmt.callee].append(stmt)
@@ -65,7 +72,7 @@ class Layout:
                 self.scope.declare((verb, position), f"{verb}_{port.param.name}")
         self._stack_bytes = 0
         #: The functions that the processes of regions run, several of them at a time.
-        self.in_processes: set[str] = set()
+        self.in_processes = {design.top_name} if self.ports else set()
         for function in reversed(self.functions):
             if function.concurrent or function.name in self.in_processes:
                 self.in_processes.update(s.callee for s in walk(function.body) if isinstance(s, Call))
@@ -108,15 +115,6 @@ class Layout:
 
     def interface_pragmas(self) -> list[str]:
         return pragmas.of_shell(self.shell, self.port_names, self.settings)
-
-    def _check_extents(self, function: Function) -> None:
-        for param in function.signature:
-            if isinstance(param, Buffer) and any(dim for dim, _ in param.dynamic):
-                raise KernelError(
-                    f"C++ cannot pass {param.name}: only an array's first extent may be chosen at run time",
-                    param.span,
-                    remedy="give the other extents as constants",
-                )
 
     def _constants(self, function: Function, calls: list[Call]) -> list[Symbol]:
         if self.plain or function.name not in self._processes:

@@ -37,7 +37,7 @@ class HLSModule(Module):
     def __init__(self, design: Design, options: BuildOptions) -> None:
         self._settings = settings_of(options)
         self._design, self._original = design, options.original or design
-        super().__init__(design.top, Effects(design).of_function(design.top_name)[1])
+        super().__init__(design.top, Effects(design).of_function(design.top_name)[1], design)
         self._program = translate(design, self._settings)
         self._flow = Flow(self._program.layout)
         #: Sentences about the requests that the C++ could not meet.
@@ -132,7 +132,9 @@ class HLSModule(Module):
                     "the HLS tool did not run the test bench", remedy=f"see its log in {self.project}"
                 )
             with outputs.open("rb") as file:
-                wire.copy_back(values, wire.read(file), [p in self.written for p in self.function.signature])
+                signature = self.function.signature
+                streams = list(map(signature.index, self.ports))
+                wire.copy_back(values, wire.read(file), [p in self.written for p in signature], streams)
 
     def _folder(self) -> Path:
         if self.project is None:

@@ -10,6 +10,7 @@ from functools import cached_property
 from allo_like.analysis.effects import Effects
 from allo_like.errors import ConfigError, KernelError
 from allo_like.ir.interface import Interface, interfaces_of, item_bytes
+from allo_like.ir.ports import ports_of
 from allo_like.ir.stmt import Call, Design, Function, View, extent
 from allo_like.ir.symbols import UNBOUNDED, Buffer, Parameter, Stream, Symbol
 from allo_like.ir.visit import (
@@ -125,12 +126,19 @@ def plan_ports(design: Design, source: Design, settings: Settings) -> tuple[Desi
 
 
 def _written(design: Design) -> set[Buffer]:
-    return Effects(design).of_function(design.top_name)[1].union(design.top.results)
+    inputs = [stream for stream, is_output in ports_of(design).items() if not is_output]
+    return Effects(design).of_function(design.top_name)[1].union(design.top.results).difference(inputs)
+
+
+def _registers(design: Design) -> list[Stream]:
+    return [stream for stream in ports_of(design) if stream.register]
 
 
 def _interfaces(design: Design, settings: Settings) -> tuple[dict[Parameter, Interface], bool]:
     """With whether they make a Vitis kernel."""
     found, chosen = interfaces_of(design, settings.has_axi), design.interfaces
+    # C++ cannot ask whether an AXI-Lite register has been written, so these keep their handshakes.
+    found |= {p: Interface("axis" if settings.has_axi else "ap_fifo") for p in _registers(design)}
     # XRT cannot read a register back, so a kernel's scalar result goes to memory.
     scalars = [p for p in found if type(p) is Buffer and not p.shape and p.name not in chosen]
     is_kernel = settings.target == "vitis_hls" and all(
@@ -140,6 +148,7 @@ def _interfaces(design: Design, settings: Settings) -> tuple[dict[Parameter, Int
     if is_kernel:
         in_memory = {scalar.name: Interface("m_axi") for scalar in scalars}
         found = interfaces_of(replace(design, interfaces={**chosen, **in_memory}), axi=True)
+        found |= dict.fromkeys(_registers(design), Interface("axis"))
     has_slave = any(given.kind in ("m_axi", "s_axilite") for given in found.values())
     found.update(dict.fromkeys(lengths(design.top), Interface("s_axilite" if has_slave else "ap_none")))
     return found, is_kernel
@@ -160,7 +169,10 @@ class _Planner:
         written = _written(design)
         self.ports = [Port(param, interface, param in written) for param, interface in interfaces.items()]
         self.patterns = mapped_patterns(design, settings.configs.get("mappings"))
-        self.notes: list[str] = []
+        self.notes = [
+            f"the register {r.name} is on {interfaces[r].kind} pins; only the verilog target puts it on AXI-Lite"
+            for r in _registers(design)
+        ]
         self.room = settings.board.copy_budget
 
     def run(self) -> tuple[Design, Shell]:

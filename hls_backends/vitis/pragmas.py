@@ -19,11 +19,11 @@ def pragma(*words: str) -> str:
     return " ".join(["#pragma HLS", *filter(None, words)])
 
 
-def of_loop(loop: For, may_break: bool) -> list[str]:
+def of_loop(loop: For, may_break: bool, style: str = "") -> list[str]:
     found = []
     if request := loop.pipeline:
         found.append(
-            pragma("pipeline", f"II={request.ii}", "rewind" * request.rewind)
+            pragma("pipeline", f"II={request.ii}", style or "rewind" * request.rewind)
             if request.ii
             else pragma("pipeline off")
         )

@@ -2,14 +2,22 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import PurePath
 
+import numpy as np
+
+from allo_like.analysis.trips import most_steps
 from allo_like.errors import Span
+from allo_like.ir.expr import Var
 from allo_like.ir.interface import item_bytes
 from allo_like.ir.scalars import AlloType, Float
-from allo_like.ir.symbols import Buffer, Symbol
+from allo_like.ir.symbols import Buffer, Stream, Symbol
+from allo_like.runtime.extents import Shapes, Sizes
+from allo_like.runtime.ports import room_for
+from allo_like.runtime.raw import storage_dtype
 from hls_backends.rendering import comment, render
 from hls_backends.vitis.code import ctype_of
 from hls_backends.vitis.expressions import symbol_type
@@ -19,6 +27,7 @@ from hls_backends.vitis.names import Scope, reserved_everywhere
 from hls_backends.vitis.ports import is_pointer, lengths
 from hls_backends.vitis.pragmas import POINTER_DEPTH
 from hls_backends.vitis.program import Program
+from hls_backends.vitis.streams import item_type, packing, unpacking
 from hls_backends.vitis.wrapper import sequence_type
 
 #: In the order in which they are included.
@@ -44,6 +53,17 @@ _REQUIRES = {
 }
 #: The length that a test bench gives an array whose length is chosen at run time.
 _TEST_LENGTH = 16
+#: The items that it gives a stream. A kernel that ends gets as many as it may want.
+_TEST_ITEMS, _MOST_TEST_ITEMS = 1 << 10, 1 << 22
+
+
+@dataclass(frozen=True)
+class Pins:
+    """With side channels: the type of `beat`, and the statements that make it from `word` and the reverse."""
+
+    beat: str = ""
+    unpacking: Sequence[str] = ()
+    packing: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -61,6 +81,10 @@ class Argument:
     #: The type of the stream that carries it, if it is an array on stream pins, and its elements to an item.
     stream: str = ""
     lanes: int = 0
+    #: The value to test with, if it is a `Dim`.
+    size: int | None = None
+    #: Of a top-level stream.
+    pins: Pins | None = None
 
     @property
     def fraction(self) -> int:
@@ -71,21 +95,34 @@ class Argument:
 class TopCall:
     arguments: list[Argument]
     passed: list[str]
+    has_ports: bool
+    free_running: bool
 
 
 def top_call(program: Program) -> TopCall:
     top, scope = program.layout.design.top, Scope(reserved_everywhere())
     ports = program.layout.shell.ports[: len(top.signature)]
     arguments, passed = [], []
+    sizes: Sizes = {size: min(Var(size).hi, Var(size).lo + _TEST_LENGTH) for size in top.extents}
+    shapes = Shapes(top)
     for port in ports:
         param = port.param
         name = scope.declare(param, param.name)
         if isinstance(param, Symbol):
-            arguments.append(Argument(name, symbol_type(param).text, param.dtype, 1, 1, False, False))
+            arguments.append(
+                Argument(
+                    name, symbol_type(param).text, param.dtype, 1, 1, False, False, size=sizes.get(param)
+                )
+            )
             passed.append(f"{name}.scalar()")
             continue
+        if isinstance(param, Stream):
+            arguments.append(_stream_argument(program, len(arguments), name))
+            passed.append(f"{name}.stream")
+            continue
         ctype = ctype_of(param.dtype).text
-        count = min(param.size, _TEST_LENGTH * _row(param)) if param.dynamic else param.size
+        count = math.prod(shapes.of(param, sizes)) if port.is_dense else param.size
+        count = _TEST_LENGTH * _row(param) if is_pointer(param) else count
         room = POINTER_DEPTH if is_pointer(param) else param.size
         argument = Argument(name, ctype, param.dtype, count, room, bool(param.dynamic), port.written)
         if port.is_sequence:
@@ -93,13 +130,36 @@ def top_call(program: Program) -> TopCall:
             argument = replace(argument, stream=sequence_type(port, program.unit), lanes=lanes)
             passed.append(f"{name}.stream")
         elif param.shape or port.copy:
-            passed.append(f"{name}.rows<{ctype}{dimensions(() if port.copy else param.shape[1:])}>()")
+            passed.append(
+                f"{name}.rows<{ctype}{dimensions(() if port.copy or param in program.unit.flat else param.shape[1:])}>()"
+            )
         else:
             passed.append(f"{name}.scalar()")
         arguments.append(argument)
     sized = lengths(replace(top, params=tuple(port.param for port in ports), results=()))
     passed += [f"{scope[array]}.count() / {_row(array)}" for array in sized.values()]
-    return TopCall(arguments, passed)
+    return TopCall(arguments, passed, any(a.pins for a in arguments), program.layout.free_running)
+
+
+def _stream_argument(program: Program, position: int, name: str) -> Argument:
+    layout = program.layout
+    stream, given = layout.design.top.signature[position], layout.shell.ports[position].param
+    assert isinstance(stream, Stream)
+    is_output, pins = layout.ports[stream], Pins()
+    if axis := program.unit.beats.get(stream):
+        pins = Pins(
+            item_type(stream, program.unit), unpacking(axis, "word", "beat"), packing(axis, "beat", "word")
+        )
+    if stream.register:
+        count = int(not is_output)
+    elif layout.free_running:
+        # An output is given a limit only where no input ends the call.
+        is_paced = any(not s.register and not output for s, output in layout.ports.items())
+        count = 0 if is_output and is_paced else _TEST_ITEMS
+    else:
+        count = 0 if is_output else min(max(most_steps(layout.design), _TEST_ITEMS), _MOST_TEST_ITEMS)
+    room = room_for(np.empty(0, storage_dtype(given.dtype)))
+    return Argument(name, ctype_of(stream.dtype).text, stream.dtype, count, room, True, is_output, pins=pins)
 
 
 def _row(array: Buffer) -> int:

@@ -25,7 +25,7 @@ def without_temporaries(body: Block, returns_value: Callable[[str], bool]) -> Bl
             or store.value != Load(temporary)
         ):
             return None
-        if isinstance(source, Get) and source.target is temporary and not store.index:
+        if isinstance(source, Get) and source.target is temporary and not store.index and not source.moved:
             return replace(source, target=store.buffer)
         if not (isinstance(source, Call) and returns_value(source.callee)):
             return None

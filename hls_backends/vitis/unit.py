@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 
 from allo_like.errors import GENERATED, KernelError, Span
 from allo_like.ir.expr import Operation
-from allo_like.ir.scalars import AlloType
+from allo_like.ir.scalars import AlloType, Axis
 from allo_like.ir.stmt import Assert, Print
+from allo_like.ir.symbols import Buffer
 from hls_backends.vitis.code import Code, CType, Kind, call, ctype_of
 
 
@@ -25,10 +26,14 @@ class Site:
 class Unit:
     #: The widest `ap_int` that the vendor's tool takes.
     width_limit: int
+    #: The parameters that are one row in C++, whatever their dimensions.
+    flat: frozenset[Buffer] = frozenset()
     #: Headers, and sections of the support header.
     needs: set[str] = field(default_factory=set)
     widest: int = 0
     sites: list[Site] = field(default_factory=list)
+    #: The streams whose items are `ap_axiu` beats.
+    beats: dict[Buffer, Axis] = field(default_factory=dict)
     #: The statement being written.
     span: Span = GENERATED
 

@@ -1,6 +1,6 @@
 """Lists of byte strings in a pipe or a file, as `allo_bench.h` reads and writes them."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import IO
 
 import numpy as np
@@ -23,7 +23,12 @@ def read(stream: IO[bytes]) -> list[bytes]:
     return [take(int.from_bytes(take(8), "little")) for _ in range(int.from_bytes(take(8), "little"))]
 
 
-def copy_back(values: Sequence[np.ndarray], results: Sequence[bytes], written: Sequence[bool]) -> None:
-    for value, data, changed in zip(values, results, written, strict=True):
-        if changed:
+def copy_back(
+    values: list[np.ndarray], results: Sequence[bytes], written: Sequence[bool], streams: Collection[int]
+) -> None:
+    """The entries at the positions `streams` are replaced."""
+    for at, (value, data, changed) in enumerate(zip(values, results, written, strict=True)):
+        if at in streams:
+            values[at] = np.frombuffer(data, value.dtype)
+        elif changed:
             value[...] = np.frombuffer(data, value.dtype).reshape(value.shape)
