@@ -158,3 +158,11 @@ def device_named(name: str) -> Device:
     if not isinstance(name, str) or name not in DEVICES:
         raise ConfigError(f"there is no device {name!r}", remedy=f"use one of: {', '.join(DEVICES)}")
     return DEVICES[name]
+
+
+def require_clock(device: Device, mhz: object) -> None:
+    fastest = 1000 / device.fabric.register
+    if not isinstance(mhz, int | float) or not 0 < mhz < fastest:
+        raise ConfigError(
+            f"the frequency must be between 0 and {fastest:.0f} MHz on {device.name}, not {mhz!r}"
+        )

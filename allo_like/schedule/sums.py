@@ -207,10 +207,23 @@ def terms_of(store: Store, var: Symbol) -> list[Term]:
     terms = []
     for minus, value in _addends(store):
         scale, rest = _without_scale(value, var)
-        first, *others = rest.operands if is_op(rest, Op.MUL) else (rest,)
+        # With the vector of each product first, loops that share a unit also share more of its multiplexers.
+        first, *others = sorted(rest.operands if is_op(rest, Op.MUL) else (rest,), key=_rank)
         signed = build.operation(Op.NEG, [first], first.dtype, first.span) if minus else first
         terms.append(Term(scale, (signed, *others)))
     return terms
+
+
+def _rank(factor: Expr) -> int:
+    return max((len(buffer.shape) for buffer in loaded_by(factor)), default=0)
+
+
+def grouped(terms: Sequence[Term]) -> dict[tuple[Expr | None, int], list[Term]]:
+    """The terms that one unit adds, by their scale and their number of factors."""
+    groups: dict[tuple[Expr | None, int], list[Term]] = {}
+    for term in terms:
+        groups.setdefault((term.scale, len(term.factors)), []).append(term)
+    return groups
 
 
 def _without_scale(value: Expr, var: Symbol) -> tuple[Expr | None, Expr]:
@@ -254,11 +267,8 @@ class _Fusion:
         common = [c for c in conditions if var not in symbols_in(c) and is_total(c)]
         own = build.all_of(c for c in conditions if c not in common)
         live = [build.all_of([runs, lane.expr(own)]) for runs, lane in self._lanes]
-        groups: dict[tuple[Expr | None, int], list[Term]] = {}
-        for term in terms_of(store, var):
-            groups.setdefault((term.scale, len(term.factors)), []).append(term)
         total: Expr = Load(store.buffer, store.index, span=store.span)
-        for (scale, factors), terms in groups.items():
+        for (scale, factors), terms in grouped(terms_of(store, var)).items():
             rows = [
                 [lane.expr(term.factors[row]) for term in terms for _, lane in self._lanes]
                 for row in range(factors)

@@ -6,7 +6,7 @@ from typing import Any
 
 from allo_like.analysis.effects import Effects
 from allo_like.errors import ConfigError
-from allo_like.hardware.devices import device_named
+from allo_like.hardware.devices import device_named, require_clock
 from allo_like.ir.stmt import Design
 from allo_like.targets import BuildOptions, back_end
 from hls_backends.rtl.jitter import HIGHEST_CHANCE
@@ -54,11 +54,7 @@ def _settings(configs: Mapping[str, Any]) -> Settings:
             remedy="start with a letter, and use letters, digits and single underscores",
         )
     device, mhz = device_named(configs["device"]), configs["frequency"]
-    fastest = 1000 / device.fabric.register
-    if not isinstance(mhz, int | float) or not 0 < mhz < fastest:
-        raise ConfigError(
-            f"the frequency must be between 0 and {fastest:.0f} MHz on {device.name}, not {mhz!r}"
-        )
+    require_clock(device, mhz)
     stalls = configs["stalls"]
     if not isinstance(stalls, int | float) or not 0 <= stalls <= HIGHEST_CHANCE:
         raise ConfigError(f"stalls is a chance between 0 and {HIGHEST_CHANCE}, not {stalls!r}")

@@ -424,7 +424,7 @@ def _candidates(ranges: list[range], subscript: Linear) -> Iterator[tuple[int, E
         return
     cyclic = len(ranges[0]) > 1 and ranges[0].step > 1
     stride = math.gcd(subscript.stride, len(ranges)) if cyclic else 1
-    for bank in range(len(ranges)):
+    for bank in range(len(ranges)) if len(ranges[0]) > 1 else _reached(subscript, len(ranges)):
         value = numbering(bank)
         if selector.lo <= value <= selector.hi and value % stride == 0:
             if cyclic:
