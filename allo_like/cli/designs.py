@@ -168,7 +168,7 @@ def inputs_in(path: Path | None) -> dict[str, Any]:
     import numpy as np
 
     try:
-        with np.lib.npyio.NpzFile(path) as arrays:
+        with path.open("rb") as file, np.lib.npyio.NpzFile(file) as arrays:
             return {name: array[()] for name, array in arrays.items()}
     except (zipfile.BadZipFile, ValueError, TypeError) as error:
         raise ConfigError(

@@ -24,7 +24,7 @@ _POINT = r"(_m?\d+)+"
 
 def until_quiet(timeline: Timeline) -> Timeline:
     """Without the cycles in which the test bench waited to see that nothing moves any more."""
-    end = int(timeline.busy.any(axis=0).nonzero()[0].max(initial=0)) + 1
+    end = int(np.flatnonzero(timeline.busy.any(axis=0)).max(initial=0)) + 1
     return Timeline(*(getattr(timeline, field.name)[..., :end] for field in fields(timeline)))
 
 

@@ -98,9 +98,9 @@ class EnsembleBuilder:
         playing = module.update(module.declare("in_step", 1), (RESET, LOW), (go, HIGH), (finished, LOW))
         moves = module.probe("in_step_moves", both(playing, self._run))
         facts.processes.append(Process(last.instance, f"line {last.span.line}", moves.name))
-        for call, offset in self.offsets.items() if is_timed else ():
-            cycles = round(self.built[call].facts.cycles)
-            facts.steps[call] = Step(last.instance, offset, cycles, round(self.cycles))
+        for call, offset in self.offsets.items():
+            cycles = (round(self.built[call].facts.cycles), round(self.cycles)) if is_timed else (0, 0)
+            facts.steps[call] = Step(last.instance, offset, *cycles)
         facts.notes[
             f"{len(done)} processes run in lock step, so their {len(self.links)} FIFOs are registers"
         ] = None

@@ -12,7 +12,12 @@ HEAD = "import allo_like as allo\nimport allo_like.dataflow as df\nfrom allo_lik
 INNER = "def inner(x: int8) -> int8:\n    return x + 1\n"
 TOP = "def top(A: int8[4]):\n    for i in range(4):\n        A[i] = inner(A[i])\n"
 KERNELS = INNER + TOP
-MAKE = "def make(factor=2) -> allo.Schedule:\n    s = allo.customize(top)\n    s.split('i', factor)\n    return s\n"
+MAKE = """
+def make(factor=2) -> allo.Schedule:
+    s = allo.customize(top)
+    s.split("i", factor)
+    return s
+"""
 REGION = """
 @df.region()
 def top(A: int8[4]):

@@ -1,5 +1,8 @@
 """What the report's page says."""
 
+# A region declares its streams without giving them values.
+# ruff: noqa: F821
+
 import dataclasses
 import html
 import itertools
