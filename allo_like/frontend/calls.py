@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import combinations
 
 from allo_like.errors import KernelError, Span
-from allo_like.frontend import arrays
+from allo_like.frontend import arrays, registers
 from allo_like.frontend.constants import run_python
 from allo_like.frontend.context import Context, Destination
 from allo_like.frontend.conversions import convert
@@ -45,6 +45,7 @@ def call_kernel(
     values = [_argument(ctx, p, value, meanings, span) for p, value in pairs]
     function, passed = _passed(ctx, instance, values, meanings, span)
     _check_converted(ctx, function, passed, given, values, span)
+    registers.check_keeps(function, span)
     names = [destination.name(r.dtype, at, len(instance.results)) for at, r in enumerate(instance.results)]
     results = [
         ctx.temporary(f"{function.name}_result", result.dtype, sizes_of(result), span, name)
@@ -85,6 +86,8 @@ def _argument(
     ctx: Context, parameter: Parameter, value: object, meanings: Meanings, span: Span
 ) -> Expr | Region:
     dtype, shape = parameter.type.dtype, resolved_shape(ctx, parameter.type.shape, parameter.span, meanings)
+    if parameter.type.register == "live":
+        value = registers.handed_on(ctx, value)
     if isinstance(value, Fifos) and parameter.type.carries(value):
         return value.region
     array = None
@@ -119,7 +122,7 @@ def _check_converted(
     written = {view.buffer for view in _written(ctx, function, passed)}
     for original, value in zip(given, values, strict=True):
         is_copy = isinstance(original, Region) and value is not original
-        if is_copy and isinstance(value, Region) and value.buffer in written:
+        if is_copy and isinstance(value, Region) and value.buffer in written and type(value.buffer) is Buffer:
             cause = f"`{function.name}` writes an array of {value.dtype}, but is given one of another type"
             raise KernelError(cause, span, remedy="give both the same element type")
 

@@ -174,7 +174,7 @@ def _stream_key(ctx: Context, node: ast.expr) -> object:
 
 def _read(ctx: Context, value: object, span: Span) -> object:
     if ctx.kernels is None and (register := registers.live_register(value)):
-        return registers.current(ctx, register, span)
+        value = registers.current(ctx, register, span)
     if not isinstance(value, Region):
         return value
     if value.shape:

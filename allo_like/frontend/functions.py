@@ -45,7 +45,7 @@ def compile_function(ctx: Context, layout: Layout, name: str) -> Function:
         name,
         tuple(params),
         tuple(ctx.results),
-        (*_tables(ctx, body), *registers.first_values(ctx), *jumps.raised(ctx.function), *body),
+        (*_tables(ctx, body), *jumps.raised(ctx.function), *registers.with_first_values(ctx, body)),
         span,
     )
 

@@ -101,9 +101,12 @@ def call_imported(
 
 def _stream(callee: Imported, param: Stream, value: object, span: Span) -> View:
     assert param.item
-    if isinstance(value, Fifos) and not value.region.shape and not value.stream.register:
-        if (value.dtype, value.block) == (param.item, param.block) and (view := value.region.view()):
-            return view
+    wanted = (param.item, param.block, (), "")
+    if (
+        isinstance(value, Fifos)
+        and (value.dtype, value.block, value.region.shape, value.stream.register) == wanted
+    ):
+        return View(value.stream, value.region.origin)
     cause = (
         f"the parameter `{param.name}` of `{callee.name}` is a stream of {type_text(param.item, param.block)}"
     )

@@ -197,4 +197,4 @@ def _compiled_in(kernel: _Kernel, points: list[Point], instance: Instance) -> tu
     ctx = Context(region.program, instance, scope, tables=region.tables, group=group, region=region)
     statements.block(ctx, kernel.node.body)
     body = jumps.without_skips(ctx, ctx.block)
-    return group, (*registers.first_values(ctx), *jumps.raised(ctx.function), *body)
+    return group, (*jumps.raised(ctx.function), *registers.with_first_values(ctx, body))

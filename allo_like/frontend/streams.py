@@ -101,7 +101,7 @@ def method(
         _put(ctx, fifos, args[0], span)
         return None
     item = _new_item(ctx, fifos, fifos.block, destination, span)
-    _get(ctx, fifos, item, span)
+    get_into(ctx, fifos, item, span)
     return item if item.shape else item.element(())
 
 
@@ -174,24 +174,30 @@ def _put(ctx: Context, fifos: Fifos, value: object, span: Span, moved: Buffer | 
         ctx.emit(*build.loop_nest(names, fifos.block, lambda at: put(block.element(at)), span, label))
 
 
-def _get(ctx: Context, fifos: Fifos, target: Region, span: Span) -> None:
+def get_into(ctx: Context, fifos: Fifos, target: Region, span: Span) -> None:
     stream, index = _address(ctx, fifos, span)
     if not target.buffer.shape:
         ctx.emit(Get(stream, index, target.buffer, span=span))
         return
     word = ctx.temporary(f"{stream.name}_word", stream.dtype, (), span).buffer
     get, item = Get(stream, index, word, span=span), Load(word, span=span)
-
-    def store(at: Subscripts, value: object) -> Stmt:
-        return Store(target.buffer, target.subscripts(at), convert(value, fifos.dtype, span), span=span)
-
-    if fifos.block and _is_one_word(fifos):
-        lanes = lanes_of(item, fifos.dtype, fifos.block, span)
-        ctx.emit(
-            get, *transform(arrays.nest(ctx, target, lambda at: (store(at, lanes.element(at)),)), _unrolled)
-        )
+    if _is_one_word(fifos):
+        ctx.emit(get, *unpacked(ctx, item, target, span))
     else:
-        ctx.emit(*arrays.nest(ctx, target, lambda at: (get, store(at, item))))
+        ctx.emit(*arrays.nest(ctx, target, lambda at: (get, _stored(target, at, item, span))))
+
+
+def unpacked(ctx: Context, word: Expr, target: Region, span: Span) -> Block:
+    """The statements that spread one word over a block, or store it in a scalar."""
+    if not target.shape:
+        return (_stored(target, (), word, span),)
+    lanes = lanes_of(word, target.dtype, checked_shape(target.shape, span), span)
+    stores = arrays.nest(ctx, target, lambda at: (_stored(target, at, lanes.element(at), span),))
+    return transform(stores, _unrolled)
+
+
+def _stored(target: Region, at: Subscripts, value: object, span: Span) -> Stmt:
+    return Store(target.buffer, target.subscripts(at), convert(value, target.dtype, span), span=span)
 
 
 def _unrolled(stmt: Stmt) -> Stmt:
@@ -218,7 +224,7 @@ def gather(ctx: Context, streams: object, destination: Destination, span: Span) 
     for at, fifo in zip(np.ndindex(shape), each, strict=True):
         part = arrays.select(ctx, result, at, span)
         assert isinstance(part, Region)
-        _get(ctx, fifo, part, span)
+        get_into(ctx, fifo, part, span)
     return result
 
 

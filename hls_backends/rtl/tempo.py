@@ -150,6 +150,8 @@ class _Timer:
                     loops.insert(0, _Loop(counter.symbol, counter.first, self._trips(source), stride))
                     stride *= loops[0].trips
                 for node in graph.of_kind(Kind.GET, Kind.PUT):
+                    if node.tries:
+                        raise _UnsteadyError
                     when = start + step.table.start[node]
                     yield from (
                         ((node.bank, node.kind), _Use(when, (*around, *loops), g)) for g in node.guards

@@ -170,7 +170,7 @@ class _Planner:
         self.ports = [Port(param, interface, param in written) for param, interface in interfaces.items()]
         self.patterns = mapped_patterns(design, settings.configs.get("mappings"))
         self.notes = [
-            f"the register {r.name} is on {interfaces[r].kind} pins; only the verilog target puts it on AXI-Lite"
+            f"the register {r.name} is on {interfaces[r].kind} pins, since C++ cannot poll AXI-Lite"
             for r in _registers(design)
         ]
         self.room = settings.board.copy_budget

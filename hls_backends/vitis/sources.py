@@ -130,9 +130,8 @@ def top_call(program: Program) -> TopCall:
             argument = replace(argument, stream=sequence_type(port, program.unit), lanes=lanes)
             passed.append(f"{name}.stream")
         elif param.shape or port.copy:
-            passed.append(
-                f"{name}.rows<{ctype}{dimensions(() if port.copy or param in program.unit.flat else param.shape[1:])}>()"
-            )
+            row = () if port.copy or param in program.unit.flat else param.shape[1:]
+            passed.append(f"{name}.rows<{ctype}{dimensions(row)}>()")
         else:
             passed.append(f"{name}.scalar()")
         arguments.append(argument)
