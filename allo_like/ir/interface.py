@@ -54,7 +54,7 @@ def interfaces_of(design: Design, axi: bool) -> dict[Parameter, Interface]:
         interface = chosen.get(param.name) or Interface(kinds_for(param)[axi])
         unnamed = interface.kind == "m_axi" and not interface.bundle
         found[param] = replace(interface, bundle=next(bundles)) if unnamed else interface
-    widths = {interface.bundle: interface.width for interface in chosen.values() if interface.width}
+    widths = {interface.bundle: interface.width for interface in found.values() if interface.width}
     return {
         param: replace(interface, width=widths.get(interface.bundle)) if interface.bundle else interface
         for param, interface in found.items()

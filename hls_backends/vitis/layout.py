@@ -103,7 +103,7 @@ class Layout:
         return [scope.declare(port.param, port.param.name) for port in self.shell.ports]
 
     @property
-    def notes(self) -> list[str]:
+    def notes(self) -> tuple[str, ...]:
         """Sentences about the requests that the C++ does not meet."""
         found = list(self.shell.notes)
         for name, obstacle in self.obstacles.items():
@@ -111,7 +111,7 @@ class Layout:
                 found.append(f"the HLS tool may refuse the region {name}: {obstacle}")
             elif obstacle:
                 found.append(f"the stages of {name} run in order: {obstacle}")
-        return found
+        return tuple(found)
 
     def interface_pragmas(self) -> list[str]:
         return pragmas.of_shell(self.shell, self.port_names, self.settings)

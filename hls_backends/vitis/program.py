@@ -27,7 +27,6 @@ from hls_backends.vitis.wrapper import wrapper
 
 _SOFTWARE = (lower_fills,)
 _NETWORK = (lower_fills, outline_processes)
-_HARDWARE = (*_NETWORK, order_processes, outline_dataflow_loops)
 
 
 @dataclass(frozen=True)
@@ -62,8 +61,8 @@ def translate(source: Design, settings: Settings, *, reference_of: Program | Non
         shell = bare_shell(design)
         dense = [n for n, port in enumerate(reference_of.layout.shell.ports) if port.is_dense]
     else:
-        design, dropped = settle_unrolling(_lowered(source, *_HARDWARE))
-        design, shell = plan_ports(design, source, settings)
+        design, dropped = settle_unrolling(_lowered(source, *_NETWORK, order_processes))
+        design, shell = plan_ports(_lowered(design, outline_dataflow_loops), source, settings)
         dense = [n for n, port in enumerate(shell.ports) if port.is_dense and not port.copy]
         shell = replace(shell, notes=(*shell.notes, *dropped))
 
