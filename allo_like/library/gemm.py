@@ -22,6 +22,8 @@ from allo_like.schedule.schedule import Schedule
 if TYPE_CHECKING:
     from allo_like.runtime.module import Module
 
+_BUS_BITS = 512
+
 
 def systolic_gemm(
     M: int | Size,
@@ -78,6 +80,7 @@ def _scheduled(plan: Plan, by_output: bool, epilogue: Epilogue | None) -> Schedu
     else:
         s = _without_channels(dataflow.customize(array))
     if plan.off_chip:
+        s.partition("turn_a:run")
         s.partition("turn_a:latest", dim=2)
         s.pack("turn_a:latest", axis=2, factor=plan.run)
         s.pack("turn_a:kept", axis=2, factor=plan.rows)
@@ -103,7 +106,7 @@ def _without_channels(s: Schedule) -> Schedule:
 
 
 class _Adaptable(Schedule):
-    """Banks feed the array while its operands are RAMs. Behind AXI masters, it is built with panels instead."""
+    """Banks feed the array while its operands are RAMs. Behind AXI masters, panels do."""
 
     off_chip: Callable[[], Schedule]
     own_steps: int
@@ -123,11 +126,14 @@ class _Adaptable(Schedule):
         **kwargs: Any,
     ) -> Module:
         axi = isinstance(configs, Mapping) and configs.get("interface") == "axi"
-        operands = list(interfaces_of(self.design, axi).values())[:3]
+        operands = {p.name: i for p, i in list(interfaces_of(self.design, axi).items())[:3]}
         added = self.steps[self.own_steps :]
         # Any other step was written for the loops and arrays of this form.
-        if all(i.kind == "m_axi" for i in operands) and all(step.primitive == "interface" for step in added):
+        if all(i.kind == "m_axi" for i in operands.values()) and all(
+            step.primitive == "interface" for step in added
+        ):
             panelled = self.off_chip()
-            panelled.design = replace(panelled.design, interfaces=self.design.interfaces)
+            wide = {name: replace(i, width=i.width or _BUS_BITS) for name, i in operands.items()}
+            panelled.design = replace(panelled.design, interfaces={**self.design.interfaces, **wide})
             return panelled.build(target, mode, project, configs, *args, **kwargs)
         return super().build(target, mode, project, configs, *args, **kwargs)

@@ -28,7 +28,7 @@ def panel_processes(p: Plan, finish: Callable[..., object]) -> Panels:
         for _panel, down, i, part, turn in allo.grid(PANELS, DOWN, ROWS, RUNS, TURNS, pipeline=True):
             m = (down * TURNS + turn) * ROWS + i
             run: p.dtype[RUN]
-            with allo.meta_for(RUN) as k:
+            for k in range(RUN):
                 run[k] = A[m, part * RUN + k] if m < M and part * RUN + k < K else 0
             runs[i].put(run)
 
@@ -41,11 +41,13 @@ def panel_processes(p: Plan, finish: Callable[..., object]) -> Panels:
                     column: p.dtype[ROWS] = 0
                     if k < K:
                         if tile == 0:
-                            with allo.meta_for(ROWS) as i:
-                                run: p.dtype[RUN] = latest[turn, i]
+                            for i in range(ROWS):
+                                run: p.dtype[RUN]
                                 if k % RUN == 0:
                                     run = runs[i].get()
                                     latest[turn, i] = run
+                                else:
+                                    run = latest[turn, i]
                                 column[i] = run[k % RUN]
                             kept[k, turn] = column
                         else:
@@ -60,11 +62,11 @@ def panel_processes(p: Plan, finish: Callable[..., object]) -> Panels:
                     row: p.dtype[COLS] = 0
                     if k < K:
                         if down == 0 and tile == 0:
-                            with allo.meta_for(WIDE * COLS) as j:
-                                n = panel * WIDE * COLS + j
+                            for part, j in allo.grid(WIDE, COLS):
+                                n = (panel * WIDE + part) * COLS + j
                                 value: p.dtype = B[k, n] if n < N else 0
-                                kept[k, j // COLS, j % COLS] = value
-                                with allo.meta_if(j < COLS):
+                                kept[k, part, j] = value
+                                if part == 0:
                                     row[j] = value
                         else:
                             row = kept[k, tile]
@@ -76,7 +78,7 @@ def panel_processes(p: Plan, finish: Callable[..., object]) -> Panels:
                 for i, turn in allo.grid(ROWS, TURNS, pipeline=True):
                     m = (down * TURNS + turn) * ROWS + i
                     totals: p.acc[COLS] = sums.get()
-                    with allo.meta_for(COLS) as j:
+                    for j in range(COLS):
                         n = (panel * WIDE + tile) * COLS + j
                         if m < M and n < N:
                             result: p.out = finish(totals[j], channels, n)

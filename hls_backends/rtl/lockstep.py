@@ -8,7 +8,7 @@ become plain registers, and none of these processes ever waits for another.
 from __future__ import annotations
 
 import math
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -84,9 +84,13 @@ def ensembles(
         others = {bank: calls for bank, calls in users.items() if bank not in links or calls[0] not in inside}
         border = frozenset(bank for bank, calls in others.items() if not inside.isdisjoint(calls))
         # A group that moves as one has no slack inside, which a second path round it might have needed.
-        if border and not (
-            may_stop and len(members) >= _FEWEST_WITH_BORDER and _has_one_path(others, inside)
-        ):
+        if border and not (may_stop and len(members) >= _FEWEST_WITH_BORDER):
+            continue
+        if not _has_one_path(others, inside):
+            # The rest may do without the processes at which several FIFOs leave.
+            exits = Counter(call for bank in border if len(users[bank]) > 1 for call in users[bank])
+            rest = {call: beats[call] for call in members if exits[call] < 2}
+            yield from ensembles(users, rest, may_stop) if len(rest) < len(members) else ()
             continue
         offsets = _offsets(members, own)
         if offsets is not None and all(_fits(link, offsets) for link in own):

@@ -91,7 +91,7 @@ def test_a_stray_subscript_is_a_fault_and_not_a_transfer():
     hw(A, B, LARGE - 40, 3)
     assert (B[3:43] == A[-40:]).all()
     for by, to in ((LARGE - 39, 0), (0, -1)):
-        with pytest.raises(allo.SimulationError, match="subscript|bounds"):
+        with pytest.raises(allo.SimulationError, match=r"subscript|bounds"):
             hw(A, B, by, to)
 
 

@@ -123,8 +123,8 @@ class _Planner:
                 )
         elif obstacle:
             self.edge.notes.append(
-                f"each use of {array.name} waits for memory, because {obstacle} and it is too large to copy; "
-                "work on tiles of it, with cache_read or cache_write"
+                f"each use of {array.name} waits for memory, because {obstacle}, and it is too large to "
+                "copy; work on tiles of it, with cache_read or cache_write"
             )
             self.body = blocking(_hoisted(self.body, array), array, self.transfers)
         elif groups:
