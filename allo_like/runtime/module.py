@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -118,6 +119,10 @@ class _Slot:
 class Module(ABC):
     """A built kernel. Calling it changes arrays in place and returns the kernel's results."""
 
+    #: Of an imported network: the arrays for the last parameters that a call omits, and each layer's share.
+    defaults: Mapping[str, Array] = MappingProxyType({})
+    layers: tuple[Any, ...] = ()
+
     def __init__(self, function: Function, written: set[Buffer], design: Design | None = None) -> None:
         """A target that can take top-level streams gives the `design`."""
         self.function = function
@@ -192,6 +197,8 @@ class Module(ABC):
         own = len(self.function.params) - len(self._extents)
         if self._extents:
             args, kwargs, sizes = stated(self.function, args, kwargs)
+        if self.defaults:
+            args, kwargs = self._with_defaults(args, kwargs)
         if kwargs or len(args) not in (own, own + len(self.function.results)):
             args = self._in_order(args, kwargs)
         given = dict(zip(self._passed, args, strict=False))
@@ -226,6 +233,18 @@ class Module(ABC):
             array[...] = contents
         results = [slot.result(value, array) for slot, value, array in entries if slot.is_result]
         return results if len(results) > 1 else results[0] if results else None
+
+    def _with_defaults(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        """By position, a call gives all of those parameters or none."""
+        required = len(self.function.params) - len(self.defaults)
+        trailing = len(args) == required + len(self.function.results) and len(args) != len(
+            self.function.params
+        )
+        if trailing and not kwargs:
+            return (*args[:required], *self.defaults.values(), *args[required:]), kwargs
+        return args, {**self.defaults, **kwargs} if len(args) <= required else kwargs
 
     def _in_order(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
         names = [param.name for param in self.function.params if not isinstance(param, Extent)]
