@@ -17,7 +17,7 @@ Monomial = tuple[Expr, ...]
 
 
 class Polynomial:
-    """A factor is an atom of `linear`. Two are the same if they read the same, since `Dim`s have unique names."""
+    """A factor is an atom of `linear`. Two are one if they read alike, since `Dim`s have unique names."""
 
     def __init__(self, terms: Iterable[tuple[Monomial, int]]) -> None:
         self._factors: dict[tuple[str, ...], Monomial] = {}

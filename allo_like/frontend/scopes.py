@@ -146,6 +146,10 @@ class Surroundings:
             self._lexical[function] = names
         return self._lexical[function]
 
+    def callers(self) -> list[Mapping[str, object]]:
+        """Their locals, outermost first."""
+        return [frame.f_locals for frame in reversed(self._frames)]
+
     def namespaces(self, function: FunctionType) -> Iterator[Mapping[str, object]]:
         """Python's own order, and only then the callers, innermost first."""
         yield from (self.lexical(function), function.__globals__, vars(builtins), self._given)

@@ -7,7 +7,6 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from allo_like.errors import KernelError, Span
-from allo_like.frontend.source import spelt_names
 from allo_like.frontend.values import Extents
 from allo_like.ir.expr import Var
 from allo_like.ir.linear import linear
@@ -56,16 +55,16 @@ class DesignSizes:
 
 
 def _variable(ctx: Context, formal: Symbol) -> str:
-    """A name that the Python around the kernel has for the `Dim`: of several, one that the kernel uses."""
-    definition = ctx.instance.definition
-    names = [
-        name
-        for namespace in ctx.program.surroundings.namespaces(definition.function)
-        for name, value in namespace.items()
-        if isinstance(value, Dim) and value.symbol is formal
-    ]
-    spelt = spelt_names(definition.node)
-    return min(names, key=lambda name: name not in spelt, default="size")
+    """The name that the `Dim` was first given, as far as Python can tell: aliases are made further in."""
+    assert isinstance(formal, Formal)
+    surroundings = ctx.program.surroundings
+    namespaces = (
+        formal.module,
+        *surroundings.callers(),
+        *surroundings.namespaces(ctx.instance.definition.function),
+    )
+    pairs = (pair for namespace in namespaces for pair in namespace.items())
+    return next((name for name, value in pairs if isinstance(value, Dim) and value.symbol is formal), "size")
 
 
 def check_names(top: Function) -> None:

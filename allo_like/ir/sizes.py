@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import numbers
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 from allo_like.errors import GENERATED, ConfigError, KernelError
@@ -78,13 +80,17 @@ class Dim(Size):
             )
         if name is not None and not (isinstance(name, str) and name.isidentifier()):
             raise ConfigError(f"the name of a Dim is a Python identifier, not {name!r}")
-        #: Stands for the `Dim` in annotations, until a compilation gives it a meaning.
-        self.symbol = Formal(name or f"Dim(max={max})", Int(32), GENERATED, (int(min), int(max)))
+        bounds, module = (int(min), int(max)), sys._getframe(1).f_globals
+        self.symbol = Formal(name or f"Dim(max={max})", Int(32), GENERATED, bounds, module)
         super().__init__(Var(self.symbol))
 
 
+@dataclass(frozen=True, eq=False, slots=True)
 class Formal(Extent):
     """The symbol of a `Dim` itself. No design holds one: a callee's may stand for any size of its caller."""
+
+    #: The globals of the code that made the `Dim`, which may hold its name.
+    module: Mapping[str, object] = field(default_factory=dict, repr=False)
 
 
 def size_expr(size: int | Size) -> Expr:

@@ -14,6 +14,7 @@ from allo_like.library.systolic import (
     systolic,
     systolic_tile,
 )
+from allo_like.library.window import sliding_window
 
 __all__ = [
     "Epilogue",
@@ -30,6 +31,7 @@ __all__ = [
     "schedule_int8xint8_mat_vec",
     "schedule_systolic",
     "schedule_systolic_tile",
+    "sliding_window",
     "systolic",
     "systolic_gemm",
     "systolic_tile",
