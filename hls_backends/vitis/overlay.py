@@ -2,11 +2,19 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from allo_like.ir.expr import Var
+from allo_like.ir.interface import first_free, item_bytes, register_map
+from allo_like.ir.printer import expr_text
+from allo_like.ir.stmt import extent
+from allo_like.ir.symbols import Buffer
+from hls_backends.board import pynq_driver
+from hls_backends.manifest import Argument, Manifest, Register, Slave
 from hls_backends.rendering import render
 from hls_backends.vitis.flows import Flow
 from hls_backends.vitis.layout import Layout
+from hls_backends.vitis.ports import lengths
 
 #: The high-performance ports that both families of Zynq have into their memory.
 _MEMORY_PORTS = 4
@@ -35,4 +43,41 @@ def overlay_files(flow: Flow, layout: Layout) -> dict[str, str]:
     design = render(
         "vitis/block_design.tcl.j2", flow=flow, settings=flow.settings, engines=engines, lanes=lanes
     )
-    return {"block_design.tcl": design}
+    return {"block_design.tcl": design, f"{flow.top}_pynq.py": pynq_driver(_manifest(layout))}
+
+
+def _manifest(layout: Layout) -> Manifest:
+    """As much as the driver needs. Only the HLS tool knows the pins."""
+    ports, top, settings = layout.shell.ports, layout.design.top, layout.settings
+    places = register_map({port.param: port.interface for port in ports})
+    extents = {*top.extents, *lengths(top)}
+    arguments = []
+    for position, (port, name) in enumerate(zip(ports, layout.port_names, strict=True)):
+        param, place = port.param, places.get(port.param)
+        argument = Argument(
+            name,
+            "parameter" if position < len(top.params) else "result",
+            str(param.dtype),
+            param.dtype.bits,
+            (),
+            interface=port.kind,
+            written=port.written,
+            item_bytes=item_bytes(param.dtype) if port.kind == "axis" else port.stride,
+            register=place and Register(place.offset, place.words),
+        )
+        if isinstance(param, Buffer):
+            sizes = tuple((dim, expr_text(extent(param, dim))) for dim, _ in param.dynamic)
+            argument = replace(argument, shape=param.shape, extents=sizes)
+        elif param in extents:
+            argument = replace(argument, name=param.name, role="extent", maximum=Var(param).hi)
+        arguments.append(argument)
+    slave = Slave("s_axi_control", (first_free(places.values()) - 1).bit_length(), 0, "interrupt")
+    return Manifest(
+        layout.name,
+        settings.board.name,
+        settings.megahertz,
+        (),
+        tuple(arguments),
+        control="s_axilite",
+        slave=slave,
+    )

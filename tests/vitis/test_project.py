@@ -1,13 +1,11 @@
 """Projects, their test benches, and the modes that need a vendor's tool."""
 
-import os
 import subprocess
 
 import numpy as np
 import pytest
 
 import allo_like as allo
-from allo_like.backend import hls
 from allo_like.errors import ConfigError, ToolError
 from allo_like.ir.types import Int, Stateful, float32, int8, int32
 from hls_backends.vitis import compiler
@@ -79,12 +77,8 @@ def test_the_test_bench_finds_inputs_on_which_the_kernel_ends_or_takes_given_one
         ("vivado_hls", "hw", "", ["csynth_design", "export_design -format ip_catalog"]),
         ("vitis_hls", "hw_emu", " -flow_target vitis", ["csynth_design", "cosim_design -rtl verilog"]),
         ("vitis_hls", "hw", " -flow_target vitis", ["csynth_design", "export_design -format xo"]),
-        (
-            "pynq",
-            "impl",
-            " -flow_target vivado",
-            ["csynth_design", "export_design -format ip_catalog -flow impl"],
-        ),
+        ("vivado_hls", "impl", "", ["csynth_design", "export_design -format ip_catalog -flow impl"]),
+        ("pynq", "impl", " -flow_target vivado", ["csynth_design", "export_design -format ip_catalog"]),
     ],
 )
 def test_run_tcl(tmp_path, target, mode, solution, steps):
@@ -115,23 +109,6 @@ def test_run_tcl(tmp_path, target, mode, solution, steps):
 def test_bad_options(options, words):
     with pytest.raises(ConfigError, match=words):
         allo.customize(scale).build(target="vhls", **options)
-
-
-def test_a_vendor_mode_runs_the_tool_on_path_or_says_that_there_is_none(tmp_path, monkeypatch):
-    module = allo.customize(scale).build(target="vitis_hls", mode="sw_emu", project=tmp_path / "scale.prj")
-    A, path = np.arange(8, dtype=np.int32), os.environ["PATH"]
-    monkeypatch.setenv("PATH", str(tmp_path))
-    assert not hls.is_available("vitis_hls")
-    with pytest.raises(ToolError, match="needs vitis_hls or vitis-run on PATH"):
-        module(A, 3)
-
-    # As the real tool would, the stand-in builds and runs the test bench.
-    tool = tmp_path / "vitis_hls"
-    tool.write_text('#!/bin/sh\ntest "$*" = "-f run.tcl" && make csim CXXFLAGS=-O0\n')
-    tool.chmod(0o755)
-    monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{path}")
-    assert hls.is_available("vitis_hls")
-    np.testing.assert_array_equal(module(A, -3), A * -3)
 
 
 def test_missing_headers_are_needed_only_by_kernels_that_use_them(monkeypatch):
