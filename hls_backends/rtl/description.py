@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 
@@ -27,6 +28,17 @@ def pins_of(module: Module) -> tuple[Pin, ...]:
     return tuple(Pin(pin.name, direction, pin.width) for pin, direction in module.pins.items())
 
 
+def type_name(param: Parameter) -> str:
+    """As the user wrote it, where a stream's item is a block in one word."""
+    if (
+        isinstance(param, Stream)
+        and param.item
+        and param.dtype.bits == param.item.bits * math.prod(param.block)
+    ):
+        return f"{param.item}{list(param.block) or ''}"
+    return str(param.dtype)
+
+
 def describe(
     design: Design,
     interfaces: Mapping[Parameter, Interface],
@@ -43,7 +55,7 @@ def describe(
         argument = Argument(
             source.name,
             "result" if is_result else "extent" if isinstance(source, Extent) else "parameter",
-            str(source.dtype),
+            type_name(source),
             source.dtype.bits,
             source.shape if isinstance(source, Buffer) else (),
             interface=interface.kind,
