@@ -1,10 +1,11 @@
 """How often a loop runs, and the limits on replicating its body."""
 
+from allo_like.ir.expr import Apply
 from allo_like.ir.linear import Linear, linear
 from allo_like.ir.sizes import is_size
 from allo_like.ir.stmt import Block, Call, Design, Fill, For, While
 from allo_like.ir.symbols import UNBOUNDED
-from allo_like.ir.visit import blocks
+from allo_like.ir.visit import blocks, expressions, subexpressions
 
 #: Of one loop's body, by unrolling.
 MOST_COPIES = 1 << 14
@@ -44,5 +45,7 @@ def most_steps(design: Design, block: Block | None = None) -> int:
         if isinstance(stmt, While) or repeats >= UNBOUNDED // 2:
             repeats = 100
         own = stmt.target.buffer.size if isinstance(stmt, Fill) and not stmt.target.buffer.is_unbounded else 1
+        units = (e.function for e in subexpressions(expressions(stmt)) if isinstance(e, Apply))
+        own += sum(most_steps(design, unit.body) for unit in units)
         total += own + repeats * sum(most_steps(design, part) for part in inner)
     return total

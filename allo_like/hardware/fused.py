@@ -2,11 +2,32 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass
 
 from allo_like.hardware.devices import Fabric
+from allo_like.hardware.operators import product_dsps
 from allo_like.ir.scalars import Float
+
+#: Among delays: the cycle ends here.
+_REGISTER = -1.0
+
+
+@dataclass(frozen=True)
+class _Luts:
+    """Fitted to Yosys, and erring upwards."""
+
+    #: For each bit of an aligned term: a plain one, and a product.
+    lane: tuple[float, float]
+    #: In a lane: for each bit of the exponent, and for each DSP after the second.
+    exponent: float
+    join: float
+    #: For each bit of the partial sum.
+    scale: float
+    accumulate: float
+
+
+#: By whether a LUT has six inputs.
+_LUTS = {True: _Luts((3.4, 6.0), 8, 30, 7.5, 14.5), False: _Luts((6, 11), 14, 40, 12, 27)}
 
 
 @dataclass(frozen=True)
@@ -41,26 +62,50 @@ def fused_sum_cost(
     dtype: Float, lanes: int, fabric: Fabric, mhz: float, products: bool = True, scaled: bool = False
 ) -> FusedCost:
     """Of `lanes` products (or plain terms), times a common factor if `scaled`."""
-    significand, levels = dtype.fracs + 1, (lanes - 1).bit_length()
-    width = significand + 6 + levels
-    size = dtype.bits / 32 * (1.6 if fabric.name == "ecp5" else 1)
-    budget = 1000 / mhz - fabric.register
+    digits, levels = dtype.fracs + 1, (lanes - 1).bit_length()
+    width, window = digits + 7 + levels, digits + 5
+    budget, lean = 1000 / mhz - fabric.register, fabric.lut_inputs >= 6
 
-    def cycles(nanoseconds: float) -> int:
-        return math.ceil(1.2 * nanoseconds / budget)
+    def latency(*delays: float) -> int:
+        """Of a chain of operators, none split over two cycles. The operands come from a multiplexer."""
+        cycles, time = 0, 2 * fabric.mux(32)
+        for delay in delays:
+            if delay == _REGISTER or time + delay > budget:
+                cycles, time = cycles + 1, 0.0
+            time += 0 if delay == _REGISTER else delay
+        return cycles
 
-    tree = levels * (fabric.compare(8) + fabric.mux(8) + fabric.add(width) + fabric.logic(width))
-    front = 2 * fabric.multiply(significand) + 4 * fabric.add(width) if products else 2 * fabric.add(width)
-    dot = UnitCost(
-        lanes * products * _multipliers(significand + 3, significand, fabric),
-        round(lanes * size * (240 if products else 130)),
-        cycles(tree + front),
+    def shift(bits: int, count: int) -> list[float]:
+        steps = [min(2, count - done) for done in range(0, count, 2)]
+        return [delay for step in steps for delay in [step * fabric.shift_level(bits), *[_REGISTER] * lean]]
+
+    def product(a: int, b: int) -> tuple[int, list[float]]:
+        dsp = product_dsps(a, b, a + b, fabric)
+        return dsp, [fabric.multiply(min(a, fabric.dsp[0])), *[fabric.add(a + b)] * (dsp - 1).bit_length()]
+
+    small, choice, gate = fabric.add(dtype.exponent + 2), fabric.mux(dtype.exponent), fabric.logic(width)
+    zero_test, term = fabric.equal(dtype.exponent // 2), digits * (1 + products) + 3
+    lane_dsp, multiplying = product(digits + 4, digits + 1) if products else (0, [])
+    dot = latency(
+        *[zero_test, gate, *[small] * products, *shift(digits, 2), *multiplying],
+        *[zero_test, *[fabric.mux(3)] * (digits // 4 * products), small, choice],
+        *[fabric.compare(dtype.exponent), choice] * levels,
+        *[small, zero_test, gate, choice, *shift(term, (term // 4 + 2).bit_length())],
+        *[gate, fabric.add(width)] * levels,
     )
-    scale = UnitCost(_multipliers(width, significand, fabric), round(200 * size), cycles(12 * fabric.add(8)))
-    accumulate = UnitCost(0, round(520 * size), cycles(18 * fabric.add(width)))
-    return FusedCost(dot, scale if scaled else UnitCost(), accumulate)
+    scale_dsp, scaling = product(width, digits + 1)
+    scale = latency(zero_test, *[zero_test, fabric.mux(digits)] * dtype.fracs.bit_length(), *scaling)
+    count = (width + 1).bit_length()
+    accumulate = latency(
+        *[zero_test, gate, small, choice, zero_test, choice, *shift(width, count), gate, fabric.add(width)],
+        *[gate, fabric.add(width), fabric.equal(16), choice, choice, fabric.compare(count), choice],
+        *[*shift(width, count), zero_test, gate, gate, gate, fabric.add(dtype.bits)],
+    )
 
-
-def _multipliers(a: int, b: int, fabric: Fabric) -> int:
-    wide, narrow = (bits - 1 for bits in fabric.dsp)
-    return min(math.ceil(x / wide) * math.ceil(y / narrow) for x, y in ((a, b), (b, a)))
+    luts = _LUTS[lean]
+    lane = luts.lane[products] * window + luts.exponent * dtype.exponent + max(lane_dsp - 2, 0) * luts.join
+    return FusedCost(
+        UnitCost(lanes * lane_dsp, round(lanes * lane), dot),
+        UnitCost(scale_dsp, round(luts.scale * width), scale) if scaled else UnitCost(),
+        UnitCost(0, round(luts.accumulate * width), accumulate),
+    )

@@ -85,7 +85,7 @@ def _unmasked(value: Expr, operands: list[Expr]) -> list[Expr]:
 
 
 def _bound_on_symbol(test: Operation) -> tuple[Expr, int] | None:
-    """`(x, n)` if the test compares like `x` with `n`. The guards of unrolled lanes then come to one or two."""
+    """`(x, n)` if the test compares like `x` with `n`. Unrolled lanes then share their guards."""
     excess = linear(test.args[0]) - linear(test.args[1])
     if len(excess.terms) != 1:
         return None

@@ -49,7 +49,9 @@ def build_unit(compiler: Compiler, function: Function) -> Unit:
     graph = converter.finish(lambda buffer: buffer in function.results)
     # Leave room in the first cycle for the multiplexers that share the unit or restart a sum.
     lead_in = 2 * compiler.clock.fabric.mux(32)
-    context = Context(compiler.clock, compiler.unit_timing, input_arrival=lead_in, lean=bool(function.lanes))
+    # A design has many units of a fused sum, and independent sums to fill their stages with.
+    lean = bool(function.lanes or function.accumulates) and compiler.clock.fabric.lut_inputs >= 6
+    context = Context(compiler.clock, compiler.unit_timing, input_arrival=lead_in, lean=lean)
     table = scheduled(graph, context, 1)
     (write,) = graph.of_kind(Kind.WRITE)
     latency, arrival = table.ready(write.inputs[1])

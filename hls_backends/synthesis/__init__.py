@@ -11,6 +11,7 @@ from hls_backends.manifest import Manifest
 from hls_backends.synthesis import flow
 from hls_backends.synthesis.cells import count
 from hls_backends.synthesis.flow import PathStep
+from hls_backends.synthesis.hierarchy import is_worth_splitting
 from hls_backends.synthesis.surroundings import surround
 
 
@@ -32,11 +33,17 @@ class Synthesis:
     #: After placing and routing.
     fmax_mhz: float | None = None
     critical_path: tuple[PathStep, ...] = field(default=(), repr=False)
+    #: If not, each distinct module was mapped once, and counted as often as it is used.
+    flattened: bool = True
 
     def __str__(self) -> str:
         lines = [f"{self.device}: {self.lut} LUT, {self.ff} FF, {self.dsp} DSP, {self.bram} BRAM (18 kbit)"]
         if self.uram:
             lines[0] += f", {self.uram} URAM"
+        if not self.flattened:
+            lines.append(
+                "Each distinct module was synthesised once, and its cells multiplied by its instances."
+            )
         if self.fmax_mhz is not None:
             lines.append(f"{self.fmax_mhz:.1f} MHz, limited by this path:")
             lines += [
@@ -46,7 +53,11 @@ class Synthesis:
 
 
 def synthesize(
-    files: Mapping[str, str], manifest: Manifest, place: bool = False, device: str | None = None
+    files: Mapping[str, str],
+    manifest: Manifest,
+    place: bool = False,
+    device: str | None = None,
+    flatten: bool | None = None,
 ) -> Synthesis:
     target = device_named(manifest.device if device is None else device)
     if target.fabric.name not in flow.FAMILIES:
@@ -55,7 +66,9 @@ def synthesize(
         )
     if place and target.fabric is not ECP5:
         raise ConfigError(f"no open tool places and times {target.name}", remedy='use device="ecp5-85f"')
-    cells = flow.map_cells(files, manifest.top, target.fabric.name)
+    if flatten is None:
+        flatten = place or not is_worth_splitting(files, manifest.top)
+    cells = flow.map_cells(files, manifest.top, target.fabric.name, flatten)
     area = Synthesis(
         target.name,
         lut=count(cells, "lut"),
@@ -65,6 +78,7 @@ def synthesize(
         uram=count(cells, "uram"),
         latches=count(cells, "latch"),
         cells=cells,
+        flattened=bool(flatten),
     )
     if not place:
         return area

@@ -18,7 +18,7 @@ from hls_backends import tools
 from hls_backends.cache import cached
 from hls_backends.project import write_files
 
-_XILINX = "synth_xilinx -flatten -noiopad -noclkbuf -family"
+_XILINX = "synth_xilinx -noiopad -noclkbuf -family"
 #: The Yosys command for each fabric.
 FAMILIES = {"ecp5": "synth_ecp5", "xc7": f"{_XILINX} xc7", "xcup": f"{_XILINX} xcup"}
 _ULTRA_RAM = '_style = "ultra"'
@@ -64,9 +64,11 @@ def find_program(name: str) -> _Program:
     return _Program(name, [sys.executable, "-c", script], version)
 
 
-def _run_yosys(files: Mapping[str, str], top: str, family: str, last_step: str) -> Path:
+def _run_yosys(files: Mapping[str, str], top: str, family: str, last_step: str, flatten: bool = True) -> Path:
     yosys = find_program("yosys")
     command = FAMILIES[family]
+    # The two commands have opposite defaults.
+    command += " -noflatten" * (not flatten) if family == "ecp5" else " -flatten" * flatten
     if family != "xcup":
         files = {name: text.replace(_ULTRA_RAM, '_style = "block"') for name, text in files.items()}
     elif any(_ULTRA_RAM in text for text in files.values()):
@@ -91,11 +93,13 @@ def _run_yosys(files: Mapping[str, str], top: str, family: str, last_step: str) 
     return cached("yosys", [yosys.version, script, *chain(*sources.items())], build)
 
 
-def map_cells(files: Mapping[str, str], top: str, family: str) -> dict[str, int]:
-    """How many of each of the family's cells the design takes."""
-    folder = _run_yosys(files, top, family, "tee -q -o cells.json stat -json")
+def map_cells(files: Mapping[str, str], top: str, family: str, flatten: bool = True) -> dict[str, int]:
+    """How many of each of the family's cells the design takes. Without `flatten`, each module is mapped once."""
+    folder = _run_yosys(files, top, family, f"tee -q -o cells.json stat -json -top {top}", flatten)
     cells = json.loads((folder / "cells.json").read_text())["design"]["num_cells_by_type"]
-    return {cell: number for cell, number in cells.items() if cell != "$scopeinfo"}
+    return {
+        cell: number for cell, number in cells.items() if cell != "$scopeinfo" and f"{cell}.v" not in files
+    }
 
 
 def time_clocks(files: Mapping[str, str], top: str, target_mhz: float, seed: int = 1) -> dict[str, Timing]:

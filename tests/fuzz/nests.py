@@ -204,6 +204,40 @@ def reduction(random):
     )
 
 
+def float_sums(random):
+    """Float sums of small whole numbers, which are exact in any order, so even fused ones must not change."""
+    M, K = random.randint(1, 5), random.randint(2, 9)
+    a, b = "float(A[i, k])", "float(B[k])"
+    terms = (
+        f"{a} * {b}",
+        a,
+        f"3.0 * {a} * {b}",
+        f"{a} * float(B[0])",
+        f"{a} * {b} - {b} * {b}",
+        "named * 2.0",
+    )
+
+    def update(total):
+        form = random.choice(("{0} += {1}", "{0} -= {1}", "{0} = {1} + {0}"))
+        line = form.format(total, random.choice(terms))
+        condition = random.choice((None, None, "B[k] > 0", "k != i", "A[i, 0] > 0"))
+        return [f"if {condition}:", *indented([line])] if condition else [line]
+
+    body = [f"named: float32 = {a} + {b}"]
+    for total in random.sample(("rows[i]", "other[i]", "columns[k]"), random.randint(1, 3)):
+        body += update(total)
+    bounds = random.choice((K, K, K, f"min(i, {K})", f"min(i + 2, {K})"))
+    lines = [f"{name}: float32[{size}] = 1.0" for name, size in (("rows", M), ("other", M), ("columns", K))]
+    lines += [
+        f"for i in allo.reduction({M}):",
+        *indented([f"for k in allo.reduction({bounds}):", *indented(body)]),
+    ]
+    header = f"def kernel(A: int8[{M}, {K}], B: int8[{K}]) -> (float32[{M}], float32[{M}], float32[{K}]):"
+    split = [f's.split("kernel:k", {random.randint(2, 4)})', 's.fuse_sum("kernel:k.inner")']
+    steps = random.choice((split, split, ['s.fuse_sum("kernel:k")'], ['s.fuse_sum("kernel:i")']))
+    return "\n".join([header, *indented([*lines, "return rows, other, columns"]), ""]), steps
+
+
 def chained(random):
     """A row of processing elements whose links are an array in the kernel."""
     type, N, K = element_type(random), random.randint(1, 4), random.randint(1, 6)
@@ -232,4 +266,4 @@ def anything(random):
 
 
 #: With their weights.
-FAMILIES = {nests: 9, stages: 7, reduction: 2, relayed: 2, chained: 1, anything: 3}
+FAMILIES = {nests: 9, stages: 7, reduction: 2, float_sums: 1.5, relayed: 2, chained: 1, anything: 3}

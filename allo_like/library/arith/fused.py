@@ -64,7 +64,7 @@ def point(dtype: Float) -> int:
 
 
 def sum_width(dtype: Float, lanes: int) -> int:
-    """With a sign, and a bit for `scale`, so that scaled sums and others can take turns at one `accumulate`."""
+    """With a sign, and a bit for `scale`, so that all sums can take turns at one `accumulate`."""
     return point(dtype) + 4 + (lanes - 1).bit_length() + 2
 
 
