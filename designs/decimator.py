@@ -1,7 +1,7 @@
 """Two decimating Q15 filters in a chain, on an endless stream at one sample a cycle.
 
 Each filter is polyphase: a sum is built while its `D` samples arrive, so `T` taps need `T / D` multipliers.
-The coefficients are live registers. They are swapped at the first sample of a sum, so no output mixes two sets.
+The coefficients are live registers, swapped at the first sample of a sum, so no output mixes two sets.
 """
 
 from typing import Any, no_type_check

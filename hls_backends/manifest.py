@@ -175,6 +175,8 @@ class Process:
     source: str
     #: A wire that is high in each cycle in which the process moves.
     moves: str
+    #: It polls or has a top-level stream, so if it stands still it may only be waiting for the outside.
+    may_idle: bool = False
 
 
 @dataclass(frozen=True)

@@ -36,9 +36,10 @@ def place_process(shop: Workshop, function: Function, user: VerilogModule, go: N
             inputs[data] = storage.answer(bank, "dout")
         storage.request(bank, {"write": moves, "din": outputs[data]} if puts else {"read": moves})
         shop.transfers.append(moves)
-        # A module may raise `ready` only once `valid` is high, so an empty input always counts as a wait.
-        wants = outputs[valid] if puts else running
-        shop.waits[bank, "writer" if puts else "reader"].append(both(wants, invert(inputs[ours])))
+        # Of several inputs that are ready, nobody can tell which one the module waits for.
+        if puts or sum(pin.name.endswith("_ready") for pin in user.outputs) == 1:
+            waits = both(running, outputs[theirs], invert(inputs[ours]))
+            shop.waits[bank, "writer" if puts else "reader"].append(waits)
     module.items.append(Instance(user.name, module.namer.fresh(f"u_{user.name}"), inputs, outputs))
     shop.activity.append(running)
     shop.polling.append((go, HIGH, user.latency))

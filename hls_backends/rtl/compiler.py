@@ -156,6 +156,9 @@ class Compiler:
                 facts.fifos.append(Fifo(bank.name, instance, bank.width, bank.buffer.depth, *waits))
             else:
                 facts.banks.append(bank)
+        if is_top:
+            at_edge = {process for _, process in facts.ends.values()}
+            facts.processes = [replace(p, may_idle=p.may_idle or p.name in at_edge) for p in facts.processes]
         self.modules[shop.module.name] = shop.module
         alone = (pins for bank, pins in shop.storage.pins.items() if shop.storage.users(bank) == 1)
         plain = frozenset(pin for pins in alone for pin in pins.values() if len(facts.processes) == 1)
@@ -166,7 +169,9 @@ def _add_probes(shop: Workshop, function: Function) -> None:
     module, facts = shop.module, shop.facts
     module.items.append(Heading("For test benches"))
     moves = both(either(*shop.activity), invert(resting(shop)))
-    facts.processes.append(Process("", _source(function), module.probe("moves", moves).name))
+    facts.processes.append(
+        Process("", _source(function), module.probe("moves", moves).name, bool(shop.polling))
+    )
     for (bank, side), waits in shop.waits.items():
         facts.ends[bank, side] = module.probe(f"{bank.name}_{side}_waits", either(*waits)).name, ""
 

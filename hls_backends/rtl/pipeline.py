@@ -218,7 +218,6 @@ class Pipeline(Datapath):
         if node.tries:
             answer.append(storage.answer(bank, flag))
             fires = both(fires, answer[-1])
-            self.shop.tried.append(end)
         elif self.problem.can_block(node):
             waits = both(enable, invert(storage.answer(bank, flag)))
             self._fifo_waits[stage].append(waits)

@@ -27,7 +27,7 @@ def watch(shop: Workshop, nest: Sequence[For | While], go: Net, turn: Net) -> No
 
 
 def resting(shop: Workshop) -> Net:
-    """High once a loop has gone round too often with no item moving. What it tries then counts as a wait."""
+    """High once a loop has gone round too often with no item moving."""
     module, limits = shop.module, []
     for go, turn, most in shop.polling:
         count = module.declare("idle_turns", (most - 1).bit_length() + 1)
@@ -35,7 +35,4 @@ def resting(shop: Workshop) -> Net:
         more = netlist.gate("+", count, netlist.bits(1, count.width))
         restart = either(RESET, go, *shop.transfers)
         module.update(count, (restart, netlist.bits(0, count.width)), (both(turn, invert(limits[-1])), more))
-    rests = either(*limits)
-    for end in shop.tried if limits else ():
-        shop.waits[end].append(rests)
-    return rests
+    return either(*limits)

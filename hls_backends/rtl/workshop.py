@@ -88,9 +88,8 @@ class Workshop:
         #: One of these is high in each cycle in which the process moves.
         self.activity: list[Net] = []
         self.waits: dict[End, list[Net]] = defaultdict(list)
-        #: The strobes of the items that the process moves, and the ends that it tries.
+        #: The strobes of the items that the process moves.
         self.transfers: list[Net] = []
-        self.tried: list[End] = []
         #: For each loop that polls: the pulses of its start and of its turns, and how many may be idle.
         self.polling: list[tuple[Net, Net, int]] = []
         self._shared: dict[tuple[Function, int], tuple[Signal, list[tuple[Net, Sequence[Net]]]]] = {}

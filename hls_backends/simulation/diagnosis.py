@@ -83,6 +83,7 @@ def require_success(rtl: Rtl, image: Image, outcome: Outcome) -> None:
         outside = _outside_waits(rtl, image)
         # A process that waits for no FIFO is taken to wait for the outside, if that has nothing to offer.
         partners = {wait.partner for wait in inside} - {wait.process for wait in inside}
+        partners -= {process.name for process in manifest.processes if not process.may_idle}
         idle = [Wait(name, "", False, 0, 0, outside=True) for name in partners]
         waits = stuck([*inside, *idle]) if outside or manifest.free_running else inside
         if waits or stop == Stop.DEADLOCK:
