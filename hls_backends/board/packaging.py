@@ -75,7 +75,7 @@ def _obstacle(manifest: Manifest) -> str:
 
 
 def _protocol(manifest: Manifest) -> str:
-    """XRT starts an `ap_ctrl_hs` kernel and waits for it. It leaves the registers of any other to the user."""
+    """XRT starts an `ap_ctrl_hs` kernel and waits for it. Any other it leaves to the user."""
     if not manifest.free_running and manifest.control == "s_axilite":
         return "ap_ctrl_hs"
     return "user_managed" if manifest.slave else "ap_ctrl_none"

@@ -14,7 +14,8 @@ import numpy as np
 
 from allo_like.analysis.trips import most_steps
 from allo_like.errors import AlloError, SimulationError
-from allo_like.ir.ports import forever, is_free_running, tries_in
+from allo_like.inputs import Source
+from allo_like.ir.ports import is_free_running, tries_in
 from allo_like.ir.stmt import Design
 from allo_like.ir.symbols import Buffer
 from allo_like.lowering.bounding import bounded
@@ -22,7 +23,8 @@ from allo_like.runtime import raw
 from allo_like.runtime.comparison import Trial
 from allo_like.runtime.interpreted import InterpretedModule
 from allo_like.runtime.module import Module
-from allo_like.runtime.samples import some_inputs
+from allo_like.schedule.schedule import Schedule
+from allo_like.subjects import Subject
 from allo_like.targets import BuildOptions, back_end
 from hls_backends.manifest import Rtl
 from hls_backends.simulation.arrays import Array, Axis
@@ -33,8 +35,8 @@ from hls_backends.simulation.calls import Call
 _MOST_INTERPRETED_STEPS = 100_000
 #: Beyond these, drawing vectors would make a build slow or a project large.
 _MOST_STEPS, _MOST_ELEMENTS = 1 << 29, 1 << 20
-#: For loops whose length a drawn input decides.
-_MOST_ITERATIONS = 1 << 16
+#: For loops whose length a drawn input decides, in the interpreter and otherwise.
+_FEW_ITERATIONS, _MOST_ITERATIONS = 1 << 12, 1 << 22
 _MOST_TRIES = 14
 _ASK = "Call `hw.write_vectors(*arguments)` on the built module to give it some.\n"
 
@@ -53,13 +55,10 @@ class Oracle:
     def __init__(self, design: Design, original: Design | None, convention: Module) -> None:
         self._design, self._convention = design, convention
         self._kernel = design if design.reassociated or original is None else original
-        if is_free_running(design) and not is_free_running(self._kernel):
-            self._kernel = forever(self._kernel)
+        self._interprets = most_steps(self._kernel) <= _MOST_INTERPRETED_STEPS
 
     def _reference(self, design: Design) -> Module:
-        if most_steps(design) <= _MOST_INTERPRETED_STEPS:
-            return InterpretedModule(design)
-        return back_end("llvm")(design, BuildOptions())
+        return InterpretedModule(design) if self._interprets else back_end("llvm")(design, BuildOptions())
 
     def _case(self, reference: Module, args: Sequence[Any], keywords: dict[str, Any]) -> Case:
         inputs = self._convention.bind(*args, **keywords).values
@@ -81,10 +80,11 @@ class Oracle:
             return "the kernel calls code from outside, which a build does not run"
         if tries_in(kernel, kernel.top.body):
             return "with try_get or try_put, results may depend on timing"
-        safe, why = bounded(kernel, _MOST_ITERATIONS), ""
-        for args in itertools.islice(some_inputs(self._design.top, tame=True), _MOST_TRIES):
+        is_slow = self._interprets and not is_free_running(kernel)
+        safe, why = bounded(kernel, _FEW_ITERATIONS if is_slow else _MOST_ITERATIONS), ""
+        for arguments in itertools.islice(Source(Subject(Schedule(self._design))).each(), _MOST_TRIES):
             try:
-                return self._case(self._reference(safe), args, {})
+                return self._case(self._reference(safe), (), arguments)
             except SimulationError as error:
                 why = error.cause
             except AlloError as error:

@@ -18,7 +18,7 @@ N = allo.Dim(max=40)
 def mix(
     A: Int(12)[N], B: int32[N], x: int8[N], w: Int(5)[3], wide: Int(70), gain: float32, tally: int16[2]
 ) -> (Int(70), float32, Int(12)[N - 1]):
-    rises: Int(12)[N - 1]
+    rises: Int(12)[N - 1] = 0
     last: Int(12) = 0
     for i in range(N):
         now: Int(12) = A[i]

@@ -112,7 +112,7 @@ class Design:
             await RisingEdge(self.clock)
 
     async def serve(self, request):
-        """`request` is a call, or a list of accesses of the slave: (offset,) reads and (offset, value) writes."""
+        """`request` is a call, or a list of accesses: (offset,) reads and (offset, value) writes."""
         if isinstance(request, list):
             return [await (self.write if len(access) == 2 else self.read)(*access) for access in request]
         run = Run(self, request)
@@ -263,7 +263,7 @@ class Run:
                 source.send_nowait(source._transaction_obj(**pins))
 
     async def drain(self):
-        """Waits until no item has moved for a while, or every output with a limit is full. Returns since when."""
+        """Waits until no item has moved for a while, or the outputs are full. Returns since when."""
         limits = {
             port: self.job["limits"][n] for n, port, _, _ in self.streams("output") if n in self.job["limits"]
         }

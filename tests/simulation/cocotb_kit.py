@@ -33,7 +33,7 @@ class CocotbModule(Module):
         self.manifest, self._arrays, self._send, self._prefix = hw.manifest, arrays_of(hw.rtl), send, prefix
         #: The chance that a channel pauses in a cycle. Each call has other dice.
         self.stalls, self.seed = 0.3, 0
-        #: As on the built module, but by default each array straddles a 4 KiB boundary, off the bus's alignment.
+        #: As on the built module, but by default an array straddles 4 KiB, off the bus's alignment.
         self.addresses, self.bus_errors = {}, {}
         #: Whether the host waits for the interrupt. If not, it polls.
         self.interrupts = True
@@ -106,7 +106,7 @@ class CocotbModule(Module):
 
 
 def together(*calls):
-    """Makes one call, (module, *args), of each of several designs in one top at once. Returns their results."""
+    """Makes calls, each (module, *args), of several designs in one top at once. Returns their results."""
     bound = [(module, module.bind(*args)) for module, *args in calls]
     requests = [(module._prefix, module.job(binding.values)) for module, binding in bound]
     for (module, binding), reply in zip(bound, calls[0][0]._send(requests), strict=True):
@@ -116,7 +116,7 @@ def together(*calls):
 
 @contextmanager
 def in_one_top(top, text, designs, **settings):
-    """`text` has the module `top`, which has `ap_clk`, and the other pins of `designs[prefix]` after that prefix."""
+    """`text` has the module `top`: its pins are `ap_clk`, and those of each design after its prefix."""
     with tempfile.TemporaryDirectory() as scratch, socket.socket(socket.AF_UNIX) as server:
         folder, runner = Path(scratch), get_runner("icarus")
         files = {

@@ -73,7 +73,7 @@ def test_the_control_registers_are_those_of_vitis():
     with under_cocotb(on_axi(allo.customize(square))) as dut:
         wait = [(0x04,)] * 5
         assert dut.access((0x10, 300), (0x00, 1), *wait)
-        # Done, idle and ready, of which a read clears the first and the last; then a result that is valid once.
+        # Done, idle and ready, of which a read leaves only idle; then a result that is valid once.
         assert dut.access((0x00,), (0x00,), (0x18,), (0x1C,), (0x1C,)) == [0b1110, 0b0100, 90_000, 1, 0]
         # An interrupt that is enabled shows in bit 9, but only under the global enable. Writing 1 toggles it.
         assert dut.access((0x08, 1), (0x00, 1), *wait, (0x0C,), (0x00,))[-2:] == [1, 0b1110]
