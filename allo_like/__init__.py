@@ -51,11 +51,13 @@ __all__ += template.__all__
 
 #: Most programs use none of these, and so should not wait for them.
 _LAZY = {
+    "BudgetError": "autoscheduler",
     "HLSModule": "external.modules",
     "IPModule": "external.ip",
     "Intrinsic": "external.intrinsic",
     "LLVMModule": "external.modules",
     "Process": "external.process",
+    "autoschedule": "autoscheduler",
     "verify": "equivalence",
 }
 

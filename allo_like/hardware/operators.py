@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 from allo_like.hardware.devices import Area, Fabric
@@ -50,6 +50,8 @@ class OperatorCost:
     unit: str = ""
     #: The bits of such a unit's operands, each of which then needs a multiplexer.
     operand_bits: int = 0
+    #: It is a product that DSPs compute.
+    multiplies: bool = False
 
 
 def signed_digits(factor: int) -> Iterator[tuple[int, int]]:
@@ -145,7 +147,8 @@ class Costs:
         slower = growth ** (0.4 if op in (Op.ADD, Op.MUL) else 1.2)
         operands = 2 if op in (Op.ADD, Op.MUL, Op.POW, *DIVISIONS) else 1
         name = f"{dtype} {op.name.lower()}"
-        return self._unit(name, Area(dsp, lut * lut_growth), additions * slower, operands * dtype.bits)
+        unit = self._unit(name, Area(dsp, lut * lut_growth), additions * slower, operands * dtype.bits)
+        return replace(unit, multiplies=op is Op.MUL)
 
     def _unit(self, name: str, area: Area, additions: float, operand_bits: int) -> OperatorCost:
         latency = round(1 + self.cycles(additions * self.fabric.add(32)))
@@ -201,7 +204,7 @@ class Costs:
         delay = self.fabric.multiply(max(bits)) + self.fabric.add(width) * (dsp - 1).bit_length()
         logic = self._logic(0.6 * width * max(dsp - 1, 0), delay, dsp)
         operand_bits = min(sum(bits), dsp * sum(self.fabric.dsp)) if dsp == 1 else dsp * sum(self.fabric.dsp)
-        return OperatorCost(logic.area, logic.cycles, operand_bits=operand_bits)
+        return OperatorCost(logic.area, logic.cycles, operand_bits=operand_bits, multiplies=True)
 
     def _division(self, value: Operation, width: int) -> OperatorCost:
         dividend, divisor = value.args

@@ -1,0 +1,241 @@
+"""The search: price every form, apply the best, and check it against the Verilog back end's own timetable."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+from allo_like import progress
+from allo_like.autoscheduler.application import apply_layouts, apply_plan, describe
+from allo_like.autoscheduler.balancer import Balancer, Outcome
+from allo_like.autoscheduler.budgets import BudgetError, budget_for, refusal, shares_of
+from allo_like.autoscheduler.forms import forms
+from allo_like.autoscheduler.naming import last_first
+from allo_like.autoscheduler.outline import Outline
+from allo_like.autoscheduler.stages import Stage
+from allo_like.customize import customize
+from allo_like.errors import KernelError, ScheduleError
+from allo_like.hardware.devices import Area, Device, device_named, require_clock
+from allo_like.hardware.estimates import Estimate, Share
+from allo_like.hardware.operators import Costs
+from allo_like.ir.visit import loops_in
+from allo_like.schedule.schedule import Schedule
+
+Kernel = Callable[..., Any] | str | Schedule
+
+#: The checks of one search may compile so many memory accesses. A larger design has only the model's figures.
+_CHECKED_ACCESSES = 1500
+_MOST_ATTEMPTS = 8
+#: Each budget of `candidates` is this part of the design before.
+_STEP = 0.65
+
+
+@dataclass(frozen=True)
+class Candidate:
+    schedule: Schedule
+    estimate: Estimate
+
+    @property
+    def area(self) -> Area:
+        return Area(self.estimate.dsp, self.estimate.lut, self.estimate.bram)
+
+
+@dataclass(frozen=True)
+class _Trial:
+    """A design that has been applied."""
+
+    candidate: Candidate
+    #: The back end's count, or else the model's.
+    cycles: float
+    score: float
+    #: The stages whose pipelines came out slower than planned.
+    laggards: list[Stage]
+
+
+def autoschedule(
+    kernel: Kernel,
+    device: str = "ecp5-85f",
+    *,
+    dsp: int | None = None,
+    lut: int | None = None,
+    bram: int | None = None,
+    frequency: float = 100,
+) -> Schedule:
+    """The fastest schedule found that fits the budget, which by default is the whole device.
+
+    `kernel` may be a schedule, which is left as it is; nests that have directives keep them.
+    The result's `cost_estimate` has the expected cycles and area. Raises `BudgetError` if nothing fits.
+    """
+    target = device_named(device)
+    budget = budget_for(target, dsp, lut, bram)
+    with progress.task("Autoscheduling"):
+        return _Search(kernel, target, frequency, budget).best(budget).schedule
+
+
+def candidates(
+    kernel: Kernel,
+    device: str = "ecp5-85f",
+    *,
+    dsp: int | None = None,
+    lut: int | None = None,
+    bram: int | None = None,
+    frequency: float = 100,
+) -> list[Candidate]:
+    """The best schedules for ever smaller budgets, from the smallest to the fastest."""
+    target = device_named(device)
+    budget = budget_for(target, dsp, lut, bram)
+    with progress.task("Autoscheduling") as task:
+        search = _Search(kernel, target, frequency, budget)
+        found = [search.best(budget)]
+        while True:
+            task.detail, last = f"{len(found)} designs", found[-1].area
+            try:
+                found.append(search.best(replace(budget, lut=math.floor(last.lut * _STEP))))
+            except BudgetError as error:
+                if error.smallest.lut < 0.95 * last.lut:
+                    found.append(search.best(error.smallest))
+                return found[::-1]
+
+
+class _Search:
+    def __init__(self, kernel: Kernel, device: Device, mhz: float, budget: Area) -> None:
+        require_clock(device, mhz)
+        self._start = kernel.copy() if isinstance(kernel, Schedule) else customize(kernel)
+        self._configs = {"device": device.name, "frequency": mhz}
+        self._forms: dict[Balancer, Schedule] = {}
+        for schedule, outline in forms(self._start, Costs(device.fabric, mhz)):
+            for shares in (False, True)[: 1 + _could_share(outline)]:
+                self._forms[Balancer(outline, budget, shares)] = schedule
+        self._allowance = _CHECKED_ACCESSES
+        first = next(iter(self._forms))
+        self._plain = self._tried(first, first.outcome(first.plain))
+
+    def best(self, budget: Area) -> Candidate:
+        self._allowance = _CHECKED_ACCESSES
+        trials = [self._plain]
+        floor = self._plain.cycles if self._plain.candidate.area.fits(budget) else math.inf
+        for balancer in self._forms:
+            balancer.restart(budget, may_slow_down=floor == math.inf)
+        outcomes = {balancer: balancer.best() for balancer in self._forms}
+        for _ in range(_MOST_ATTEMPTS):
+            balancer = min(outcomes, key=lambda each: outcomes[each].rank)
+            outcome = outcomes.pop(balancer)
+            known = [t.score for t in trials if t is not self._plain and t.candidate.area.fits(budget)]
+            if known and (outcome.excess or outcome.score > 0.98 * min(known)):
+                break
+            if self._attempt(balancer, outcome, budget, trials):
+                outcomes[balancer] = balancer.best()
+            if not outcomes:
+                break
+        fitting = [trial for trial in trials if trial.candidate.area.fits(budget) and trial.cycles <= floor]
+        if not fitting:
+            nearest = min((t.candidate.area for t in trials), key=lambda area: _excess(area, budget))
+            raise refusal(self._start.top_func_name, nearest, budget)
+        best = min(fitting, key=lambda trial: trial.score * (1 + 0.1 * (trial is self._plain))).candidate
+        best.schedule.cost_estimate = best.estimate
+        return best
+
+    def _attempt(self, balancer: Balancer, outcome: Outcome, budget: Area, trials: list[_Trial]) -> bool:
+        """Adds the design to the trials. Returns whether the balancer has learnt something, and should try again."""
+        try:
+            trial = self._tried(balancer, outcome)
+        except _RefusedPlanError as refused:
+            balancer.ban(refused.stage, outcome.rows[refused.stage])
+            return True
+        for stage in trial.laggards:
+            balancer.ban(stage, outcome.rows[stage])
+        if trial.candidate.estimate.cycles is not None or not trial.laggards:
+            trials.append(trial)
+        is_over = not outcome.excess and trial.candidate.area.dsp > budget.dsp
+        if is_over:
+            unforeseen = trial.candidate.area.dsp - float(outcome.totals.area.dsp)
+            balancer.budget = replace(
+                budget, dsp=max(min(budget.dsp - unforeseen, balancer.budget.dsp - 1), 0)
+            )
+        return is_over or bool(trial.laggards)
+
+    def _tried(self, balancer: Balancer, outcome: Outcome) -> _Trial:
+        schedule, plans = self._forms[balancer].copy(), balancer.plans(outcome.rows)
+        for stage in last_first(balancer.outline.stages):
+            try:
+                apply_plan(schedule, stage, plans[stage])
+            except ScheduleError as error:
+                raise _RefusedPlanError(stage) from error
+        apply_layouts(schedule, outcome.totals)
+        estimate, cycles = _estimate(balancer, outcome), float(outcome.totals.cycles)
+        laggards: list[Stage] = []
+        if report := self._report(schedule, int(outcome.totals.accesses)):
+            counted = report.estimated_cycles
+            estimate = replace(estimate, dsp=report.estimated_dsp, cycles=counted or estimate.cycles)
+            if counted is None or counted > 1.03 * cycles:
+                laggards = _laggards(balancer, outcome, report)
+            cycles = counted or cycles
+        score = outcome.score * cycles / float(outcome.totals.cycles)
+        return _Trial(Candidate(schedule, estimate), cycles, score, laggards)
+
+    def _report(self, schedule: Schedule, accesses: int) -> Any:
+        """None for a design that is too large to compile in good time, or that Verilog cannot take."""
+        if accesses > self._allowance:
+            return None
+        self._allowance -= accesses
+        try:
+            return getattr(schedule.build("verilog", configs=self._configs), "report")  # noqa: B009
+        except KernelError:
+            return None
+
+
+class _RefusedPlanError(Exception):
+    def __init__(self, stage: Stage) -> None:
+        super().__init__(stage.name)
+        self.stage = stage
+
+
+def _could_share(outline: Outline) -> bool:
+    """Whether two nests of one process multiply integers."""
+
+    def multiplies(stage: Stage) -> bool:
+        return stage.is_open and any(o.cost.multiplies and not o.cost.unit for o in stage.body.operators)
+
+    return any(sum(map(multiplies, process.stages)) > 1 for process in outline.processes)
+
+
+def _excess(area: Area, budget: Area) -> float:
+    return sum(max(share - 1, 0) for share in shares_of(area, budget))
+
+
+def _laggards(balancer: Balancer, outcome: Outcome, report: Any) -> list[Stage]:
+    planned = {
+        stage: (balancer.tables[stage].longest_interval[row], {loop.span for loop in loops_in(stage.block)})
+        for stage, row in outcome.rows.items()
+    }
+    found: list[Stage] = []
+    for loop in report.loops:
+        owners = [stage for stage, (_, spans) in planned.items() if loop.span in spans]
+        if all(loop.ii > planned[stage][0] for stage in owners):
+            found += [stage for stage in owners if outcome.rows[stage]]
+    return found
+
+
+def _estimate(balancer: Balancer, outcome: Outcome) -> Estimate:
+    totals, plans, outline = outcome.totals, balancer.plans(outcome.rows), balancer.outline
+    shares = []
+    for stage in (stage for stage in outline.stages if stage.loops):
+        table, row, part = balancer.tables[stage], outcome.rows[stage], totals.parts[stage]
+        points = float(stage.shape[0].prod(axis=1) @ stage.shape[1])
+        multipliers = math.ceil(table.multipliers[row] / table.interval[row])
+        work = round(points * stage.products)
+        figures = (
+            round(table.cycles[row]),
+            work,
+            multipliers,
+            round(float(part.dsp), 1),
+            round(float(part.lut)),
+        )
+        shares.append(Share(stage.name, stage.loops[0].span, describe(stage, plans[stage]), *figures))
+    is_exact = all(stage.is_exact for stage in outline.stages)
+    area = (math.ceil(figure - 1e-6) for figure in (totals.area.dsp, totals.area.lut, totals.area.bram))
+    return Estimate(
+        round(float(totals.cycles)) if is_exact else None, *area, int(totals.banks), tuple(shares)
+    )

@@ -1,0 +1,182 @@
+"""The cost of a whole design, given a plan for each stage. One stage may offer all its plans at once."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from allo_like.autoscheduler.arrays import Array, Dimension
+from allo_like.autoscheduler.banks import Tap
+from allo_like.autoscheduler.outline import Outline, Overlap, Process, Series
+from allo_like.autoscheduler.plans import Plans, Use
+from allo_like.autoscheduler.stages import Stage
+from allo_like.hardware.devices import Area
+from allo_like.hardware.memories import block_ram, lut_ram, ram_area
+from allo_like.ir.symbols import Lifetime, Stream
+
+#: A number, or one for each plan of a stage.
+Figure = Any
+Row = int | slice
+#: A stage that is left out costs nothing.
+Choice = Mapping[Stage, Row]
+
+#: An array of fewer elements may be split into registers, which a scope would prevent.
+_SMALLEST_PLACED = 17
+#: LUTs of the block protocol.
+_PROTOCOL = 12
+#: The estimate of LUTs is raised by this factor, so that synthesis stays below it.
+_MARGIN = 1.03
+
+
+@dataclass
+class Part:
+    dsp: Figure = 0.0
+    lut: Figure = 0.0
+    bram: Figure = 0.0
+
+    def add(self, other: Part, copies: Figure = 1) -> None:
+        self.dsp = self.dsp + copies * other.dsp
+        self.lut = self.lut + copies * other.lut
+        self.bram = self.bram + copies * other.bram
+
+
+class Totals:
+    def __init__(self, outline: Outline, tables: Mapping[Stage, Plans], choice: Choice, budget: Area) -> None:
+        self._outline, self._tables, self._choice, self._budget = outline, tables, choice, budget
+        self._fabric, self._scale = outline.costs.fabric, outline.costs.lut_scale
+        #: The banks of each dimension that has several.
+        self.banking: dict[Dimension, Figure] = {}
+        for stage, row in choice.items():
+            for dimension, wanted in tables[stage].wants.items():
+                common = np.lcm(self.banking.get(dimension, 1), wanted[row])
+                self.banking[dimension] = np.minimum(common, dimension.extent)
+        #: The accesses that the compiler has to schedule, counting each bank that one may reach.
+        self.accesses: Figure = 0
+        #: Those of them beyond one for each element.
+        self.crossings: Figure = 0
+        self.parts = {stage: Part() for stage in choice}
+        for process in outline.processes:
+            self._process(process)
+        self.area = Part(lut=_PROTOCOL)
+        for part in self.parts.values():
+            self.area.add(part)
+        self.banks: Figure = 0
+        self.most_banks: Figure = 1
+        #: Whether block RAM is to hold each array that has a scope.
+        self.in_blocks: dict[Array, Figure] = {}
+        for array in outline.arrays.all.values():
+            self._array(array)
+        self.area.lut = self.area.lut * _MARGIN
+        self.cycles = self._cycles(outline.series) + 1
+
+    def banks_along(self, dimension: Dimension) -> Figure:
+        return dimension.fixed or self.banking.get(dimension, 1)
+
+    def _cycles(self, part: Series | Overlap | Stage) -> Figure:
+        if isinstance(part, Series):
+            return sum(map(self._cycles, part.parts), part.overhead)
+        if isinstance(part, Overlap):
+            slowest: Figure = 0.0
+            for process in part.processes:
+                slowest = np.maximum(slowest, self._cycles(process))
+            return slowest * part.stretch
+        return (
+            self._tables[part].cycles[self._choice[part]] / len(part.visits) if part in self._choice else 0.0
+        )
+
+    def _process(self, process: Process) -> None:
+        pools: dict[str, list[tuple[Stage, Use]]] = defaultdict(list)
+        for stage in (stage for stage in process.stages if stage in self._choice):
+            plans, row = self._tables[stage], self._choice[stage]
+            wiring = sum(self._wiring(tap, row, process.copies) for tap in plans.taps)
+            self.parts[stage].add(
+                Part(plans.dsp[row], plans.lut[row] + wiring, plans.bram[row]), process.copies
+            )
+            for use in plans.uses.values():
+                pools[use.kind].append((stage, use))
+        for users in pools.values():
+            self._pool(users, process.copies)
+
+    def _pool(self, users: list[tuple[Stage, Use]], processes: int) -> None:
+        """Divides the units of one kind, and their multiplexers, among the stages by their operations."""
+        rows = [self._choice[stage] for stage, _ in users]
+        sizes = [use.size[row] for (_, use), row in zip(users, rows, strict=True)]
+        patterns = [use.pattern[row] for (_, use), row in zip(users, rows, strict=True)]
+        counts = [use.operations[row] for (_, use), row in zip(users, rows, strict=True)]
+        needs = [
+            np.ceil(count / self._tables[stage].interval[row])
+            for (stage, _), row, count in zip(users, rows, counts, strict=True)
+        ]
+        for own, ((stage, use), row) in enumerate(zip(users, rows, strict=True)):
+            if own == 0 or use.is_sized:
+                joins = [
+                    (size == sizes[own]) & (count > 0) for size, count in zip(sizes, counts, strict=True)
+                ]
+                units = operations = 0
+                alike: Figure = True
+                for joined, need, count, pattern in zip(joins, needs, counts, patterns, strict=True):
+                    units, operations = np.maximum(units, need * joined), operations + count * joined
+                    alike = alike & (~joined | ((pattern == patterns[own]) & (need == count)))
+                extra = operations - units
+                multiplexers = 0.62 * np.minimum(units, extra) + 0.42 * extra
+            bits = np.where(alike, use.distinct_bits[row], use.operand_bits[row])
+            whole = Part(units * use.dsp[row], units * use.lut[row] + multiplexers * bits * self._scale)
+            self.parts[stage].add(whole, processes * counts[own] / np.maximum(operations, 1))
+
+    def _wiring(self, tap: Tap, row: Row, copies: int) -> Figure:
+        """LUTs that choose among banks at run time."""
+        buffer, elements = tap.reference.buffer, tap.elements[row]
+        ways: Figure = max(array.turns for array in self._outline.arrays.behind(buffer))
+        rotates: Figure = False
+        for reach in tap.reaches:
+            banks, step = self.banks_along(reach.dimension), reach.step[row]
+            if not isinstance(banks, int) or banks > 1:
+                extent = reach.dimension.extent
+                common = np.where(banks < extent, np.gcd(banks, step), np.where(step, step, extent))
+                ways, rotates = (
+                    ways * -(-banks // common),
+                    rotates | ((common < banks) & (common < reach.span[row])),
+                )
+        self.accesses = self.accesses + copies * elements * ways
+        self.crossings = self.crossings + copies * elements * (ways - 1)
+        bits = buffer.dtype.bits
+        data = bits * rotates * 0.5 * ways if tap.reference.writes else bits * np.maximum(1, (ways - 1) / 2.4)
+        return self._scale * (ways > 1) * (20 + elements * (data + ways * (1 + 5 * rotates)))
+
+    def _array(self, array: Array) -> None:
+        buffer, bits = array.buffer, array.buffer.dtype.bits
+        if buffer.lifetime is Lifetime.CONSTANT or not array.copies:
+            return
+        banks, words = array.turns, 1
+        for dimension in array.dimensions:
+            count = self.banks_along(dimension)
+            banks, words = banks * count, words * -(-dimension.extent // count)
+        self.banks, self.most_banks = self.banks + banks * array.copies, np.maximum(self.most_banks, banks)
+        # Most banks of an array get the same address, so they share its multiplexer.
+        addressing = np.minimum(banks, 6) * np.log2(words + 1) * 0.6 * max(array.users - 1, 0)
+        writing = bits * (0.6 + 0.42 * (array.writers - 1)) * (array.writers > 1)
+        part = Part(lut=self._scale * (addressing + banks * (writing + 0.5 * (array.users > 1))))
+        if isinstance(buffer, Stream):
+            lut, bram = ram_area(buffer.depth, bits, self._fabric)
+            part = Part(lut=buffer.size * (lut + self._scale * (bits + 20)), bram=buffer.size * bram)
+        elif array.is_local:
+            part.add(self._storage(array, words), banks)
+        self.area.add(part, array.copies)
+
+    def _storage(self, array: Array, words: Figure) -> Part:
+        """Of one bank. It is built from whichever takes the smaller part of the budget."""
+        buffer, readers = array.buffer, 1 + array.crowded
+        luts = lut_ram(words, buffer.dtype.bits, self._fabric, readers)
+        joining, blocks = block_ram(words, buffer.dtype.bits, readers)
+        if buffer.memory and buffer.memory.resource in ("LUTRAM", "BRAM"):
+            in_blocks = buffer.memory.resource == "BRAM"
+        elif buffer.memory or not array.handle or buffer.size < _SMALLEST_PLACED or buffer.data:
+            return Part(0, *ram_area(words, buffer.dtype.bits, self._fabric, readers))
+        else:
+            in_blocks = blocks * self._budget.lut < (luts - joining) * self._budget.bram
+            self.in_blocks[array] = in_blocks
+        return Part(0, np.where(in_blocks, joining, luts), blocks * in_blocks)
