@@ -155,7 +155,7 @@ class Source:
 
         Raises `SimulationError` if the kernel faults or runs on. Drawn streams are cut to what it takes.
         """
-        if self._endless:
+        if self._endless or (self._example and not self._choices):
             return arguments
         if self._screen is None:
             self._screen = back_end("llvm")(bounded(self.design, _MOST_ITERATIONS), BuildOptions())

@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from allo_like.designs.command import run
-from benchmarks import arrays, compiling, hardware, running, simulating
+from benchmarks import arrays, commands, compiling, hardware, running, simulating
 from benchmarks.bench import Bench
 from hls_backends import tools
 from hls_backends.simulation.verilator import find_verilator
@@ -25,6 +25,7 @@ SECTIONS = {
     "import": compiling.imports,
     "build": compiling.builds,
     "turnaround": simulating.turnaround,
+    "commands": commands.commands,
     "simulation": simulating.simulation,
     "cpu": running.cpu,
 }

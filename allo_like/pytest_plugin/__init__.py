@@ -93,7 +93,7 @@ def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter, config: p
         for name, text in report.user_properties
         if name == _PROPERTY
     )
-    if verdicts and config.get_verbosity() > 0:
+    if verdicts and config.option.verbose > 0:
         terminalreporter.section("cosim")
         for test, text in verdicts:
             terminalreporter.line(f"{test}: {text}")

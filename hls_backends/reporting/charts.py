@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hls_backends.manifest import Rtl
-from hls_backends.reporting.groups import Channel, Counts, Group
+from hls_backends.reporting.groups import Channel, Counts, Group, shown
 from hls_backends.simulation.timeline import Timeline
 
 #: The members of a small grid get rows of their own while there are at most this many rows.
@@ -58,14 +58,14 @@ def process_rows(groups: Sequence[Group], rtl: Rtl, timeline: Timeline) -> list[
         assert group.busy is not None and group.stalled is not None
         mean = group.busy.mean(axis=0)
         if rows <= _MOST_ROWS and 1 < len(group.nodes) <= _MOST_MEMBERS:
-            names = [node.name for node in group.nodes]
+            names = [shown(node.name, rtl) for node in group.nodes]
             add(zip(names, itertools.repeat(""), group.busy, group.stalled, strict=False), mean)
         else:
             add([(group.name, group.size_text, mean, group.stalled.mean(axis=0))], mean)
-    # The hardware round the kernel, such as a bus master, is no node of the graph.
+    # A process that touches no array and no FIFO is no node of the graph.
     known = {node.name for node in rtl.nodes}
     for process, *counts in zip(rtl.manifest.processes, timeline.busy, timeline.stalled, strict=True):
-        if process.name not in known:
+        if process.name not in known and counts[0].any():
             busy, stalled = np.array(counts, np.float64)
             add([(process.name, "", busy, stalled)], busy)
     return [row for _, row in sorted(found, key=lambda pair: pair[0])]

@@ -7,7 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from hls_backends.reporting.groups import Channel, Group, family
+from hls_backends.reporting.groups import Channel, Group, family, shown
 from hls_backends.reporting.layout import Box, Drawing, draw
 from hls_backends.reporting.words import counted, percent, shortened
 from hls_backends.simulation.report import Report
@@ -75,7 +75,7 @@ def _array(name: str, report: Report) -> Shape:
     facts = [
         f"{counted(m.banks, m.kind.upper() if m.words > 1 else m.kind)}" for m in memories if m.kind != "port"
     ][:1]
-    return _shape("array", name, *facts)
+    return _shape("array", shown(name, report.rtl), *facts)
 
 
 def _streams(groups: Sequence[Group]) -> Iterator[tuple[str, Group | None, Group | None, int]]:
@@ -112,7 +112,7 @@ def graph_of(report: Report, groups: Sequence[Group], channels: Mapping[str, Cha
         if channel := channels.get(name):
             kind = "fifo" if channel.rows else "link"
             size = f"{count} FIFOs, " * (count > 1) + f"depth {channel.depth}"
-            stream = _shape(kind, name, size if channel.rows else counted(count, "link"))
+            stream = _shape(kind, channel.name, size if channel.rows else counted(count, "link"))
             shapes.append(stream)
         else:
             stream = array(name)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hls_backends.reporting.groups import Counts, Group, family
+from hls_backends.reporting.groups import Counts, Group
 from hls_backends.reporting.words import cell, counted, percent
 from hls_backends.simulation.timeline import Timeline
 
@@ -98,7 +98,7 @@ def _links(group: Group, cells: Sequence[Cell]) -> Iterator[tuple[str, Cell, Cel
     for (row, column), node in zip(cells, group.nodes, strict=True):
         for end in node.gets:
             if at := writers.get(end):
-                yield family(end.stream), at, (row - at[0], column - at[1])
+                yield end.stream.rpartition(".")[2], at, (row - at[0], column - at[1])
 
 
 def _arrow(at: Cell, step: Cell) -> str:

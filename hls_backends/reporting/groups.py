@@ -33,6 +33,11 @@ def family(name: str) -> str:
     return re.sub(rf"{_POINT}(?=\.)", "", name)
 
 
+def shown(name: str, rtl: Rtl) -> str:
+    """Beside the processes that serve a bus, all of the kernel's own are below its name."""
+    return name.removeprefix(f"{rtl.function.name}.")
+
+
 @dataclass(eq=False)
 class Group:
     """The processes of one grid, or one process."""
@@ -73,7 +78,7 @@ def groups_of(rtl: Rtl, timeline: Timeline | None) -> list[Group]:
     members: dict[str, list[int]] = defaultdict(list)
     for number, name in enumerate(names):
         members[name].append(number)
-    groups = [Group(name, [rtl.nodes[n] for n in numbers]) for name, numbers in members.items()]
+    groups = [Group(shown(name, rtl), [rtl.nodes[n] for n in numbers]) for name, numbers in members.items()]
     if timeline:
         busy, stalled = np.stack(list(_activity(rtl, timeline)), axis=1)
         for group, numbers in zip(groups, members.values(), strict=True):
@@ -135,7 +140,7 @@ def channels_of(report: Report, nodes: Sequence[Node]) -> dict[str, Channel]:
     channels: dict[str, Channel] = {}
     for row, fifo in enumerate(report.fifos):
         name = streams.get(fifo.name, fifo.name)
-        channel = channels.setdefault(name, Channel(name, [], []))
+        channel = channels.setdefault(name, Channel(shown(name, report.rtl), [], []))
         channel.fifos.append(fifo)
         channel.rows += [row] * (row < len(report.rtl.manifest.fifos))
     return channels

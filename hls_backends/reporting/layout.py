@@ -51,7 +51,7 @@ def draw(boxes: Sequence[Box], edges: Sequence[tuple[Box, Box]]) -> Drawing:
     turned = sum(max(box.width for box in layer) + _GAP_BETWEEN_LAYERS for layer in layers) > _WIDEST
     # Everything is worked out from left to right, on a mirror image if need be.
     _mirror(boxes if turned else ())
-    width, depths = _place_layers(layers, _GAP_BETWEEN_LAYERS * (0.6 if turned else 1))
+    width, depths = _place_layers(layers, _GAP_BETWEEN_LAYERS * (0.75 if turned else 1))
     height = _place_in_layers(layers, chains)
     paths = [
         _path([(box, depths[ranks[box]]) for box in chain], chain[0] is not tail, turned)

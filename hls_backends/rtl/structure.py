@@ -92,7 +92,9 @@ def nodes_of(design: Design, top: Built, edge: Edge) -> tuple[Node, ...]:
                 for role in ("dout", "din")
             )
             name = scope.path or function.name
-            yield Node(name, function.name, call.point, call.span, reads, writes, gets, puts, step)
+            # One that only starts others has no place in the graph.
+            if reads or writes or gets or puts or not inner:
+                yield Node(name, function.name, call.point, call.span, reads, writes, gets, puts, step)
         for placed, child, views in inner:
             found = built.facts.steps.get(placed)
             timing = found and found._replace(group=_below(scope.path, found.group))

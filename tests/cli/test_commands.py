@@ -73,8 +73,8 @@ def test_every_tool_works_in_a_cache_with_an_odd_path(command, scale, tmp_path):
 @pytest.mark.system
 def test_synth_measures_and_fails_a_missed_clock(command, scale):
     assert answer(command("synth", "scale.py", "--json"))["dsp"] == 1
-    data = answer(command("synth", "scale.py", "--place", "--frequency=700", "--json"), 1)
-    assert 50 < data["fmax_mhz"] < data["frequency_mhz"] == 700
+    data = answer(command("synth", "scale.py", "--place", "--frequency=600", "--json"), 1)
+    assert 50 < data["fmax_mhz"] < data["frequency_mhz"] == 600
     area = answer(command("report", "scale.py", "--synth", "--no-simulate", "--json"))["report"]["area"]
     assert area["dsp"] == 1 and area["ff"] > 0
 
