@@ -5,6 +5,8 @@ Each run starts with an empty cache, unless ALLO_LIKE_TEST_CACHE names a folder 
 
 import contextlib
 import os
+import re
+import runpy
 import tempfile
 from pathlib import Path
 
@@ -63,6 +65,19 @@ def refusal():
         return "\n".join([error.cause, *marked, *notes])
 
     return message
+
+
+@pytest.fixture
+def manual(tmp_path):
+    """`manual("memory.md")` runs the Python blocks of a page as one script, and gives its variables."""
+
+    def run(page):
+        text = (Path(__file__).parents[1] / "docs" / page).read_text("utf-8")
+        script = tmp_path / "manual.py"
+        script.write_text("\n".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL)), "utf-8")
+        return runpy.run_path(str(script))
+
+    return run
 
 
 @pytest.fixture

@@ -182,3 +182,7 @@ def test_what_cannot_be_built_is_refused(kind, configs, words):
     s.interface(s.B, kind)
     with pytest.raises(allo.AlloError, match=words):
         s.build(target="verilog", configs=configs)
+
+
+def test_the_examples_of_the_manual_run(manual):
+    assert manual("interfaces.md")["hw"].traffic["gmem0"].read_beats == 300 * 64
