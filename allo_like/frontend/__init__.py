@@ -1,6 +1,8 @@
 """The front end: typed Python to the loop IR, in one walk over the syntax tree."""
 
 from collections.abc import Mapping, Sequence
+from importlib import import_module
+from typing import Any
 
 from allo_like.errors import KernelError
 from allo_like.frontend.functions import compile_function
@@ -11,6 +13,15 @@ from allo_like.frontend.values import describe
 from allo_like.ir.stmt import Design
 
 __all__ = ["elaborate"]
+
+#: They stand on schedules, a later phase, and most programs need none of them.
+_IMPORTERS = ("from_onnx", "from_pytorch", "read_onnx", "read_pytorch")
+
+
+def __getattr__(name: str) -> Any:
+    if name in _IMPORTERS:
+        return getattr(import_module("allo_like.networks.entry"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
 def elaborate(

@@ -60,7 +60,7 @@ def softmax(b: Builder, x: Array, axes: Sequence[int] = (-1,), masked: bool = Fa
     x, apply = b.reusable(x), b.apply
     peak = reduce(b, x, axes, Op.MAX, "max", _format(x))
     if masked:
-        peak = b.combined(lambda top: b.choose(_is_masked(b, top), 0.0, top), peak)
+        peak = b.combined(lambda top: b.choose(_equals(b, top, -math.inf), 0.0, top), peak)
     powers = b.stored("exp", b.combined(lambda v, top: apply(Op.EXP, apply(Op.SUB, v, top)), x, peak))
     total = reduce(b, powers, axes, Op.ADD, "sum")
     if masked:
@@ -68,17 +68,25 @@ def softmax(b: Builder, x: Array, axes: Sequence[int] = (-1,), masked: bool = Fa
     return b.combined(partial(apply, Op.DIV), powers, total)
 
 
-def _is_masked(b: Builder, value: Scalar) -> Expr:
-    return truth(b.apply(Op.EQ, value, -math.inf), b.span)
+def _equals(b: Builder, value: Scalar, number: float) -> Expr:
+    return truth(b.apply(Op.EQ, value, number), b.span)
 
 
 def log_softmax(b: Builder, x: Array, axes: Sequence[int] = (-1,)) -> Array:
     x, apply = b.reusable(x), b.apply
     shifted = b.combined(partial(apply, Op.SUB), x, reduce(b, x, axes, Op.MAX, "max", _format(x)))
-    total = reduce(b, b.combined(partial(apply, Op.EXP), shifted), axes, Op.ADD, "sum")
-    return b.combined(
-        partial(apply, Op.SUB), shifted, b.stored("log", b.combined(partial(apply, Op.LOG), total))
-    )
+    # The greatest element adds exactly 1, beside which the others would lose the digits of its own result.
+    others = b.combined(lambda v: b.choose(_equals(b, v, 0), 0.0, apply(Op.EXP, v)), shifted)
+    rest = reduce(b, others, axes, Op.ADD, "sum")
+    peaks = reduce(b, b.combined(lambda v: _equals(b, v, 0), shifted), axes, Op.ADD, "peaks")
+
+    def logarithm(small: Scalar, ties: Scalar) -> Scalar:
+        excess = apply(Op.ADD, small, apply(Op.SUB, ties, 1))
+        total = apply(Op.ADD, excess, 1.0)
+        lost = apply(Op.SUB, excess, apply(Op.SUB, total, 1.0))
+        return apply(Op.ADD, apply(Op.LOG, total), apply(Op.DIV, lost, total))
+
+    return b.combined(partial(apply, Op.SUB), shifted, b.stored("log", b.combined(logarithm, rest, peaks)))
 
 
 def layer_norm(

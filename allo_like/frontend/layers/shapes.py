@@ -1,7 +1,8 @@
 """Layers that only move elements. None has storage."""
 
+import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from allo_like.frontend import arrays
 from allo_like.frontend.conversions import convert, subscript, typed
@@ -47,7 +48,22 @@ def reshape(b: Builder, x: Array, shape: Sequence[int]) -> Array:
         extents[extents.index(-1)] = size // -math.prod(extents)
     new = checked_shape(extents, b.span)
     b.require(math.prod(new) == size, f"cannot give {describe(x)} the shape {shape_text(new)}")
-    return Computed(new, lambda index: x.element(digits(position(index, new), old)))
+
+    def compute(index: Subscripts) -> Scalar:
+        runs = (digits(position(index[ours], new[ours]), old[theirs]) for ours, theirs in _runs(new, old))
+        return x.element(tuple(place for run in runs for place in run))
+
+    return Computed(new, compute)
+
+
+def _runs(a: Shape, b: Shape) -> Iterator[tuple[slice, slice]]:
+    """The shortest runs of axes that hold the same elements in both shapes. Subscripts mix only in those."""
+    i = j = 0
+    for end_a, end_b in itertools.product(range(1, len(a)), range(1, len(b))):
+        if end_a > i and end_b > j and math.prod(a[:end_a]) == math.prod(b[:end_b]):
+            yield slice(i, end_a), slice(j, end_b)
+            i, j = end_a, end_b
+    yield slice(i, None), slice(j, None)
 
 
 def position(index: Subscripts, shape: Shape) -> Linear:
@@ -60,8 +76,11 @@ def position(index: Subscripts, shape: Shape) -> Linear:
 
 def digits(flat: Linear, shape: Shape) -> Subscripts:
     """The subscripts of the element at a row-major position."""
-    strides = [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
-    return tuple((flat // stride % extent).expr() for stride, extent in zip(strides, shape, strict=True))
+    places: list[Expr] = []
+    for axis, extent in enumerate(shape):
+        whole = flat // math.prod(shape[axis + 1 :])
+        places.append((whole if extent > 1 and math.prod(shape[:axis]) == 1 else whole % extent).expr())
+    return tuple(places)
 
 
 def expand(b: Builder, x: Array, shape: Sequence[int]) -> Array:

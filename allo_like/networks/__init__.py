@@ -1,0 +1,1 @@
+"""Neural networks: from PyTorch or ONNX, through one graph, to loop nests or a dataflow pipeline."""

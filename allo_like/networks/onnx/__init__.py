@@ -1,0 +1,1 @@
+"""The ONNX importer. It needs the extra `onnx`."""

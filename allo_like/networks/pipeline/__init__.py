@@ -1,0 +1,1 @@
+"""A network as a dataflow pipeline: a process for each stage, and FIFOs between them."""

@@ -1,0 +1,135 @@
+"""The ways to fold a stage onto hardware: how many lanes each loop has, and what that costs."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
+
+from allo_like.hardware.devices import Area
+from allo_like.hardware.operators import Costs, area_of, used_bits
+from allo_like.ir.build import is_op
+from allo_like.ir.expr import Expr, Load, Var
+from allo_like.ir.linear import is_affine, linear
+from allo_like.ir.ops import Op
+from allo_like.ir.scalars import Float
+from allo_like.ir.symbols import Buffer, Lifetime, Symbol
+from allo_like.ir.visit import subexpressions, symbols_in, transform_expr
+from allo_like.networks.stages import Stage, divisors, extent_of, loads_in
+
+#: Of a FIFO's word. Vitis HLS takes no wider integer by default.
+_WIDEST_WORD = 1024
+#: Of a stage that takes no DSP, which the budget would otherwise not limit.
+_MOST_FREE_LANES = 64
+#: From a FIFO or a RAM to the operators, and on to the next FIFO.
+_MEMORY_CYCLES = 6
+
+
+@dataclass(frozen=True, eq=False)
+class Folding:
+    stage: Stage
+    #: For the innermost loop of the stage's space, and for the loops of its fold.
+    lanes: Mapping[Symbol, int]
+    #: How many sums take turns in each lane, so that a float adder need not wait for its own result.
+    turns: int
+    #: Cycles for each iteration.
+    interval: int
+    area: Area
+
+    @property
+    def width(self) -> int:
+        """The results that it gives at a time."""
+        return math.prod(self.lanes.get(var, 1) for var in self.stage.space)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.lanes.values())
+
+    @property
+    def cycles(self) -> int:
+        return self.stage.iterations // self.size * self.interval
+
+    @property
+    def multipliers(self) -> int:
+        """Those of a sum of products."""
+        return self.size if self.stage.op is Op.ADD and is_op(self.stage.value, Op.MUL) else 0
+
+
+def is_tabulated(load: Load) -> bool:
+    """Whether the constants can be laid out in the order of their use, at no great cost in room."""
+    used = math.prod(map(extent_of, symbols_in(*load.index))) if all(map(is_affine, load.index)) else math.inf
+    return load.buffer.lifetime is Lifetime.CONSTANT and used <= 4 * load.buffer.size
+
+
+def _datapath(stage: Stage) -> Expr:
+    """One lane, with a variable for each value that comes from memory."""
+
+    def opaque(expr: Expr) -> Expr:
+        return Var(Symbol("operand", expr.dtype, expr.span)) if isinstance(expr, Load) else expr
+
+    value = transform_expr(stage.value, opaque)
+    return stage.folded(opaque(Load(stage.target, stage.index)), value) if stage.op else value
+
+
+def latency(stage: Stage, costs: Costs) -> int:
+    """A generous estimate of the cycles from a stage's operands to its result."""
+    root = _datapath(stage)
+    own = costs.of_values(used_bits([root]))
+    ready: dict[Expr, float] = {}
+    for expr in subexpressions([root]):
+        ready[expr] = max((ready[e] for e in expr.operands), default=0) + (
+            own[expr].cycles if expr in own else 0
+        )
+    return _MEMORY_CYCLES + math.ceil(2 * ready[root])
+
+
+def foldings(stage: Stage, streamed: Collection[Buffer], costs: Costs, dsp: int) -> list[Folding]:
+    """The first is the smallest. No float sum has lanes of its own, so every result keeps its bits."""
+    dtype, loads = stage.target.dtype, loads_in(stage.value)
+    lane = area_of([_datapath(stage)], costs.fabric)
+    most = max(1, int(dsp // lane.dsp)) if lane.dsp else _MOST_FREE_LANES
+    in_place = [load.index for load in loads if load.buffer not in streamed and not is_tabulated(load)]
+    in_place += [] if stage.target in streamed else [stage.index]
+    variables = [*stage.space[-1:], *(() if isinstance(dtype, Float) else stage.inner)]
+    variables = [var for var in variables if all(_can_bank(index, var) for index in in_place)]
+    adder = costs.float_unit(Op.ADD, dtype).cycles if isinstance(dtype, Float) and stage.op is Op.ADD else 0
+    found: list[Folding] = []
+    for counts in itertools.product(*([n for n in divisors(extent_of(v)) if n <= most] for v in variables)):
+        lanes, size = dict(zip(variables, counts, strict=True)), math.prod(counts)
+        width = math.prod(lanes.get(var, 1) for var in stage.space)
+        if size > most or width * dtype.bits > _WIDEST_WORD:
+            continue
+        # Each result has its register and its part of a FIFO, and each read of an operand its own RAM.
+        bits = width * dtype.bits + sum(
+            load.dtype.bits * math.prod(lanes.get(var, 1) for var in symbols_in(*load.index))
+            for load in loads
+            if load.buffer in streamed
+        )
+        for turns, interval in _turns(stage, width, math.ceil(adder)):
+            area = lane * size + Area(0, 3 * bits + (turns - 1) * width * dtype.bits / 16)
+            found.append(Folding(stage, lanes, turns, interval, area))
+    return found
+
+
+def _can_bank(index: tuple[Expr, ...], var: Symbol) -> bool:
+    """Whether neighbouring values of `var` name one element, or neighbours along one dimension."""
+    atoms = [(a, c) for e in index for a, c in linear(e).terms.items() if var in symbols_in(a)]
+    return atoms in ([], [(Var(var), 1)], [(Var(var), -1)])
+
+
+def _turns(stage: Stage, width: int, adder: int) -> Iterator[tuple[int, int]]:
+    """`(turns, interval)` for a sum whose adder takes that many cycles."""
+    if not adder or not stage.inner:
+        yield 1, 1
+        return
+    yield 1, adder + 1
+    # Sums that take turns also go through a RAM.
+    round_trip, inside = adder + 4, 1
+    for var in reversed(stage.space):
+        steps = extent_of(var) // (width if var is stage.space[-1] else 1)
+        for turns in (inside * factor for factor in divisors(steps)[1:]):
+            yield turns, -(-round_trip // turns)
+            if turns >= round_trip:
+                return
+        inside *= steps
