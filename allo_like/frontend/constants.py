@@ -2,6 +2,7 @@
 
 import ast
 import builtins
+import copy
 import math
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
@@ -29,11 +30,13 @@ from allo_like.frontend.values import (
     type_text,
 )
 from allo_like.ir.scalars import BOOL, AlloType, Annotation
+from allo_like.ir.sizes import Size
 from allo_like.ir.symbols import UNBOUNDED, Register
 from allo_like.ir.types import ConstExpr, Live, Stateful, Status, Stream, float32, int32
 from allo_like.memory import Memory
 
 _PYTHON_TYPES = ((int, int32), (float, float32), (bool, BOOL))
+_TESTS = ast.Compare | ast.BoolOp | ast.IfExp | ast.Not
 _WIDEST_REGISTER = 4096
 
 
@@ -72,7 +75,7 @@ def _not_constant(name: str, span: Span) -> KernelError:
 
 class _Namespace(dict[str, object]):
     def __init__(self, ctx: Context, node: ast.expr) -> None:
-        super().__init__(__builtins__=builtins)
+        super().__init__(__builtins__=builtins, __decided__=decided)
         self._ctx, self._node = ctx, node
 
     def __missing__(self, name: str) -> object:
@@ -101,8 +104,39 @@ def _uses(node: ast.expr) -> dict[str, list[tuple[ast.Name, bool]]]:
     return uses
 
 
+def decided(value: object) -> object:
+    """Python would compare a size as an object, and so decide now what only a call can."""
+    if isinstance(value, Size):
+        remedy = "test it with `if`, or test its `.min` or `.max`"
+        raise NotConstantError(f"the size {value} is not known at compile time", remedy=remedy)
+    return value
+
+
+class _Tested(ast.NodeTransformer):
+    """Passes what Python compares, or takes the truth of, through `decided`."""
+
+    def generic_visit(self, node: ast.AST) -> ast.AST:
+        super().generic_visit(node)
+        match node:
+            case ast.Compare():
+                node.left, *node.comparators = map(self._checked, (node.left, *node.comparators))
+            case ast.BoolOp():
+                node.values = list(map(self._checked, node.values))
+            case ast.IfExp():
+                node.test = self._checked(node.test)
+            case ast.UnaryOp(op=ast.Not()):
+                node.operand = self._checked(node.operand)
+        return node
+
+    @staticmethod
+    def _checked(operand: ast.expr) -> ast.expr:
+        return ast.copy_location(ast.Call(ast.Name("__decided__", ast.Load()), [operand], []), operand)
+
+
 @lru_cache(maxsize=4096)
 def _compiled(node: ast.expr, file: str) -> CodeType:
+    if any(isinstance(part, _TESTS) for part in ast.walk(node)):
+        node = ast.fix_missing_locations(_Tested().visit(copy.deepcopy(node)))
     return compile(ast.Expression(node), file, "eval", dont_inherit=True)
 
 
@@ -110,6 +144,8 @@ def python_failure(error: Exception, span: Span) -> AlloError:
     """An exception of the user's own compile-time Python, at the kernel's line."""
     if isinstance(error, AlloError):
         kind = KernelOptionError if isinstance(error, ConfigError) else KernelError
+        if isinstance(error, NotConstantError):
+            return error if error.spans else NotConstantError(error.cause, span, remedy=error.remedy)
         return error if error.spans else kind(error.cause, span, remedy=error.remedy)
     return KernelError(f"Python failed on this at compile time: {type(error).__name__}: {error}", span)
 

@@ -1,9 +1,6 @@
 """Expressions, in Python's order of evaluation. Calls go into the block; what comes back is pure."""
 
 import ast
-import builtins
-import inspect
-import math
 import operator
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -13,14 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from allo_like import concurrency, dsl, template
+from allo_like import concurrency, dsl
 from allo_like.errors import KernelError, Span
 from allo_like.frontend import arithmetic, arrays, bits, registers, streams
-from allo_like.frontend.calls import call_kernel
-from allo_like.frontend.constants import NotConstantError, python_failure, run_python, varying_python
+from allo_like.frontend.callables import call, in_python, mapped
+from allo_like.frontend.constants import NotConstantError, run_python, varying_python
 from allo_like.frontend.context import Context, Destination
-from allo_like.frontend.conversions import convert, lanes_of, truth, typed
-from allo_like.frontend.imported import Imported, call_imported
+from allo_like.frontend.conversions import lanes_of, truth, typed
 from allo_like.frontend.instances import Callee, unwrapped
 from allo_like.frontend.operations import OPERATIONS, Site, exact_product, transpose
 from allo_like.frontend.sizes import as_values
@@ -39,10 +35,9 @@ from allo_like.frontend.values import (
 from allo_like.ir import build
 from allo_like.ir.expr import Const, Expr, Load
 from allo_like.ir.ops import Op
-from allo_like.ir.scalars import BOOL, AlloType, Lanes, Struct, integer
+from allo_like.ir.scalars import BOOL, Lanes, Struct, integer
 from allo_like.ir.stmt import If, Stmt
 from allo_like.ir.symbols import Stream
-from allo_like.ir.types import float32, int32
 
 _OPERATORS: dict[type[ast.AST], Op] = {
     ast.Add: Op.ADD, ast.Sub: Op.SUB, ast.Mult: Op.MUL, ast.Div: Op.DIV, ast.FloorDiv: Op.FLOORDIV,
@@ -56,21 +51,6 @@ _ON_OBJECTS: dict[type[ast.AST], Callable[[Any, Any], object]] = {
     ast.Eq: operator.eq, ast.NotEq: operator.ne, ast.Is: operator.is_, ast.IsNot: operator.is_not,
     ast.In: lambda a, b: a in b, ast.NotIn: lambda a, b: a not in b,
 }  # fmt: skip
-#: Python's own functions that mean one of ours on a run-time value.
-_SYNONYMS: dict[object, Callable[..., Any]] = {
-    builtins.abs: dsl.abs, builtins.pow: dsl.power, math.pow: dsl.power, math.fabs: dsl.abs,
-    **{getattr(math, name): getattr(dsl, name) for name in dsl.__all__ if hasattr(math, name)},
-}  # fmt: skip
-_BUILTINS = (int, float, bool, len, min, max)
-_CONCURRENT = (concurrency.get_pid, concurrency.gather, concurrency.scatter)
-_HEADERS = (
-    dsl.grid,
-    dsl.reduction,
-    template.meta_if,
-    template.meta_elif,
-    template.meta_else,
-    template.meta_for,
-)
 _COMPILE_TIME_ONLY = (ast.ListComp, ast.GeneratorExp, ast.DictComp, ast.SetComp, ast.Set, ast.JoinedStr)
 
 
@@ -183,13 +163,6 @@ def _read(ctx: Context, value: object, span: Span) -> object:
     return Quotient(load, ctx.quotients[value.buffer]) if value.buffer in ctx.quotients else load
 
 
-def _python(function: Callable[..., object], args: Sequence[object], span: Span) -> object:
-    try:
-        return plain(function(*args))
-    except Exception as error:
-        raise python_failure(error, span) from error
-
-
 def _subscripted(ctx: Context, base: object, key: object, span: Span) -> object:
     if isinstance(base, Scalar):
         whole = typed(base, span)
@@ -210,7 +183,7 @@ def _subscripted(ctx: Context, base: object, key: object, span: Span) -> object:
             slice(*map(known, (key.start, key.stop, key.step))) if isinstance(key, slice) else known(key)
         )
         if is_constant(constant):
-            return _python(operator.getitem, (base, constant), span)
+            return in_python(operator.getitem, (base, constant), span)
         base = arrays.as_array(ctx, base, span)
     part = arrays.select(ctx, base, key, span)
     return part if part.shape else part.element(())
@@ -242,7 +215,7 @@ def _attribute(ctx: Context, base: object, name: str, span: Span) -> object:
     elif isinstance(base, Scalar) and (name == "reverse" or not is_constant(base)):
         properties = {"reverse": lambda: bits.reverse(base, span), "dtype": lambda: typed(base, span).dtype}
     else:
-        return _python(getattr, (base, name), span)
+        return in_python(getattr, (base, name), span)
     if name not in properties:
         remedy = f"it has {', '.join(properties)}" + ", bitcast()" * (not isinstance(base, Array))
         raise KernelError(f"{describe(base)} has no attribute `{name}`", span, remedy=remedy)
@@ -281,17 +254,13 @@ def _binary(ctx: Context, op: ast.operator | ast.cmpop, left: object, right: obj
     operands = (left, right)
     on_numbers = type(op) in _OPERATORS and all(isinstance(v, Scalar | np.ndarray) for v in operands)
     if not on_numbers and type(op) in _ON_OBJECTS and is_constant(known(operands)):
-        return _python(_ON_OBJECTS[type(op)], [known(left), known(right)], span)
+        return in_python(_ON_OBJECTS[type(op)], [known(left), known(right)], span)
     if isinstance(op, ast.In | ast.NotIn) and isinstance(right, tuple | list | set):
         found = build.any_of(truth(arithmetic.apply(Op.EQ, (left, item), span), span) for item in right)
         return found if isinstance(op, ast.In) else build.negation(found)
     if type(op) not in _OPERATORS:
         raise KernelError("`is` and `in` cannot be used on these run-time values", span, remedy="use `==`")
-    return _mapped(ctx, _OPERATORS[type(op)], operands, span)
-
-
-def _mapped(ctx: Context, op: Op, operands: Sequence[object], span: Span) -> object:
-    return arrays.elementwise(ctx, lambda *values: arithmetic.apply(op, values, span), operands, span)
+    return mapped(ctx, _OPERATORS[type(op)], operands, span)
 
 
 def _unary(ctx: Context, node: ast.UnaryOp, span: Span) -> object:
@@ -300,7 +269,7 @@ def _unary(ctx: Context, node: ast.UnaryOp, span: Span) -> object:
     value = evaluate(ctx, node.operand)
     if isinstance(node.op, ast.Invert):
         return arrays.elementwise(ctx, lambda item: arithmetic.invert(item, span), [value], span)
-    return _mapped(ctx, Op.NEG, [value], span) if isinstance(node.op, ast.USub) else value
+    return mapped(ctx, Op.NEG, [value], span) if isinstance(node.op, ast.USub) else value
 
 
 def _comparison(
@@ -392,46 +361,7 @@ def _call(ctx: Context, node: ast.Call, span: Span) -> object:
         if isinstance(node.func, ast.Name) and isinstance(function, Expr | Array):
             # Allo's programs write `max = max(max, x)`.
             function = ctx.free(node.func.id, ctx.span(node.func), otherwise=function)
-    if not (callable(function) or isinstance(function, Callee | AlloType)):
-        raise KernelError(f"{describe(function)} cannot be called", span)
-    if any(function is header for header in _HEADERS):
-        raise KernelError(f"`{ast.unparse(node.func)}` can only head a `for` or a `with`", span)
-    if function is print:
-        raise KernelError("`print` must be a statement of its own", span)
-    if isinstance(function, Imported):
-        return call_imported(ctx, function, *arguments(ctx, node), span)
-    if not _is_ours(ctx, function):
-        return _python_call(ctx, node)
-    args, keywords = arguments(ctx, node)
-    destination = ctx.destinations.pop(node, Destination())
-    if isinstance(function, AlloType) or any(function is builtin for builtin in _BUILTINS):
-        return _builtin(ctx, function, args, keywords, span)
-    if callable(function) and function in _CONCURRENT:
-        return _concurrent(ctx, function, args, keywords, destination, span)
-    if callable(function) and function in _SYNONYMS:
-        if is_constant(args) and not keywords:
-            return _python(function, args, span)
-        function = _SYNONYMS[function]
-    if callable(function) and function in OPERATIONS:
-        return _operation(ctx, function, args, keywords, destination, span)
-    given = (*args, *keywords.values())
-    is_helper = is_constant(known(given)) if inspect.ismethod(function) else not all(map(_is_data, given))
-    if is_helper and not isinstance(function, Callee) and is_constant(known(given)):
-        return _python_call(ctx, node)
-    callee = ctx.program.callee(function)
-    assert callee
-    return call_kernel(ctx, callee, args, keywords, destination, span)
-
-
-def _python_call(ctx: Context, node: ast.Call) -> object:
-    try:
-        return varying_python(ctx, node)
-    except NotConstantError as error:
-        raise KernelError(
-            f"`{ast.unparse(node.func)}` is plain Python, which runs at compile time, and {error.cause}",
-            error.spans,
-            remedy="a kernel can call the operations of `allo`, and functions whose parameters have types",
-        ) from None
+    return call(ctx, node, function, partial(arguments, ctx, node))
 
 
 def arguments(ctx: Context, node: ast.Call) -> tuple[list[object], dict[str, object]]:
@@ -441,105 +371,3 @@ def arguments(ctx: Context, node: ast.Call) -> tuple[list[object], dict[str, obj
     values = in_order(ctx, [*node.args, *(keyword.value for keyword in node.keywords)])
     split = len(values) - len(names)
     return values[:split], dict(zip(names, values[split:], strict=True))
-
-
-def _is_data(value: object) -> bool:
-    return isinstance(value, Scalar | Fifos | dict | tuple) or arrays.is_array(value) or value is None
-
-
-def _is_ours(ctx: Context, function: object) -> bool:
-    """Whether the call is compiled. Python runs any other, now."""
-    if isinstance(function, Callee | AlloType) or any(function is builtin for builtin in _BUILTINS):
-        return True
-    if inspect.isbuiltin(function):
-        return function in _SYNONYMS
-    plain_function, _ = unwrapped(function)
-    if plain_function is None:
-        return False
-    if plain_function.__annotations__ or hasattr(function, "__wrapped__"):
-        return True
-    if plain_function.__code__.co_argcount or plain_function.__name__ == "<lambda>":
-        return False
-    # With no parameters there is nothing to annotate; a kernel would annotate its result.
-    callee = ctx.program.callee(function)
-    assert callee
-    return not any(isinstance(n, ast.Return) and n.value for n in ast.walk(callee.definition.node))
-
-
-def _bound(
-    function: Callable[..., object], args: Sequence[object], keywords: dict[str, object], span: Span
-) -> inspect.BoundArguments:
-    signature = inspect.signature(function)
-    try:
-        bound = signature.bind(*args, **keywords)
-    except TypeError as error:
-        remedy = f"it is `{function.__name__}({', '.join(signature.parameters)})`"
-        raise KernelError(f"bad call of `{function.__name__}`: {error}", span, remedy=remedy) from None
-    bound.apply_defaults()
-    return bound
-
-
-def _concurrent(
-    ctx: Context,
-    function: Callable[..., object],
-    args: Sequence[object],
-    keywords: dict[str, object],
-    destination: Destination,
-    span: Span,
-) -> object:
-    given = _bound(function, args, keywords, span).arguments
-    if function is concurrency.gather:
-        return streams.gather(ctx, given["streams"], destination, span)
-    if function is concurrency.scatter:
-        streams.scatter(ctx, given["buffer"], given["streams"], span)
-        return None
-    if ctx.group is None:
-        remedy = "call it in the `@df.kernel` itself, and pass the ids on as arguments"
-        raise KernelError("only a kernel of a region has ids", span, remedy=remedy)
-    return ctx.group.pids if len(ctx.group.pids) > 1 else ctx.group.pids[0]
-
-
-def _operation(
-    ctx: Context,
-    function: Callable[..., object],
-    args: Sequence[object],
-    keywords: dict[str, object],
-    destination: Destination,
-    span: Span,
-) -> object:
-    bound = _bound(function, args, keywords, span)
-    label = bound.arguments.pop("name", None)
-    if not isinstance(label, str | None):
-        raise KernelError(f"an operation's name is a string, not {describe(label)}", span)
-    site = Site(ctx, span, function.__name__, destination, label or "")
-    return OPERATIONS[function](site, *bound.arguments.values())
-
-
-def _builtin(
-    ctx: Context, function: Any, args: Sequence[object], keywords: dict[str, object], span: Span
-) -> object:
-    name = getattr(function, "__name__", function)
-    if keywords:
-        raise KernelError(f"`{name}` takes no keyword arguments in a kernel", span)
-    if function is int:
-        args = [
-            known(arg) if isinstance(arg, Quotient) and isinstance(arg.value, int) else arg for arg in args
-        ]
-    if is_constant(args) and callable(function):
-        return _python(function, args, span)
-    if function is min or function is max:
-        items = args[0] if len(args) == 1 and isinstance(args[0], tuple | list) else args
-        if len(items) < 2:
-            raise KernelError(f"`{name}` takes two or more values", span, remedy="reduce an array in a loop")
-        return reduce(lambda a, b: _mapped(ctx, Op.MIN if function is min else Op.MAX, (a, b), span), items)
-    if len(args) != 1:
-        raise KernelError(f"`{name}` takes one argument, not {len(args)}", span)
-    if function is len:
-        if isinstance(args[0], tuple | list):
-            return len(args[0])
-        array = args[0] if isinstance(args[0], Array) else arrays.as_array(ctx, args[0], span)
-        return (array.length if isinstance(array, Region) else None) or array.shape[0]
-    if function is bool or function == BOOL:
-        return truth(args[0], span)
-    dtype = {int: int32, float: float32}.get(function, function)
-    return arrays.elementwise(ctx, lambda value: convert(value, dtype, span), args, span)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from allo_like import concurrency, template
 from allo_like.errors import KernelError, Span
 from allo_like.frontend import arrays, jumps, loops, simulation, variables
-from allo_like.frontend.constants import python_failure, python_values, run_python
+from allo_like.frontend.constants import decided, python_failure, python_values, run_python
 from allo_like.frontend.context import Context, Destination
 from allo_like.frontend.expressions import condition, evaluate
 from allo_like.frontend.instances import Callee
@@ -123,9 +123,10 @@ def _if(ctx: Context, node: ast.If) -> None:
 
 
 def _meta(ctx: Context, node: ast.With) -> None:
-    item, span = node.items[0], ctx.span(node)
+    (item, *inner), span = node.items, ctx.span(node)
+    body = [ast.copy_location(ast.With(inner, node.body), node)] if inner else node.body
     call = item.context_expr
-    kind = _meta_kind(ctx, call.func) if isinstance(call, ast.Call) and len(node.items) == 1 else None
+    kind = _meta_kind(ctx, call.func) if isinstance(call, ast.Call) else None
     if kind is None or not isinstance(call, ast.Call):
         raise KernelError(f"`with` takes one of {', '.join(f'`allo.{name}(...)`' for name in _META)}", span)
     counts = {"meta_else": (0,), "meta_for": (1, 2, 3)}.get(kind, (1,))
@@ -136,7 +137,7 @@ def _meta(ctx: Context, node: ast.With) -> None:
             constant_integer(run_python(ctx, arg), "a bound of `meta_for`", ctx.span(arg))
             for arg in call.args
         ]
-        _meta_for(ctx, bounds, item.optional_vars, node.body, span)
+        _meta_for(ctx, bounds, item.optional_vars, body, span)
         return
     if item.optional_vars:
         raise KernelError(f"`{kind}` has no value for `as`", span)
@@ -147,7 +148,7 @@ def _meta(ctx: Context, node: ast.With) -> None:
     taken = not earlier and (kind == "meta_else" or _holds(ctx, call.args[0]))
     scope.meta_taken = None if kind == "meta_else" else earlier or taken
     if taken:
-        _scoped_block(ctx, node.body)
+        _scoped_block(ctx, body)
 
 
 def _meta_kind(ctx: Context, node: ast.expr) -> str | None:
@@ -160,7 +161,7 @@ def _meta_kind(ctx: Context, node: ast.expr) -> str | None:
 def _holds(ctx: Context, node: ast.expr) -> bool:
     values = python_values(ctx, node)
     try:
-        outcomes = list(map(bool, values))
+        outcomes = [bool(decided(value)) for value in values]
     except Exception as error:
         raise python_failure(error, ctx.span(node)) from error
     return bool(ctx.group.agreed(outcomes) if ctx.group else outcomes[0])

@@ -9,7 +9,7 @@ from allo_like.errors import KernelError
 from allo_like.ir.scalars import AlloType, Annotation, holding
 from allo_like.ir.sizes import Size, most
 from allo_like.ir.types import ConstExpr, Stateful, Stream, UInt, int32
-from allo_like.template import generic, meta_for
+from allo_like.template import generic, meta_for, meta_if
 
 #: Each with NumPy's name for it.
 BORDERS = {"constant": "constant", "replicate": "edge", "reflect": "reflect", "symmetric": "symmetric"}
@@ -71,7 +71,6 @@ def sliding_window(pixels: "Stream[_beat(T, P)]", windows: "Stream[T[ROWS, COLS 
     # What an earlier image left in these is never chosen, so no call has to clear them.
     lines: UInt(max(1, 2 * RY * P * BITS))[most(BEATS)] @ Stateful
     recent: T[ROWS, (2 * LAG + 1) * P] @ Stateful
-    beat: T[P] @ Stateful
     column: T[ROWS] @ Stateful
     window: T[ROWS, COLS + P - 1] @ Stateful
     # The beat that comes in, which runs on below the image until the last window is out. All counters go
@@ -83,24 +82,25 @@ def sliding_window(pixels: "Stream[_beat(T, P)]", windows: "Stream[T[ROWS, COLS 
     x_out: _counter(BEATS) = 0
     y_out: _counter(H) = 0
     while y_out < H:
+        beat: UInt(P * BITS) = 0
         if y < H:
             item = pixels.get()
             with meta_for(P) as lane:
-                beat[lane] = item if P == 1 else item[lane]
-        above = lines[x]
-        kept = above
+                beat[lane * BITS : (lane + 1) * BITS] = (item if P == 1 else item[lane]).bitcast(UInt(BITS))
+        # The oldest row is in the low bits.
+        rows: UInt(ROWS * P * BITS) = beat
+        with meta_if(RY > 0):
+            rows = lines[x] | beat << 2 * RY * P * BITS
+            lines[x] = rows >> P * BITS
         edge = min(max(y - RY, 0), RY) * (RY + 1) + min(max(H - 1 - y + RY, 0), RY)
         with meta_for(P) as lane:
-            column[2 * RY] = beat[lane]
-            with meta_for(2 * RY - 1, -1, -1) as row:
-                low = (lane * 2 * RY + row) * BITS
-                column[row] = above[low : low + BITS].bitcast(T)
-                kept[low : low + BITS] = column[row + 1].bitcast(UInt(BITS))
+            with meta_for(ROWS) as row:
+                low = (row * P + lane) * BITS
+                column[row] = rows[low : low + BITS].bitcast(T)
             with meta_for(ROWS) as row:
                 with meta_for(2 * LAG) as age:
                     recent[row, age * P + lane] = recent[row, (age + 1) * P + lane]
                 recent[row, 2 * LAG * P + lane] = _bordered[T, BORDER, RY, 1, row](column, edge, fill)
-        lines[x] = kept
         if y >= RY and behind == LAG:
             side = min(x_out, LAG) * (P + RX) + min(W - x_out * P, P + RX) - 1
             with meta_for(ROWS) as row, meta_for(COLS + P - 1) as place:
