@@ -168,9 +168,9 @@ class Trial:
     refused: tuple
 
 
-def trial(random):
+def trial(random, families=FAMILIES):
     """A kernel, and random steps among those that suit it. It has at least one step, if any is accepted."""
-    (family,) = random.choices(list(FAMILIES), list(FAMILIES.values()))
+    (family,) = random.choices(list(families), list(families.values()))
     source, suited = family(random)
     plan = [step for step in suited if random.random() < 0.93]
     for _ in range(random.randint(0, 3) if plan else random.randint(2, 6)):
