@@ -38,8 +38,8 @@ def _product(hw: Any, M: int, N: int, K: int, requantises: bool) -> int:
 
 def products(bench: Bench) -> None:
     def rows() -> Iterator[Row]:
-        sized = tuple(allo.Dim(max=256, name=name) for name in "MNK")
-        designs: list[tuple[str, Any, list[tuple[int, int, int]]]] = [
+        sized = allo.Dim(256, name="M"), allo.Dim(256, name="N"), allo.Dim(256, name="K")
+        designs: list[tuple[str, tuple[Any, Any, Any], list[tuple[int, int, int]]]] = [
             ("int32 result", (256, 256, 256), [(256, 256, 256)]),
             ("int32 result", (100, 330, 500), [(100, 330, 500)]),
             ("requantised, one netlist", sized, [(1, 1, 1), (37, 53, 129), (256, 256, 256)]),

@@ -121,7 +121,7 @@ def around_core(core: Manifest, shell: Shell) -> Manifest:
         patience=core.patience + _MASTER_CYCLES * bool(shell.bundles),
         reset=shell.reset.name,
         control=shell.outside.control,
-        slave=shell.slave and shell.slave.description,
+        slave=shell.slave.description if shell.slave else None,
         masters=tuple(bundle.description for bundle in shell.bundles.values()),
-        status=shell.status and shell.status.name,
+        status=shell.status.name if shell.status else None,
     )

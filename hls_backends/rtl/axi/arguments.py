@@ -135,7 +135,7 @@ class _Planner:
         is_output = array in self.writes or array in self.top.results
         if is_output and array in self.top.params and needs_old_contents(self.model, array):
             raise KernelError(
-                f"{array.name} cannot leave on a stream: the kernel may read or keep some of its old contents",
+                f"{array.name} cannot leave on a stream: the kernel may read or keep its old contents",
                 array.span,
                 remedy="write every element before reading it, or use m_axi",
             )
@@ -174,13 +174,13 @@ class _Planner:
             body = (
                 *self.copies,
                 *first,
-                *([_once(top.name, body, anchor, True)] if dataflow else body),
+                *([_once("main", body, anchor, True)] if dataflow else body),
                 *last,
             )
             dataflow = False
         if self.transfers.askers:
-            stages = (_once(name, loops, anchor) for name, loops in self.transfers.askers)
-            body = (_once("edge", (*stages, _once(top.name, body, anchor, dataflow)), anchor, True, True),)
+            askers = (_once(name, loops, anchor) for name, loops in self.transfers.askers)
+            body = (_once("edge", (*askers, _once("main", body, anchor, dataflow)), anchor, True, True),)
             dataflow = False
         streams: list[Stream] = [s for port in self.edge.ports for s in (port.requests, port.replies) if s]
         streams += [serial.stream for serial in self.edge.serials.values()]

@@ -178,8 +178,9 @@ def groups_of(design: Design, body: Block, array: Buffer, bus_bytes: int) -> lis
             stretch = stretch_of[access.site.path[depth]]
             paths[stretch] = access.site.path[:depth]
             touch, known = _touch(access, paths[stretch], foresee)
-            kin = frozenset(touch.place.terms.items()) if known else access
-            found[stretch, access.writes, kin].append(touch)
+            found[stretch, access.writes, frozenset(touch.place.terms.items()) if known else access].append(
+                touch
+            )
     most_lanes = bus_bytes // item_bytes(array.dtype)
     groups = []
     for (stretch, writes, kin), touches in found.items():

@@ -175,7 +175,7 @@ class Bundle:
         widths = {"burst": 72, "burst_valid": 1, "burst_taken": 1}
         widths |= {"data": 9 * self.bus, "data_taken": 1} if port.writes else {"data_valid": 1}
         wires = {pin: module.declare(f"{self.name}_{role}_{pin}", width) for pin, width in widths.items()}
-        given = {pin: wires[pin] for pin in ("burst", "burst_valid", "data") if pin in wires}
+        given = {pin: wire for pin, wire in wires.items() if pin in ("burst", "burst_valid", "data")}
         taken = {pin: wire for pin, wire in wires.items() if pin not in given}
         inputs |= {f"{role}_{pin}": wire for pin, wire in given.items()}
         outputs |= {f"{role}_{pin}": wire for pin, wire in taken.items()}

@@ -76,7 +76,8 @@ def flat_copy(local: Buffer, flat: Buffer, is_output: bool, lanes: int) -> Block
     size, span = _size(flat), local.span
 
     def move(place: Linear) -> Block:
-        index, rest = [], place
+        index: list[Expr] = []
+        rest = place
         for extent in reversed(local.shape[1:]):
             index, rest = [(rest % extent).expr(), *index], rest // extent
         ends = (local, (rest.expr(), *index)), (flat, (place.expr(),))

@@ -52,7 +52,7 @@ class ControlSlave:
         self._interrupt = Signal("interrupt", 1) if has_interrupt else None
         if self._interrupt:
             module.pins[self._interrupt] = "output"
-        self.description = Slave(PREFIX, self._width, status, self._interrupt and self._interrupt.name)
+        self.description = Slave(PREFIX, self._width, status, "interrupt" if has_interrupt else None)
         self._readable: dict[int, Net] = {}
         self._protocol()
 
