@@ -58,6 +58,7 @@ _LAZY = {
     "LLVMModule": "external.modules",
     "Process": "external.process",
     "autoschedule": "autoscheduler",
+    "explore": "exploration",
     "verify": "equivalence",
 }
 

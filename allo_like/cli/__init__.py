@@ -2,7 +2,7 @@
 
 import typer
 
-from allo_like.cli import commands, doctor, scripts
+from allo_like.cli import commands, doctor, scripts, tune
 from allo_like.cli.common import guarded
 
 app = typer.Typer(
@@ -16,6 +16,6 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 
-for command in (commands.build, commands.cosim, commands.synth, commands.report, doctor.doctor):
+for command in (commands.build, commands.cosim, commands.synth, commands.report, tune.tune, doctor.doctor):
     app.command()(guarded(command))
 app.command(context_settings={"ignore_unknown_options": True, "allow_interspersed_args": False})(scripts.run)

@@ -27,7 +27,7 @@ class _Luts:
 
 
 #: By whether a LUT has six inputs.
-_LUTS = {True: _Luts((3.4, 6.0), 8, 30, 7.5, 14.5), False: _Luts((6, 11), 14, 40, 12, 27)}
+_LUTS = {True: _Luts((3.0, 6.15), 8, 30, 6.2, 15), False: _Luts((4.8, 10.2), 14, 36, 9.5, 23)}
 
 
 @dataclass(frozen=True)

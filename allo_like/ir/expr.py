@@ -5,7 +5,8 @@ Make them with `ir.build`, which folds as it goes.
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
+from functools import partial
 from typing import TYPE_CHECKING
 
 from allo_like.errors import GENERATED, Span
@@ -54,6 +55,11 @@ class Expr:
     def fits(self, dtype: AlloType) -> bool:
         """Whether every raw value of the expression is one of `dtype`."""
         return dtype.lo <= self.lo and self.hi <= dtype.hi
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """Another process has other hashes, so it makes the node afresh."""
+        made_from = (getattr(self, each.name) for each in fields(self) if each.init and not each.kw_only)
+        return partial(type(self), span=self.span), tuple(made_from)
 
     def __hash__(self) -> int:
         return self._hash

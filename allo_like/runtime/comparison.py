@@ -36,9 +36,10 @@ class Trial:
         function, design = (subject.top, subject) if isinstance(subject, Design) else (subject, None)
         self._function = function
         self._convention = _Signature(function, set(), design)
-        self._inputs = self._convention.bind(*args, **(keywords or {})).values
+        #: The raw value of each parameter and result before the call.
+        self.inputs = self._convention.bind(*args, **(keywords or {})).values
         #: How many words the call streams in, or waits for.
-        self.streamed = sum(self._inputs[function.signature.index(s)].size for s in self._convention.ports)
+        self.streamed = sum(self.inputs[function.signature.index(s)].size for s in self._convention.ports)
 
     def outcome(self, module: Module) -> list[Array]:
         """The raw value of each parameter and result after one call."""
@@ -46,10 +47,10 @@ class Trial:
             value.reshape(param.shape).copy()
             if isinstance(param, Buffer) and not param.dynamic and not isinstance(param, Stream)
             else value.copy()
-            for param, value in zip(module.function.signature, self._inputs, strict=True)
+            for param, value in zip(module.function.signature, self.inputs, strict=True)
         ]
         module.exchange(values)
-        entries = zip(self._function.signature, values, self._inputs, strict=True)
+        entries = zip(self._function.signature, values, self.inputs, strict=True)
         return [value if isinstance(p, Stream) else value.reshape(given.shape) for p, value, given in entries]
 
     def streams(self, outcome: list[Array]) -> dict[str, list[Any]]:
@@ -76,7 +77,7 @@ class Trial:
                 return param, f"{param.name} has {ours.size} items, not {theirs.size}"
             slack = 0.0
             if roughly and isinstance(param.dtype, Float):
-                seen = [(theirs, param.dtype), *zip(self._inputs, (p.dtype for p in signature), strict=True)]
+                seen = [(theirs, param.dtype), *zip(self.inputs, (p.dtype for p in signature), strict=True)]
                 slack = max(_largest(*pair) for pair in seen) * 2.0 ** -(param.dtype.fracs / 2)
             pairs = zip(raw.to_ints(ours, param.dtype), raw.to_ints(theirs, param.dtype), strict=True)
             wrong = [

@@ -18,7 +18,7 @@ from allo_like.runtime import raw
 from allo_like.runtime.module import Module
 from hls_backends.manifest import Rtl
 from hls_backends.project import write_project
-from hls_backends.simulation import conditions, diagnosis, vectors, verilator
+from hls_backends.simulation import conditions, diagnosis, jobs, vectors, verilator
 from hls_backends.simulation.arrays import arrays_of
 from hls_backends.simulation.calls import Call, traffic_of
 from hls_backends.simulation.compiled import CompiledSimulator
@@ -169,6 +169,14 @@ class VerilogModule(Module, Conditions):
 
         self._area = synthesize(self.rtl.files, self.manifest, place, device, flatten)
         return self._area
+
+    def simulation_job(self, arguments: Mapping[str, Any], expected: list[raw.Array]) -> jobs.Job:
+        """One call from power-up, for any process to run. `expected` has the raw values that it must leave."""
+        design = self.design if self.ports else None
+        return jobs.Simulate(jobs.portable(self.rtl), self.written, design, arguments, expected)
+
+    def synthesis_job(self) -> jobs.Job:
+        return jobs.Synthesize(jobs.portable(self.rtl))
 
     def write_at(self, cycle: int, name: str, value: object) -> None:
         """In the next call, the host begins to write a live register `cycle` cycles after the start."""

@@ -64,6 +64,10 @@ def find_program(name: str) -> _Program:
     return _Program(name, [sys.executable, "-c", script], version)
 
 
+def yosys_version() -> str:
+    return _find("yosys").version
+
+
 def _run_yosys(files: Mapping[str, str], top: str, family: str, last_step: str, flatten: bool = True) -> Path:
     yosys = find_program("yosys")
     command = FAMILIES[family]
@@ -94,7 +98,7 @@ def _run_yosys(files: Mapping[str, str], top: str, family: str, last_step: str, 
 
 
 def map_cells(files: Mapping[str, str], top: str, family: str, flatten: bool = True) -> dict[str, int]:
-    """How many of each of the family's cells the design takes. Without `flatten`, each module is mapped once."""
+    """How many of each cell the design takes. Without `flatten`, each module is mapped once."""
     folder = _run_yosys(files, top, family, f"tee -q -o cells.json stat -json -top {top}", flatten)
     cells = json.loads((folder / "cells.json").read_text())["design"]["num_cells_by_type"]
     return {

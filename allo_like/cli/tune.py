@@ -1,0 +1,115 @@
+"""`allo-like tune`: the autoscheduler, for one budget or for the whole front."""
+
+import contextlib
+import dataclasses
+from collections.abc import Iterator
+from concurrent.futures import Executor
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from allo_like.cli.common import Design, Exit, Inputs, Json, Result, Seed, Size, described
+from allo_like.cli.designs import inputs_in, load
+from allo_like.errors import ConfigError
+
+if TYPE_CHECKING:
+    from allo_like.pareto import Front
+
+Limit = Annotated[int | None, typer.Option(min=0, help="A limit. [default: the device's]")]
+
+
+def tune(
+    design: Design,
+    device: Annotated[str, typer.Option(help="Such as ecp5-85f, u280 or pynqz2.")] = "ecp5-85f",
+    frequency: Annotated[float, typer.Option(help="The clock, in MHz.")] = 100,
+    dsp: Limit = None,
+    lut: Limit = None,
+    bram: Limit = None,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", dir_okay=False, help="A file for the schedule's Python.")
+    ] = None,
+    front: Annotated[bool, typer.Option("--front", help="Also list the best smaller designs.")] = False,
+    plot: Annotated[
+        Path | None, typer.Option(dir_okay=False, help="Draw the front in a .svg, .png or .pdf.")
+    ] = None,
+    simulate: Annotated[bool, typer.Option(help="Count cycles and check results in Verilator.")] = True,
+    synthesize: Annotated[bool, typer.Option("--synth", help="Measure the area with Yosys.")] = False,
+    jobs: Annotated[int, typer.Option("--jobs", "-j", min=1, help="Processes that measure at once.")] = 1,
+    inputs: Inputs = None,
+    seed: Seed = 0,
+    size: Size = None,
+    as_json: Json = False,
+) -> Result:
+    """Find the fastest schedule within a budget.
+
+    With --synth, fail if Yosys finds it over the budget.
+    """
+    from allo_like.autoscheduler import BudgetError, autoschedule
+    from allo_like.exploration import Sweep, explore, unscheduled
+    from allo_like.pareto import Front, Point, plot_format
+
+    if synthesize and not simulate:
+        raise ConfigError("only designs that are simulated get synthesised", remedy="drop --no-simulate")
+    for path in (output, plot):
+        if path and not path.parent.is_dir():
+            raise ConfigError(f"there is no folder {path.parent}")
+    if plot:
+        plot_format(plot)
+    subject, given = unscheduled(load(design, size)), inputs_in(inputs)
+    budget = {"dsp": dsp, "lut": lut, "bram": bram}
+    try:
+        with _workers(jobs) as executor:
+            if front or plot:
+                found = explore(
+                    subject,
+                    device,
+                    dsp=dsp,
+                    lut=lut,
+                    bram=bram,
+                    frequency=frequency,
+                    confirm=None if simulate else 0,
+                    synthesize=synthesize,
+                    inputs=given,
+                    seed=seed,
+                    executor=executor,
+                )
+            else:
+                sweep = Sweep(subject, device, frequency, synthesize, given, seed, executor)
+                s = autoschedule(subject.schedule, device, dsp=dsp, lut=lut, bram=bram, frequency=frequency)
+                assert s.cost_estimate
+                points = [Point(s, s.cost_estimate)]
+                measured = tuple(sweep.measure(points) if simulate else points)
+                found = Front(s.top_func_name, device, frequency, measured, sweep.ran, sweep.recalled)
+    except BudgetError as error:
+        facts = described(error) | {"smallest": dataclasses.asdict(error.smallest)}
+        return Result({"error": facts}, f"{type(error).__name__}: {error}", Exit.REFUSED)
+    return _result(found, budget, output, plot)
+
+
+@contextlib.contextmanager
+def _workers(jobs: int) -> Iterator[Executor | None]:
+    if jobs == 1:
+        yield None
+        return
+    import multiprocessing
+    from concurrent.futures import ProcessPoolExecutor
+
+    # A fork would copy the locks of this process's threads.
+    with ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn")) as pool:
+        yield pool
+
+
+def _result(found: "Front", budget: dict[str, int | None], output: Path | None, plot: Path | None) -> Result:
+    """The chosen design is the fastest that fits as measured. The text can be run as Python."""
+    fits = any(point.fits(**budget) for point in found)
+    chosen = found.best(**budget) if fits else found[-1]
+    notes = [*str(found).splitlines(), *[f"The schedule is #{found.index(chosen)}."] * (len(found) > 1)]
+    if output:
+        output.write_text(chosen.schedule.script)
+    if plot:
+        found.plot(plot)
+    notes += [f"wrote {path}" for path in (output, plot) if path]
+    notes += [] if fits else ["FAIL: the measured area is over the budget"]
+    text = "\n".join([chosen.schedule.script, *(f"# {' '.join(note.splitlines())}" for note in notes)])
+    return Result(found.data() | {"best": chosen.data()}, text, Exit.OK if fits else Exit.FAILED)
