@@ -164,17 +164,6 @@ class Module(ABC):
         else:
             self.run(values)
 
-    def forget(self) -> None:
-        """After a reset: drops the unread items, the registers' values and a running design's arguments."""
-        self._queues.clear()
-
-    def register_word(self, name: str, value: object) -> Array:
-        """The raw array of one word that gives a live register this value."""
-        for port in self._ports.values():
-            if port.stream.name == name and port.stream.register == "live":
-                return port.entry(value)
-        raise SimulationError(f"{self.function.name} has no live register {name!r}", self.function.span)
-
     @property
     def unread(self) -> dict[str, int]:
         """For each input stream, how many items wait for the next call."""

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from allo_like.ir import interface
 from allo_like.ir.names import Namer, identifier
 from hls_backends.board.formats import Format, format_of, role_of
+from hls_backends.board.overlay import engine_of
 from hls_backends.manifest import FAULTS, Argument, Manifest
 from hls_backends.rendering import comment, render
 
@@ -31,6 +32,7 @@ def _render(template: str, manifest: Manifest) -> str:
         interface=interface,
         faults=FAULTS,
         comment=comment,
+        engine_of=engine_of,
         literal=ascii,
     )
 

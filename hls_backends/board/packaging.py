@@ -7,12 +7,15 @@ from dataclasses import dataclass
 
 from allo_like.hardware.devices import device_named
 from hls_backends.board.formats import format_of, role_of
+from hls_backends.board.overlay import Engine, Package, block_design, engine_of, is_zynq
 from hls_backends.manifest import Argument, Manifest
 from hls_backends.rendering import render
 
 _VENDOR, _LIBRARY = "user.org", "kernel"
 #: XRT's `addressQualifier`s.
 _SCALAR, _MEMORY, _STREAM = 0, 1, 4
+_DMA_WIDTHS = (8, 16, 32, 64, 128, 256, 512, 1024)
+_SIDES = {"input": "mm2s", "output": "s2mm"}
 
 
 @dataclass(frozen=True)
@@ -52,7 +55,23 @@ def packaging_files(manifest: Manifest) -> dict[str, str]:
     if not obstacle:
         arguments = [_kernel_argument(manifest, a) for a in manifest.arguments if _is_passed(a)]
         files["kernel.xml"] = render("board/kernel.xml.j2", arguments=arguments, **values)
+    if not obstacle and is_zynq(part) and (package := _package(manifest, widths)):
+        files["block_design.tcl"] = block_design(package, part, manifest.frequency_mhz)
     return files
+
+
+def _package(manifest: Manifest, widths: dict[str, int]) -> Package | None:
+    """None if the processor cannot serve all its pins. A DMA carries an array, on a power of two of bytes."""
+    engines = []
+    for argument in manifest.arguments:
+        if port := argument.stream:
+            bits = widths[port.fields[0].pin]
+            if not argument.shape or bits not in _DMA_WIDTHS:
+                return None
+            engines.append(Engine(engine_of(argument.name), _bus_of(argument), _SIDES[port.direction], bits))
+    command, masters = "vivado -mode batch -source package.tcl", [m.prefix for m in manifest.masters]
+    package = Package(manifest.top, f"{_VENDOR}:{_LIBRARY}", "build/ip", command, masters, engines)
+    return package if manifest.slave else None
 
 
 def _tcl_word(text: str) -> str:

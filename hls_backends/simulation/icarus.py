@@ -96,7 +96,7 @@ class IcarusSimulator:
         digits = np.frombuffer(text, np.uint8).reshape(-1, 2)
         known = np.isin(digits, _DIGITS)
         nibbles = (np.searchsorted(_DIGITS, digits) * known).astype(np.uint8)
-        return log, (nibbles[:, 0] | nibbles[:, 1] << 4).view(np.uint64), ~known.all(axis=1)
+        return log, (nibbles[:, 0] | nibbles[:, 1] << 4).view(np.uint64), ~(known[:, 0] & known[:, 1])
 
     def _require_known(self, image: Image, unknown: NDArray[np.bool_]) -> None:
         for array in self._arrays:

@@ -198,7 +198,7 @@ class VerilogModule(Module, Conditions):
         try:
             self._simulate(self._call(cycle), values)
         finally:
-            self._queues.clear()
+            self.forget_inputs()
             self._late_values.clear()
 
     def _cycle(self, cycle: int) -> int:
@@ -206,6 +206,8 @@ class VerilogModule(Module, Conditions):
         return int(cycle)
 
     def exchange(self, values: list[raw.Array]) -> None:
+        # A mistake here must not cost the items that wait for this call.
+        conditions.check(self, self.manifest)
         # To the calling convention, a value from `write_at` is new in the call after it.
         for at, words in self._late_values.items():
             values[at] = values[at] if values[at].size else words

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from allo_like.ir.expr import Var
 from allo_like.ir.interface import first_free, item_bytes, register_map
@@ -10,39 +10,23 @@ from allo_like.ir.printer import expr_text
 from allo_like.ir.stmt import extent
 from allo_like.ir.symbols import Buffer
 from hls_backends.board import pynq_driver
+from hls_backends.board.overlay import Engine, Package, block_design, engine_of
 from hls_backends.manifest import Argument, Manifest, Register, Slave
-from hls_backends.rendering import render
 from hls_backends.vitis.flows import Flow
 from hls_backends.vitis.layout import Layout
 from hls_backends.vitis.ports import lengths
 
-#: The high-performance ports that both families of Zynq have into their memory.
-_MEMORY_PORTS = 4
-
-
-@dataclass(frozen=True)
-class Engine:
-    """The AXI DMA that carries one array to or from its stream."""
-
-    cell: str
-    port: str
-    #: "mm2s" for an input, "s2mm" for an output.
-    side: str
-    bits: int
-
 
 def overlay_files(flow: Flow, layout: Layout) -> dict[str, str]:
     engines = [
-        Engine(f"dma_{name}", name, "s2mm" if port.written else "mm2s", port.bus_bits)
+        Engine(engine_of(name), name, "s2mm" if port.written else "mm2s", port.bus_bits)
         for port, name in zip(layout.shell.ports, layout.port_names, strict=True)
         if port.kind == "axis"
     ]
-    masters = [f"{flow.top}_0/m_axi_{bundle}" for bundle in layout.shell.masters]
-    masters += [f"{engine.cell}/M_AXI_{engine.side.upper()}" for engine in engines]
-    lanes = [masters[first::_MEMORY_PORTS] for first in range(min(len(masters), _MEMORY_PORTS))]
-    design = render(
-        "vitis/block_design.tcl.j2", flow=flow, settings=flow.settings, engines=engines, lanes=lanes
-    )
+    settings, masters = flow.settings, [f"m_axi_{bundle}" for bundle in layout.shell.masters]
+    command = "make unified" if settings.unified else "make hls"
+    package = Package(flow.top, "xilinx.com:hls", f"{flow.solution}/impl/ip", command, masters, engines)
+    design = block_design(package, settings.board.part, settings.megahertz)
     return {"block_design.tcl": design, f"{flow.top}_pynq.py": pynq_driver(_manifest(layout))}
 
 

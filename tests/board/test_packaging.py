@@ -9,7 +9,7 @@ from allo_like.ir.types import float32, int16, int32
 from hls_backends import tools
 from hls_backends.board import board_files
 from hls_backends.project import write_files
-from tests.vitis.test_scripts import recorded
+from tests.vitis import test_scripts
 
 VIVADO = """create_project add_files set_property update_compile_order close_project package_xo
 ipx::package_project ipx::current_core ipx::associate_bus_interfaces ipx::create_xgui_files
@@ -98,7 +98,7 @@ def test_names_stay_text(tmp_path):
 def test_the_script_packages_every_file_and_bus(tmp_path):
     hw = built(tmp_path / 'a "$b" [c] {d *', device="u280")
     board = hw.project / "board"
-    commands, errors = recorded(board, "package.tcl", VIVADO)
+    commands, errors = test_scripts.recorded(board, "package.tcl", VIVADO)
     assert errors == ""
     assert commands[0] == [
         "create_project",
@@ -116,3 +116,20 @@ def test_the_script_packages_every_file_and_bus(tmp_path):
         "-ip_directory": f"{board}/build/ip",
         "-kernel_xml": f"{board}/kernel.xml",
     }
+
+
+@pytest.mark.system
+@pytest.mark.parametrize(
+    ("device", "processor"), [("pynqz2", "processing_system7"), ("kv260", "zynq_ultra_ps_e")]
+)
+def test_a_zynq_gets_an_overlay_around_the_packaged_ip(tmp_path, device, processor):
+    assert "block_design.tcl" not in board_files(built(device="u280").manifest)
+    board = built(tmp_path, device=device).project / "board"
+    commands, _ = test_scripts.recorded(board, "block_design.tcl", test_scripts.VIVADO)
+    assert f"{board}/build/ip" in commands[1]
+    cells = {words[-1]: words[-2] for words in commands if words[0] == "create_bd_cell"}
+    assert (cells["ps"], cells["scaled_0"]) == (f"xilinx.com:ip:{processor}", "user.org:kernel:scaled:1.0")
+    joined = [pin for words in commands if words[0] == "connect_bd_intf_net" for pin in words[1:]]
+    ours = sorted(pin.removeprefix("scaled_0/") for pin in joined if pin.startswith("scaled_0/"))
+    assert ours == ["m_axi_gmem0", "m_axi_hbm", "s_axi_control", "x", "y"]
+    assert {"dma_x/M_AXIS_MM2S", "dma_y/S_AXIS_S2MM"} <= set(joined)

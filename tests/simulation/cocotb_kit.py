@@ -53,7 +53,7 @@ class CocotbModule(Module):
 
     def reset_during(self, cycle, *args, **kwargs):
         self._ask(self.job(self.bind(*args, **kwargs).values, cycle))
-        self._queues.clear()
+        self.forget_inputs()
 
     def run(self, values):
         """It checks nothing, so it can also give hardware a size that a call would refuse."""

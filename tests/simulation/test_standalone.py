@@ -24,7 +24,7 @@ def make_sim(project, *options, env=None):
 
 
 def pick(table: Int(70)[3, 5], at: uint8[4]) -> Int(70)[2, 4]:
-    found: Int(70)[2, 4]
+    found: Int(70)[2, 4] = 0
     for i, j in allo.grid(2, 4):
         found[i, j] = table[i, at[j]] - 1
     return found
@@ -54,7 +54,7 @@ def test_it_passes_or_names_the_first_difference(simulator, tmp_path):
 
 
 def ratios(A: float32[W, 3], n: int16) -> float32[W]:
-    B: float32[W]
+    B: float32[W] = 0
     for i in range(W):
         B[i] = (A[i, 0] - A[i, 0]) / (A[i, 1] - A[i, 1]) if i == 2 else A[i, 2] + n
     return B
