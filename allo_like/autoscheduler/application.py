@@ -83,7 +83,7 @@ class _Tiling:
         s.pipeline(self._handle(tiles[-1]), **options, **({"share": True} if plan.shares_multipliers else {}))
 
     def _reorder(self, wanted: list[Piece]) -> None:
-        """Each perfect part is sorted first, so that the statements between loops move no deeper than needed."""
+        """Each perfect part is sorted first, so that statements between loops move no deeper than needed."""
         band = self._stage.band
         parts = list(itertools.accumulate([0, *(len(loop.body) > 1 for loop in band)]))
         for order in (sorted(wanted, key=lambda piece: parts[piece[0]]), wanted):

@@ -42,6 +42,8 @@ class Array:
     writers: int = 0
     #: A pipeline reads, or writes, a bank twice in a cycle.
     crowded: bool = False
+    #: Of each bank, for one process.
+    ports: int = 2
 
 
 class Arrays:

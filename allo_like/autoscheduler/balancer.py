@@ -23,7 +23,7 @@ from allo_like.hardware.devices import Area
 #: Of one stage, after those that waste the most are dropped.
 _MOST_PLANS = 2500
 #: Beyond these, compiling would take far longer than any gain is worth.
-_MOST_BANKS, _MOST_CROSSINGS = 4096, 4096
+_MOST_BANKS, _MOST_CROSSINGS = 4096, 3000
 #: A design is worth twice the area if it is faster by 2 to this power.
 _THRIFT = 0.02
 #: Evaluations of a whole table, times the stages, that the trials of one search may take.

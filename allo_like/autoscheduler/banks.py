@@ -12,9 +12,6 @@ from allo_like.autoscheduler.arrays import Dimension
 from allo_like.autoscheduler.bodies import Reference
 from allo_like.autoscheduler.tiles import Tiles
 
-#: Of one RAM.
-_PORTS = 2
-
 
 @dataclass(frozen=True)
 class Reach:
@@ -65,13 +62,14 @@ def _reach(reference: Reference, dim: int, dimension: Dimension, tiles: Tiles) -
         lanes = tiles.lanes(symbol)
         span = span + stride * (lanes - 1)
         period = np.maximum(period, np.where(lanes > 1, stride * lanes, 1))
-        step = np.gcd(step, np.where(tiles.is_whole(symbol), 0, stride * lanes))
+        moves = np.where(tiles.is_whole(symbol), 0, stride * lanes)
+        step = np.gcd(step, stride if symbol in tiles.stage.adrift else moves)
     offsets = len({offset[dim] for offset in reference.offsets})
     elements = np.minimum(span, offsets * tiles.lanes(*strides))
     return Reach(dimension, span, reference.spread(dim), elements, step, period)
 
 
-def spread(taps: Sequence[Tap], interval: Column) -> tuple[list[Column], Column]:
+def spread(taps: Sequence[Tap], interval: Column, ports: int) -> tuple[list[Column], Column]:
     """For the taps of one array: the banks of each dimension, and the cycles that an iteration needs.
 
     Each lane gets a bank. Where that leaves too many accesses for `interval` cycles, as in a stencil, one
@@ -86,12 +84,12 @@ def spread(taps: Sequence[Tap], interval: Column) -> tuple[list[Column], Column]
     ]
 
     def cycles(counts: Sequence[Column]) -> Column:
-        return -(-np.sum([tap.crowd(counts) for tap in taps], axis=0) // _PORTS)
+        return -(-np.sum([tap.crowd(counts) for tap in taps], axis=0) // ports)
 
     first = list(banks)
     for dim, dimension in enumerate(dimensions):
         span = np.max([tap.reaches[dim].span for tap in taps], axis=0)
-        for sharing in (_PORTS, 1) if dimension.fixed is None else ():
+        for sharing in (ports, 1) if dimension.fixed is None else ():
             wider = np.minimum(-(-span // (sharing * first[dim])) * first[dim], dimension.extent)
             banks[dim] = np.where(cycles(banks) > interval, wider, banks[dim])
     helps = cycles(banks) < cycles(first)

@@ -6,9 +6,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 from allo_like.analysis.updates import is_fused_sum, update_operator
+from allo_like.hardware.devices import Area
+from allo_like.hardware.fused import fused_sum_cost
 from allo_like.hardware.operators import Costs, OperatorCost, used_bits
 from allo_like.ir.build import negation, select
-from allo_like.ir.expr import Expr, Load, Var
+from allo_like.ir.expr import Apply, Expr, Load, Var
 from allo_like.ir.linear import Linear, linear
 from allo_like.ir.ops import Op
 from allo_like.ir.scalars import Float
@@ -96,6 +98,8 @@ class Body:
         self.stores = [(statement, statement.store) for statement in self.statements if statement.store]
         self.written = list(dict.fromkeys(store.buffer for _, store in self.stores))
         self._cost = costs.of_values(used_bits(root for s in self.statements for root in s.roots))
+        for _, store in self.stores:
+            self._cost |= _fused_units(store, costs)
         found = ((statement, self._sum(statement, store)) for statement, store in self.stores)
         sums = {statement: total for statement, total in found if total}
         self.sums = list(sums.values())
@@ -220,6 +224,21 @@ class Body:
                 latest + self._cost[value].cycles if latest >= 0 and value in self._cost else latest
             )
         return max((arrival[root] for root in roots), default=-1.0)
+
+
+def _fused_units(store: Store, costs: Costs) -> dict[Expr, OperatorCost]:
+    """Of a sum that an earlier step has fused."""
+    dtype = store.buffer.dtype
+    found: dict[Expr, OperatorCost] = {}
+    for value in subexpressions([store.value]):
+        if isinstance(value, Apply) and isinstance(dtype, Float):
+            function = value.function
+            lanes = max(function.lanes, 2)
+            cost = fused_sum_cost(dtype, lanes, costs.fabric, costs.mhz, len(value.args) > 2 * lanes, True)
+            unit = cost.dot if function.lanes else cost.accumulate if function.accumulates else cost.scale
+            bits = sum(param.dtype.bits for param in function.params)
+            found[value] = OperatorCost(Area(unit.dsp, unit.lut), unit.latency, function.name, bits)
+    return found
 
 
 def _is_sum(value: Expr) -> bool:

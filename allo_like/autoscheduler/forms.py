@@ -6,9 +6,10 @@ import itertools
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
+from allo_like.analysis.effects import Effects
 from allo_like.analysis.updates import update_operator
 from allo_like.autoscheduler.naming import handle_at, last_first, loops_of, place_of
-from allo_like.autoscheduler.outline import Outline
+from allo_like.autoscheduler.outline import Outline, shared_inputs
 from allo_like.autoscheduler.stages import Stage
 from allo_like.errors import ScheduleError
 from allo_like.hardware.operators import Costs
@@ -43,6 +44,7 @@ def forms(schedule: Schedule, costs: Costs) -> Iterator[tuple[Schedule, Outline]
         apart,
         rewritten(apart, _perfect_nests),
         rewritten(apart, _fuse_beginnings, _fuse_endings),
+        rewritten(apart, _run_side_by_side),
         rewritten(apart, _skew_wavefronts),
         rewritten(written, _overlap_iterations),
         windowed,
@@ -64,7 +66,7 @@ def _attempt(schedule: Schedule) -> Iterator[None]:
 
 
 def _plain_loops(schedule: Schedule, outline: Outline) -> Iterator[tuple[str, int]]:
-    """The function and the place of each loop that holds only nests that the search may change; last first."""
+    """The function and place of each loop that holds only nests that the search may change; last first."""
     for function in outline.design.functions.values():
         stages = [stage for stage in outline.stages if stage.function is function]
         changeable = {loop for stage in stages if stage.is_open for loop in stage.loops}
@@ -119,7 +121,7 @@ def _perfect_nests(schedule: Schedule, outline: Outline) -> None:
 
 
 def _neighbours(outline: Outline) -> Iterator[tuple[Stage, Stage]]:
-    """Pairs of open nests with no work between them; last first, and none in two pairs that are both taken."""
+    """Pairs of open nests with no work between them; last first."""
     for later, earlier in itertools.pairwise(
         sorted(last_first(outline.stages), key=lambda stage: stage.function.name)
     ):
@@ -131,7 +133,7 @@ def _neighbours(outline: Outline) -> Iterator[tuple[Stage, Stage]]:
 
 
 def _element_loops(stage: Stage, buffers: list[Buffer]) -> int:
-    """How many of the outermost loops choose the element of one of these, while all the others sum into it."""
+    """How many outer loops choose an element of one of these, while all the others sum into it."""
     for recurrence in stage.recurrences:
         free = [loop for loop in stage.loops if loop.var not in recurrence.carriers]
         if recurrence.buffer in buffers and recurrence.in_place and free == stage.loops[: len(free)]:
@@ -240,16 +242,25 @@ def _slide_windows(schedule: Schedule, outline: Outline) -> None:
             schedule.pipeline(handles[points[-1].var])
 
 
+def _top_nests(schedule: Schedule) -> list[For]:
+    """The nests of the top function, if it has several, in order, and nothing else to do."""
+    top = schedule.design.top
+    work = [stmt for stmt in top.body if not isinstance(stmt, Declare | Fill)]
+    nests = [stmt for stmt in work if isinstance(stmt, For)]
+    return nests if len(nests) == len(work) > 1 and not top.dataflow else []
+
+
+def _run_side_by_side(schedule: Schedule, outline: Outline) -> None:
+    """Nests that share only inputs run at once, each on its own port."""
+    is_open = all(stage.is_open for stage in outline.stages)
+    shared = shared_inputs(schedule.design.top.body, Effects(schedule.design))
+    if is_open and _top_nests(schedule) and shared is not None:
+        schedule.dataflow(schedule.top_func_name)
+
+
 def _stream_chain(schedule: Schedule, outline: Outline) -> None:
     """If each nest feeds only the next, element by element, FIFOs of two items replace the arrays."""
-    top = schedule.design.top
-    nests = [stmt for stmt in top.body if isinstance(stmt, For)]
-    if (
-        top.dataflow
-        or len(nests) < 2
-        or len(nests) != len(stages_of(tuple(s for s in top.body if not isinstance(s, Fill))))
-    ):
-        return
+    top, nests = schedule.design.top, _top_nests(schedule)
     uses = [{buffer for buffer in buffers_in([nest]) if buffer.shape} for nest in nests]
     links = [earlier & later for earlier, later in itertools.pairwise(uses)]
     shared = {buffer for one, other in itertools.combinations(uses, 2) for buffer in one & other}

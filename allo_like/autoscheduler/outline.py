@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -15,7 +16,7 @@ from allo_like.autoscheduler.stages import Stage, spine
 from allo_like.hardware.operators import Costs
 from allo_like.ir.stmt import Block, Call, Declare, Design, Fill, For, Function, If, Stmt, Store, While
 from allo_like.ir.substitute import inline_calls
-from allo_like.ir.symbols import Buffer, Stream, Symbol
+from allo_like.ir.symbols import Buffer, Lifetime, Stream, Symbol
 from allo_like.ir.visit import buffers_in, loaded_by, map_bodies, pruned, walk
 from allo_like.lowering.fixed import lower_fixed
 from allo_like.lowering.overlap import stage_lags, stages_of
@@ -78,7 +79,11 @@ class Outline:
     def _function(self, place: _Place) -> None:
         function = place.function
         if function.dataflow:
-            self._overlap(function.body, replace(place, is_closed=True), 1.0)
+            shared = shared_inputs(function.body, self._effects)
+            for buffer in shared or ():
+                for array in self.arrays.behind(buffer):
+                    array.ports = 1
+            self._overlap(function.body, replace(place, is_closed=place.is_closed or shared is None), 1.0)
         elif not function.external:
             self._block(function.body, place)
 
@@ -201,6 +206,15 @@ def _for_analysis(design: Design) -> Design:
         return not callee.external and not has_loops and all(map(is_plain, calls))
 
     return lower_fixed(pruned(map_bodies(design, lambda f: inline_calls(design, f.body, is_plain))))
+
+
+def shared_inputs(block: Block, effects: Effects) -> list[Buffer] | None:
+    """The arrays that two of the block's stages read. None if anything more joins them."""
+    stages = stages_of(tuple(stmt for stmt in block if not isinstance(stmt, Fill)))
+    users = Counter(b for stage in stages for b in buffers_in(stage) if b.lifetime is not Lifetime.CONSTANT)
+    shared = [buffer for buffer, count in users.items() if count > 1]
+    is_crowded = any(users[buffer] > 2 for buffer in shared)
+    return shared if effects.writes(block).isdisjoint(shared) and not is_crowded else None
 
 
 def _is_nest(loop: For) -> bool:

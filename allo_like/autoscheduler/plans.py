@@ -79,7 +79,8 @@ class Plans:
         self.uses: dict[str, Use] = {}
         self.multipliers = np.zeros(len(factors), int)
         self.wants: dict[Dimension, Column] = {}
-        self.taps: list[Tap] = []
+        #: For each array.
+        self.taps: list[list[Tap]] = []
         self.orders = orders(stage)
         self.is_valid = self._keeps_order()
         self.fused = self._can_fuse()
@@ -178,13 +179,10 @@ class Plans:
             own = lanes * bits * np.sum(distinct, axis=0) / copies.clip(1)
             self._add(replace(use, size=lanes, is_sized=True, distinct_bits=own, pattern=np.asarray(pattern)))
             self.multipliers += copies * lanes * (factors == 2)
-            kind = f"{total.dtype} accumulate{' scaled' * (scale is not None)}"
-            self._add(
-                replace(self._use(kind, copies, *accumulate[:2], 2.7 * bits), size=lanes, is_sized=True)
-            )
-            if scale is not None:
-                use = self._use(f"{total.dtype} scale", copies, *scaling[:2], 2.7 * bits)
-                self._add(replace(use, size=lanes, is_sized=True))
+            width = np.ceil(np.log2(lanes))
+            for name, unit in [("accumulate", accumulate), *[("scale", scaling)] * (scale is not None)]:
+                use = self._use(f"{total.dtype} {name}", copies, *unit[:2], 2.7 * bits)
+                self._add(replace(use, size=width, is_sized=True))
 
     def _copies_of(self, value: Expr, among: Collection[object]) -> Column:
         return self.tiles.lanes(*(symbol for symbol in symbols_in(value) if symbol in among))
@@ -226,9 +224,10 @@ class Plans:
             if buffer.lifetime is Lifetime.CONSTANT:
                 self._look_up(taps)
                 continue
-            self.taps += taps
+            self.taps.append(taps)
+            ports = min(array.ports for array in arrays.behind(buffer))
             # The nest as it is written makes do with the ports that it has.
-            banks, cycles = spread(taps, np.where(np.arange(len(self)) > 0, self.asked, _ONCE))
+            banks, cycles = spread(taps, np.where(np.arange(len(self)) > 0, self.asked, _ONCE), ports)
             self._depth += np.log2(np.maximum(cycles, 1))
             interval = np.maximum(interval, cycles)
             for dimension, count in zip(dimensions, banks, strict=True):

@@ -26,7 +26,7 @@ from allo_like.schedule.schedule import Schedule
 Kernel = Callable[..., Any] | str | Schedule
 
 #: The checks of one search may compile so many memory accesses. A larger design has only the model's figures.
-_CHECKED_ACCESSES = 1500
+_CHECKED_ACCESSES = 2000
 _MOST_ATTEMPTS = 8
 #: Each budget of `candidates` is this part of the design before.
 _STEP = 0.65
@@ -138,7 +138,7 @@ class _Search:
         return best
 
     def _attempt(self, balancer: Balancer, outcome: Outcome, budget: Area, trials: list[_Trial]) -> bool:
-        """Adds the design to the trials. Returns whether the balancer has learnt something, and should try again."""
+        """Adds the design to the trials. Returns whether the balancer has learnt enough to try again."""
         try:
             trial = self._tried(balancer, outcome)
         except _RefusedPlanError as refused:
@@ -166,7 +166,7 @@ class _Search:
         apply_layouts(schedule, outcome.totals)
         estimate, cycles = _estimate(balancer, outcome), float(outcome.totals.cycles)
         laggards: list[Stage] = []
-        if report := self._report(schedule, int(outcome.totals.accesses)):
+        if report := self._report(schedule, int(outcome.totals.accesses + outcome.totals.crossings / 2)):
             counted = report.estimated_cycles
             estimate = replace(estimate, dsp=report.estimated_dsp, cycles=counted or estimate.cycles)
             if counted is None or counted > 1.03 * cycles:

@@ -168,7 +168,8 @@ class Stage:
             for loop in statement.loops
             if loop in self.band and loop not in outside and loop.var not in symbols_in(*store.index)
         }
-        cycles = sum(max(body.delay(statement.roots, buffer), 0) for statement, _ in stores)
+        inside = [statement for statement, _ in stores if self.band and self.band[0] in statement.loops]
+        cycles = sum(max(body.delay(statement.roots, buffer), 0) for statement in inside)
         if crossed := self._crossed(self.start, buffer):
             return Recurrence(buffer, frozenset(carriers | crossed), cycles, in_place=False)
         statement, store = max(stores, key=lambda pair: len(pair[0].loops))
@@ -198,6 +199,11 @@ class Stage:
                 dims = range(len(reference.subscripts))
                 found |= {var for dim in dims for var in symbols_in(*reference.others(dim))}
         return found
+
+    @cached_property
+    def adrift(self) -> set[Symbol]:
+        """The loops whose start moves, so that a lane does not stay with one bank."""
+        return {loop.var for loop in loops_in(self.block) if loop.start.lo < loop.start.hi}
 
     @property
     def is_wavefront(self) -> bool:

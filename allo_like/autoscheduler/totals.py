@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -26,6 +27,8 @@ Choice = Mapping[Stage, Row]
 
 #: An array of fewer elements may be split into registers, which a scope would prevent.
 _SMALLEST_PLACED = 17
+#: A question to ISL takes as long as scheduling so many accesses.
+_QUESTION = 3
 #: LUTs of the block protocol.
 _PROTOCOL = 12
 #: The estimate of LUTs is raised by this factor, so that synthesis stays below it.
@@ -56,7 +59,7 @@ class Totals:
                 self.banking[dimension] = np.minimum(common, dimension.extent)
         #: The accesses that the compiler has to schedule, counting each bank that one may reach.
         self.accesses: Figure = 0
-        #: Those of them beyond one for each element.
+        #: The work that choosing among banks adds to that.
         self.crossings: Figure = 0
         self.parts = {stage: Part() for stage in choice}
         for process in outline.processes:
@@ -92,7 +95,7 @@ class Totals:
         pools: dict[str, list[tuple[Stage, Use]]] = defaultdict(list)
         for stage in (stage for stage in process.stages if stage in self._choice):
             plans, row = self._tables[stage], self._choice[stage]
-            wiring = sum(self._wiring(tap, row, process.copies) for tap in plans.taps)
+            wiring = sum(self._wiring(taps, row, process.copies) for taps in plans.taps)
             self.parts[stage].add(
                 Part(plans.dsp[row], plans.lut[row] + wiring, plans.bram[row]), process.copies
             )
@@ -127,25 +130,40 @@ class Totals:
             whole = Part(units * use.dsp[row], units * use.lut[row] + multiplexers * bits * self._scale)
             self.parts[stage].add(whole, processes * counts[own] / np.maximum(operations, 1))
 
-    def _wiring(self, tap: Tap, row: Row, copies: int) -> Figure:
-        """LUTs that choose among banks at run time."""
-        buffer, elements = tap.reference.buffer, tap.elements[row]
-        ways: Figure = max(array.turns for array in self._outline.arrays.behind(buffer))
+    def _wiring(self, taps: list[Tap], row: Row, copies: int) -> Figure:
+        """LUTs that choose among the banks of one array at run time."""
+        buffer, lut = taps[0].reference.buffer, 0
+        turns = max(array.turns for array in self._outline.arrays.behind(buffer))
+        accesses = stores = 0
+        for tap in taps:
+            elements, bits = tap.elements[row], buffer.dtype.bits
+            ways, rotates = self._ways(tap, row)
+            accesses = accesses + elements * ways * turns
+            self.crossings = self.crossings + copies * elements * (ways - 1)
+            if tap.reference.writes:
+                stores = stores + elements * ways * (ways > 1)
+                data = bits * rotates * 0.5 * ways
+            else:
+                data = bits * np.maximum(1, (ways * turns - 1) / 2.4)
+            lut = lut + (ways * turns > 1) * (20 + elements * (data + ways * turns * (1 + 5 * rotates)))
+        self.accesses = self.accesses + copies * accesses
+        if not isinstance(stores, int):
+            # The compiler asks ISL about each store that may meet another access at a bank.
+            banks = math.prod(self.banks_along(reach.dimension) for reach in taps[0].reaches)
+            self.crossings = self.crossings + copies * _QUESTION * stores * accesses / banks
+        return self._scale * lut
+
+    def _ways(self, tap: Tap, row: Row) -> tuple[Figure, Figure]:
+        """The banks that one access may reach, and whether different accesses reach the same ones."""
+        ways: Figure = 1
         rotates: Figure = False
         for reach in tap.reaches:
-            banks, step = self.banks_along(reach.dimension), reach.step[row]
+            banks, step, extent = self.banks_along(reach.dimension), reach.step[row], reach.dimension.extent
             if not isinstance(banks, int) or banks > 1:
-                extent = reach.dimension.extent
                 common = np.where(banks < extent, np.gcd(banks, step), np.where(step, step, extent))
-                ways, rotates = (
-                    ways * -(-banks // common),
-                    rotates | ((common < banks) & (common < reach.span[row])),
-                )
-        self.accesses = self.accesses + copies * elements * ways
-        self.crossings = self.crossings + copies * elements * (ways - 1)
-        bits = buffer.dtype.bits
-        data = bits * rotates * 0.5 * ways if tap.reference.writes else bits * np.maximum(1, (ways - 1) / 2.4)
-        return self._scale * (ways > 1) * (20 + elements * (data + ways * (1 + 5 * rotates)))
+                ways = ways * -(-banks // common)
+                rotates = rotates | ((common < banks) & (common < reach.span[row]))
+        return ways, rotates
 
     def _array(self, array: Array) -> None:
         buffer, bits = array.buffer, array.buffer.dtype.bits
