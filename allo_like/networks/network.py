@@ -43,6 +43,8 @@ class NetworkSchedule(Schedule):
     def build(self, *args: Any, **kwargs: Any) -> Module:
         module = super().build(*args, **kwargs)
         module.defaults, module.layers = self.weights, self.layers
+        if self.layers:
+            module.tables["Layers (estimates)"] = self.layers
         return module
 
 

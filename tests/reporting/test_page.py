@@ -169,3 +169,11 @@ def test_the_manual(tmp_path, monkeypatch):
     Path("manual.py").write_text("\n".join(re.findall(r"```python\n(.*?)```", MANUAL.read_text(), re.DOTALL)))
     runpy.run_path("manual.py")
     assert "Line buffers" in Path("pipeline.html").read_text("utf-8")
+
+
+def test_an_automatic_schedule_shows_its_stages():
+    s = allo.autoschedule(total)
+    report = s.build("verilog").report
+    (rows,) = report.data()["tables"].values()
+    assert [row["name"] for row in rows] == [stage.name for stage in s.cost_estimate.stages] != []
+    assert "as the autoscheduler estimates them" in report.html()
