@@ -50,7 +50,7 @@ def explore(
     """The Pareto front of cycles against area, up to the budget.
 
     The `confirm` fastest points (by default all) run in Verilator against the plain kernel, and with
-    `synthesize` get their area from Yosys. `inputs` fixes arguments by name; the others are drawn from `seed`.
+    `synthesize` get their area from Yosys. `inputs` fixes arguments by name, and `seed` draws the others.
     Each result goes to the cache as it comes, so a sweep that is run again does only what is missing.
     """
     for name, number in (("confirm", 0 if confirm is None else confirm), ("seed", seed)):

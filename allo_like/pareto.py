@@ -30,7 +30,7 @@ class Point:
 
     schedule: Schedule = field(repr=False)
     estimate: Estimate = field(repr=False)
-    #: `cycles` from Verilator; `dsp`, `lut`, `ff` and `bram` from Yosys, and whether it `flattened` the design.
+    #: `cycles` from Verilator; `dsp`, `lut`, `ff` and `bram` from Yosys, and whether it `flattened` them.
     measured: Mapping[str, int] = field(default_factory=dict)
 
     @property
@@ -177,7 +177,7 @@ class Front(Sequence[Point]):
         return f"{svg[svg.index('<svg') :]}<table>{table}</table><p>{html.escape(self._legend())}</p>"
 
     def plot(self, path: str | os.PathLike[str] | None = None) -> Figure:
-        """A Matplotlib figure of cycles against LUTs and DSPs, saved to a .svg, .png or .pdf if one is named."""
+        """A Matplotlib figure of cycles against LUTs and DSPs. It is saved to a .svg, .png or .pdf `path`."""
         from matplotlib.figure import Figure
 
         suffix = "" if path is None else plot_format(path)
@@ -197,7 +197,7 @@ class Front(Sequence[Point]):
         return figure
 
     def _draw(self, axes: Axes, resource: str) -> None:
-        from matplotlib.ticker import EngFormatter, NullFormatter
+        from matplotlib.ticker import EngFormatter, LogLocator, NullFormatter
 
         places = {
             n: (getattr(p, resource), p.cycles) for n, p in enumerate(self.points) if p.cycles is not None
@@ -217,7 +217,9 @@ class Front(Sequence[Point]):
         for axis in (axes.xaxis, axes.yaxis):
             axis.set_major_formatter(EngFormatter(sep=""))
             low, high = axis.get_view_interval()
-            axis.set_minor_formatter(EngFormatter(sep="") if 0 < high < 10 * low else NullFormatter())
+            axis.set_minor_formatter(NullFormatter())
+            if 0 < high < 100 * low:
+                axis.set_major_locator(LogLocator(subs=(1, 2, 5)))
         axes.grid(color="0.92")
         axes.set_axisbelow(True)
 

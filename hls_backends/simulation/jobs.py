@@ -1,4 +1,4 @@
-"""Measurements of a design that can run in another process or on another machine, and whose results are kept."""
+"""Measurements of a design that can run in any process or on any machine, and whose results are kept."""
 
 from __future__ import annotations
 
@@ -79,9 +79,9 @@ class Simulate(Job):
 @dataclass(frozen=True)
 class Synthesize(Job):
     def _depends_on(self) -> list[str | bytes]:
-        from hls_backends.synthesis.flow import yosys_version
+        from hls_backends.synthesis.flow import find_program
 
-        return ["area", yosys_version()]
+        return ["area", find_program("yosys").version]
 
     def __call__(self) -> Figures:
         from hls_backends.synthesis import synthesize

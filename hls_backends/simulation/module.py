@@ -171,7 +171,7 @@ class VerilogModule(Module, Conditions):
         return self._area
 
     def simulation_job(self, arguments: Mapping[str, Any], expected: list[raw.Array]) -> jobs.Job:
-        """One call from power-up, for any process to run. `expected` has the raw values that it must leave."""
+        """One call from power-up, for any process to run. It must leave the raw values `expected`."""
         design = self.design if self.ports else None
         return jobs.Simulate(jobs.portable(self.rtl), self.written, design, arguments, expected)
 

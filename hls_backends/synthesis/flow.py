@@ -64,10 +64,6 @@ def find_program(name: str) -> _Program:
     return _Program(name, [sys.executable, "-c", script], version)
 
 
-def yosys_version() -> str:
-    return _find("yosys").version
-
-
 def _run_yosys(files: Mapping[str, str], top: str, family: str, last_step: str, flatten: bool = True) -> Path:
     yosys = find_program("yosys")
     command = FAMILIES[family]
