@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 #: Above this many statements, the compiled kernel stands in for the interpreter.
 _MOST_INTERPRETED_STEPS = 500_000
 _STEPS_AN_ITEM = 50
+_EARLY_ITEMS = "a schedule may change what is out in the middle of a turn: end the inputs with a whole one"
 _DEFAULT_TARGETS = ("llvm", "vitis_hls", "verilog")
 _CSIM_TARGETS = ("vhls", "vivado_hls", "vitis_hls", "pynq")
 
@@ -153,8 +154,9 @@ class Cosimulation:
             if len(self.skipped) == len(self.targets):
                 raise SimulationError("no target could run this kernel") from None
             return
+        early = _EARLY_ITEMS * bool(self.schedule.steps and self.modules[target].free_running)
         roughly = target in _CSIM_TARGETS and calls_math(self.schedule.design)
-        expected.trial.require_same(target, got, expected.outcome, roughly, self._timing)
+        expected.trial.require_same(target, got, expected.outcome, roughly, self._timing or early)
 
     def build(self, target: str) -> Module:
         if target in _CSIM_TARGETS:

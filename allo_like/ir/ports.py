@@ -11,7 +11,7 @@ from allo_like.ir.stmt import Block, Call, Design, For, Get, If, Put, Stmt, Stor
 from allo_like.ir.symbols import Stream
 from allo_like.ir.visit import blocks, reachable, walk
 
-_MOST_UNROLLED_STORES = 1024
+_MOST_UNROLLED_STORES = 512
 
 
 def ports_of(design: Design) -> dict[Stream, bool]:

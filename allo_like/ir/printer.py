@@ -83,7 +83,9 @@ class _Printer:
     def declaration(self, symbol: Parameter) -> str:
         text = str(symbol.dtype)
         if isinstance(symbol, Stream):
-            text = f"Stream[{text}, {symbol.depth}]"
+            text = (
+                f"{symbol.register.title()}[{text}]" if symbol.register else f"Stream[{text}, {symbol.depth}]"
+            )
         if isinstance(symbol, Buffer):
             dynamic = {dim: self.expr(size) for dim, size in symbol.dynamic}
             if symbol.shape:

@@ -11,13 +11,13 @@ from allo_like.analysis.points import TYPICAL_TRIPS, typical_trips
 from allo_like.ir.build import bare, cast, conjuncts, counter, exact, guarded
 from allo_like.ir.expr import Const, Expr, Load, Operation, Var
 from allo_like.ir.ops import COMPARISONS, Op
-from allo_like.ir.ports import is_endless, may_spin
+from allo_like.ir.ports import is_endless
 from allo_like.ir.scalars import holding
 from allo_like.ir.stmt import Block, Call, Design, For, Function, If, Stmt, Store, View, While
 from allo_like.ir.substitute import substituted
 from allo_like.ir.symbols import Buffer, Lifetime, Symbol
 from allo_like.ir.visit import declared_in, expressions, loaded_by, named_buffers, walk
-from hls_backends.rtl.endless import as_machine, is_straight, rotated
+from hls_backends.rtl.endless import is_straight, other_forms
 from hls_backends.rtl.graph import Kind
 from hls_backends.rtl.regions import Level, Region, RegionMaker
 from hls_backends.rtl.sliding import with_windows
@@ -161,21 +161,12 @@ class Planner:
         """Another plan for an endless loop, if it takes a step in every cycle and the plain one does not."""
         if len(plain) == 1 and isinstance(plain[0], Region) and plain[0].table.ii == 1:
             return None
-        design = self._effects.design
-        if is_straight(loop.body) and (turned := rotated(loop)):
-            setup, other = turned
+        for setup, other in other_forms(loop, self._effects):
             self._visible.update(self._effects.writes(setup))
-        elif is_straight(loop.body) or any(
-            isinstance(s, While) and may_spin(design, s) for s in walk([loop])
-        ):
-            return None
-        elif machine := as_machine(loop, self._effects):
-            setup, other = machine[:1], machine[1]
-            self._visible.add(machine[0].buffer)
-        else:
-            return None
-        region = self._maker([loop]).pipeline([Level(other)], 1)
-        return ((region,), list(setup)) if region.table.ii == 1 else None
+            region = self._maker([loop]).pipeline([Level(other)], 1)
+            if region.table.ii == 1:
+                return (region,), list(setup)
+        return None
 
     def _whole_nest(self, loop: For | While) -> Region | None:
         """A perfect nest as one pipeline, if that leaves nothing to gain by trying the other plans."""

@@ -69,10 +69,21 @@ def schedule(problem: Problem, requested_ii: int) -> Timetable:
             low, blocking = middle, still_blocking
     if problem.context.mode.in_step:
         best = _attempt(problem, best.ii, _late_gets(best))[0] or best
+    elif problem.graph.endless and (together := _puts_together(best)):
+        best = _attempt(problem, best.ii, together)[0] or best
     if best.ii > requested_ii:
         best.limit = _recurrence(blocking) if best.ii > least else limit
         best.limiting_edges = blocking
     return best
+
+
+def _puts_together(table: Timetable) -> dict[Node, int]:
+    """An item that left stages ahead of its fellows would need a deeper FIFO to wait for them in."""
+    graph = table.problem.graph
+    precede_gets = {edge.source for edge in graph.edges if edge.sink.kind is Kind.GET and not edge.distance}
+    puts = [node for node in graph.of_kind(Kind.PUT) if node not in precede_gets and not node.tries]
+    stages = {table.start[node] for node in puts}
+    return dict.fromkeys(puts, max(stages)) if len(stages) > 1 and table.ii == 1 else {}
 
 
 def _late_gets(table: Timetable) -> dict[Node, int]:

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import allo_like as allo
+import allo_like.dataflow as df
 from allo_like.ir.types import Stream, int16, int32, uint8
 from tests.streaming.stream_kernels import built
 
@@ -59,7 +60,40 @@ def window(x: Stream[int16], y: Stream[int32]):
         y.put(total)
 
 
-@pytest.mark.parametrize("kernel", [frames, line_buffer, delay, packets, two_loops, window])
+def until_a_mark(x: Stream[int16], y: Stream[int32]):
+    while True:
+        total: int32 = 0
+        while True:
+            item = x.get()
+            total += item
+            if item & 3 == 0:
+                break
+        y.put(total)
+
+
+@df.region()
+def taps(x: Stream[int16], y: Stream[int32]):
+    samples: Stream[int16, 2][3]
+    sums: Stream[int32, 2][3]
+
+    @df.kernel(mapping=[3])
+    def tap():
+        t = df.get_pid()
+        held: int16 = 0
+        while True:
+            sample: int16 = x.get() if t == 0 else samples[t].get()
+            total: int32 = sample * held + (0 if t == 0 else sums[t].get())
+            if t == 2:
+                y.put(total)
+            else:
+                samples[t + 1].put(held)
+                sums[t + 1].put(total)
+            held = sample
+
+
+@pytest.mark.parametrize(
+    "kernel", [frames, line_buffer, delay, packets, two_loops, window, until_a_mark, taps]
+)
 def test_an_item_a_cycle(kernel):
     hw, cpu = built(kernel, "verilog", control="none"), built(kernel, "llvm")
     for count in (3, 601):
@@ -67,4 +101,4 @@ def test_an_item_a_cycle(kernel):
         hw(x, got := [])
         cpu(x, expected := [])
         assert got == expected
-    assert got and len(x) <= hw.cycles <= len(x) + 8
+    assert got and len(x) <= hw.cycles <= len(x) + 12

@@ -1,4 +1,4 @@
-"""Random endless loops, fed in random pieces. After every call, each target has put just what the program has."""
+"""Random endless loops, fed in pieces. After every call, each target has put just what the program has."""
 
 import random
 

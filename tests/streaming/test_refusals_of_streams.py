@@ -4,7 +4,9 @@ import allo_like as allo
 import allo_like.dataflow as df
 from allo_like.ir import types
 
-HEAD = "def top(x: Stream[int32], y: Stream[Axis(int32, last=True)], k: Live[int32], n: Status[int32], A: int32[4]):"
+HEAD = """def top(
+    x: Stream[int32], y: Stream[Axis(int32, last=True)], k: Live[int32], n: Status[int32], A: int32[4]
+):"""
 NAMES = {**vars(types), "df": df}
 
 
