@@ -19,6 +19,9 @@ from hls_backends.rtl.widths import input_widths
 if TYPE_CHECKING:
     from hls_backends.rtl.workshop import Workshop
 
+#: The stage of what is worked out before a region starts.
+_BEFORE = -1
+
 
 class Datapath:
     """The part that a region and an arithmetic unit have in common."""
@@ -54,7 +57,9 @@ class Datapath:
             self._steady.update([value] if self.inputs_hold else [])
         born, copies = self.table.ready(value)[0], self._copies[value]
         producer = self.problem.producers.get(value)
-        if value in self._steady:
+        if value in self.problem.settled:
+            needed = int(stage != _BEFORE and self.problem.settled[value] > 0)
+        elif value in self._steady:
             needed = int(stage > born and producer is not None and producer.kind is Kind.COMPUTE)
         else:
             # A register holds its value until the next iteration passes, a whole II later.
@@ -76,8 +81,9 @@ class Datapath:
         ]
 
     def compute(self, node: Node) -> None:
-        value, stage = node.result, self.table.start[node]
+        value = node.result
         assert value
+        stage = _BEFORE if value in self.problem.settled else self.table.start[node]
         width, fabric = self.problem.widths[value], self.problem.context.clock.fabric
         net = gates(value, width, lambda operand, bits: self.at(operand, stage, bits), fabric)
         named = self.problem.graph.names.get(value)

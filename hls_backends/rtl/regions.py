@@ -11,9 +11,10 @@ from allo_like.analysis.points import typical_trips
 from allo_like.errors import Span
 from allo_like.ir.build import FALSE, TRUE, all_of, any_of, exact, guarded, is_op, negation
 from allo_like.ir.expr import Expr, Var
-from allo_like.ir.linear import linear
+from allo_like.ir.linear import Linear, linear
 from allo_like.ir.ops import Op
 from allo_like.ir.ports import is_endless
+from allo_like.ir.sizes import is_size
 from allo_like.ir.stmt import Block, Declare, For, If, While
 from allo_like.ir.symbols import Buffer
 from hls_backends.rtl.check import check_timetable
@@ -161,13 +162,32 @@ class RegionMaker:
         return every(lasts) if loops else FALSE
 
 
+def _stops(loop: For) -> list[Linear]:
+    """The bounds that the loop's stop is the least of. Testing each is quicker than choosing one first."""
+    stop = linear(loop.stop)
+    for atom, factor in stop.terms.items():
+        if factor == 1 and is_op(atom, Op.MIN) and not is_size(atom):
+            return [stop - linear(atom) + linear(bound) for bound in atom.operands]
+    return [stop]
+
+
+def _reaches(count: Expr, bound: Linear, span: Span) -> Expr:
+    """`count >= bound`, with what holds still on a side of its own."""
+    moving = Linear({atom: c for atom, c in bound.terms.items() if c < 0 and not is_size(atom)})
+    return exact(Op.GE, (linear(count) - moving).expr(), (bound - moving).expr(), span=span)
+
+
 def _is_last(loop: For) -> Expr:
+    if len(stops := _stops(loop)) > 1:
+        return any_of(_reaches(Var(loop.var), stop - 1, loop.span) for stop in stops)
     final = (linear(loop.stop) - 1).expr()
     return exact(Op.EQ if loop.stop.lo > loop.start.lo else Op.GE, Var(loop.var), final, span=loop.span)
 
 
 def _runs(loop: For) -> Expr:
     """A flattened loop makes one pass even if it has no iteration, so its body has to be guarded."""
+    if loop.stop.lo <= loop.start.lo and len(stops := _stops(loop)) > 1:
+        return all_of(negation(_reaches(loop.start, stop, loop.span)) for stop in stops)
     return TRUE if loop.stop.lo > loop.start.lo else exact(Op.LT, loop.start, loop.stop, span=loop.span)
 
 

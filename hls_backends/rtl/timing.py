@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 
 from allo_like.hardware.devices import Fabric
 from allo_like.ir.build import is_op
-from allo_like.ir.expr import Apply, Const, Expr, Operation
+from allo_like.ir.expr import Apply, Const, Expr, Operation, Var
 from allo_like.ir.ops import BITWISE, Op
 from allo_like.ir.stmt import Function
-from allo_like.ir.symbols import Buffer
+from allo_like.ir.symbols import Buffer, Extent
 from allo_like.ir.visit import subexpressions
 from hls_backends.rtl.graph import Edge, Graph, Kind, Node, full_width
 from hls_backends.rtl.ports import cycles_needed, ports_for
@@ -81,6 +81,10 @@ def shift_steps(count: Expr) -> tuple[Expr, int]:
     if is_op(count, Op.SHL) and isinstance(place := count.operands[1], Const):
         return count.operands[0], place.raw
     return count, 0
+
+
+def _is_extent(value: Expr) -> bool:
+    return isinstance(value, Var) and isinstance(value.symbol, Extent)
 
 
 def _is_shifter(value: Expr) -> bool:
@@ -192,10 +196,24 @@ class Problem:
             [node for node in graph.of_kind(Kind.WRITE) if node.target in graph.counting]
         )
         self.urgent |= self._cone(graph.of_kind(Kind.AGAIN) if graph.counted else [])
+        #: What `Dim`s alone decide is worked out in the cycle before the region, in so many nanoseconds.
+        self.settled: dict[Expr, float] = {}
         for node in self.nodes:
-            timing = self._timing(node)
+            timing = Timing() if self._settles(node) else self._timing(node)
             # What only a simulation evaluates takes no time.
             self.timings[node] = timing if node in real else Timing(0, timing.latency, 0)
+
+    def _settles(self, node: Node) -> bool:
+        value, clock = node.result, self.context.clock
+        if node.kind is not Kind.COMPUTE or not value or isinstance(value, Apply):
+            return False
+        if not all(x in self.settled or isinstance(x, Const) or _is_extent(x) for x in value.operands):
+            return False
+        arrival = max(self.settled.get(x, 0.0) for x in value.operands)
+        arrival += operator_delay(value, self.widths[value], clock.fabric)
+        if arrival <= clock.budget:
+            self.settled[value] = arrival
+        return arrival <= clock.budget
 
     def _timing(self, node: Node) -> Timing:
         fabric = self.context.clock.fabric
