@@ -58,7 +58,7 @@ def process_rows(groups: Sequence[Group], rtl: Rtl, timeline: Timeline) -> list[
         assert group.busy is not None and group.stalled is not None
         mean = group.busy.mean(axis=0)
         if rows <= _MOST_ROWS and 1 < len(group.nodes) <= _MOST_MEMBERS:
-            names = [shown(node.name, rtl) for node in group.nodes]
+            names = [shown(node.name) for node in group.nodes]
             add(zip(names, itertools.repeat(""), group.busy, group.stalled, strict=False), mean)
         else:
             add([(group.name, group.size_text, mean, group.stalled.mean(axis=0))], mean)

@@ -75,7 +75,7 @@ def _array(name: str, report: Report) -> Shape:
     facts = [
         f"{counted(m.banks, m.kind.upper() if m.words > 1 else m.kind)}" for m in memories if m.kind != "port"
     ][:1]
-    return _shape("array", shown(name, report.rtl), *facts)
+    return _shape("array", shown(name), *facts)
 
 
 def _streams(groups: Sequence[Group]) -> Iterator[tuple[str, Group | None, Group | None, int]]:

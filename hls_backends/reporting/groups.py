@@ -33,9 +33,9 @@ def family(name: str) -> str:
     return re.sub(rf"{_POINT}(?=\.)", "", name)
 
 
-def shown(name: str, rtl: Rtl) -> str:
-    """Beside the processes that serve a bus, all of the kernel's own are below its name."""
-    return name.removeprefix(f"{rtl.function.name}.")
+def shown(name: str) -> str:
+    """Beside the processes that serve a bus, all of the kernel's own are below one called `main`."""
+    return name.removeprefix("main.")
 
 
 @dataclass(eq=False)
@@ -78,7 +78,7 @@ def groups_of(rtl: Rtl, timeline: Timeline | None) -> list[Group]:
     members: dict[str, list[int]] = defaultdict(list)
     for number, name in enumerate(names):
         members[name].append(number)
-    groups = [Group(shown(name, rtl), [rtl.nodes[n] for n in numbers]) for name, numbers in members.items()]
+    groups = [Group(shown(name), [rtl.nodes[n] for n in numbers]) for name, numbers in members.items()]
     if timeline:
         busy, stalled = np.stack(list(_activity(rtl, timeline)), axis=1)
         for group, numbers in zip(groups, members.values(), strict=True):
@@ -140,7 +140,7 @@ def channels_of(report: Report, nodes: Sequence[Node]) -> dict[str, Channel]:
     channels: dict[str, Channel] = {}
     for row, fifo in enumerate(report.fifos):
         name = streams.get(fifo.name, fifo.name)
-        channel = channels.setdefault(name, Channel(shown(name, report.rtl), [], []))
+        channel = channels.setdefault(name, Channel(shown(name), [], []))
         channel.fifos.append(fifo)
         channel.rows += [row] * (row < len(report.rtl.manifest.fifos))
     return channels

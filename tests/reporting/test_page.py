@@ -112,7 +112,7 @@ def test_arrays_behind_axi_masters_keep_their_names():
             B[i] = A[i] + 1
 
     report = allo.customize(add).build("verilog", configs={"interface": "axi"}).report
-    assert {("A", "add"), ("add", "B")} <= flows(report)
+    assert {("A", "main"), ("main", "B")} <= flows(report)
 
 
 def test_a_deadlock_is_on_the_page():
