@@ -29,6 +29,8 @@ from hls_backends.vitis.patterns import Pattern, mapped_patterns, row_major
 from hls_backends.vitis.settings import Settings
 
 _WIDEST_MASTER = 1024
+#: Of ISL, to prove that an array need not be copied in: about a second.
+_EFFORT = 1_000_000
 
 
 def sizes_of(array: Buffer) -> list[Symbol]:
@@ -290,7 +292,7 @@ class _Planner:
             return outputs
         from allo_like.analysis.operands import inputs_among
 
-        return outputs.union(params).difference(inputs_among(source, params))
+        return outputs.union(params).difference(inputs_among(source, params, _EFFORT))
 
     def stream_sequences(self) -> None:
         """FIFOs need the copying and the kernel to run at once, and so the rules of dataflow to hold."""

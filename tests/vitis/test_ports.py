@@ -265,3 +265,15 @@ def test_names_and_paths_stay_text(tmp_path, monkeypatch):
     assert link.name.isascii() and f"sp={link.stem}_1.xrt_r:HBM[1]" in link.read_text()
     bench = subprocess.run(["make", "csim", "CXXFLAGS=-O0"], cwd=link.parent, capture_output=True, text=True)
     assert bench.stdout.splitlines()[-1] == "PASS", bench.stderr
+
+
+@pytest.mark.parametrize(("afterwards", "wanted"), [("", ["store_C"]), ("C[i] += 1", ["load_C", "store_C"])])
+def test_many_strided_writes_are_found_to_cover_an_array_or_are_given_up_on(afterwards, wanted):
+    source = (
+        "def top(C: int32[1920]):\n"
+        "    for row in range(40):\n"
+        "        with allo.meta_for(48) as j:\n"
+        "            C[row * 48 + j] = j\n"
+        f"    for i in range(1920):\n        {afterwards or 'pass'}\n"
+    )
+    assert copies(allo.customize(source).build("vitis_hls").hls_code) == wanted
