@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from allo_like.designs.command import run
-from benchmarks import arrays, commands, compiling, hardware, running, simulating, streaming
+from benchmarks import arrays, commands, compiling, hardware, running, simulating, sizes, streaming
 from benchmarks.bench import Bench
 from hls_backends import tools
 from hls_backends.simulation.verilator import find_verilator
@@ -24,6 +24,8 @@ SECTIONS = {
     "array-tools": arrays.array_tools,
     "streaming": streaming.streaming,
     "stream-speed": streaming.stream_speed,
+    "sizes": sizes.sizes,
+    "size-speed": sizes.size_speed,
     "import": compiling.imports,
     "build": compiling.builds,
     "turnaround": simulating.turnaround,
