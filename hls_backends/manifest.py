@@ -177,6 +177,8 @@ class Process:
     moves: str
     #: It polls or has a top-level stream, so if it stands still it may only be waiting for the outside.
     may_idle: bool = False
+    #: Wires that are high while it waits for the memory or a top-level stream.
+    edge_waits: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

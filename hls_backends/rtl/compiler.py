@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 from pathlib import Path
 
@@ -157,12 +157,17 @@ class Compiler:
             else:
                 facts.banks.append(bank)
         if is_top:
-            at_edge = {process for _, process in facts.ends.values()}
-            facts.processes = [replace(p, may_idle=p.may_idle or p.name in at_edge) for p in facts.processes]
+            facts.processes = [_at_edge(process, facts.ends.values()) for process in facts.processes]
         self.modules[shop.module.name] = shop.module
         alone = (pins for bank, pins in shop.storage.pins.items() if shop.storage.users(bank) == 1)
         plain = frozenset(pin for pins in alone for pin in pins.values() if len(facts.processes) == 1)
         return Built(shop.module, shop.storage.pins, scalars, facts, plain, shop.tempo)
+
+
+def _at_edge(process: Process, ends: Iterable[tuple[str, str]]) -> Process:
+    """`ends` has the wire and the process at each FIFO end that leaves the top module."""
+    wires = tuple(wire for wire, name in ends if name == process.name)
+    return replace(process, may_idle=process.may_idle or bool(wires), edge_waits=wires)
 
 
 def _add_probes(shop: Workshop, function: Function) -> None:

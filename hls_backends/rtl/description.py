@@ -113,11 +113,19 @@ def around_core(core: Manifest, shell: Shell) -> Manifest:
         )
         for fifo in core.fifos
     )
+    processes = (
+        replace(
+            process,
+            moves=f"{shell.instance}.{process.moves}",
+            edge_waits=tuple(f"{shell.instance}.{wire}" for wire in process.edge_waits),
+        )
+        for process in core.processes
+    )
     return replace(
         core,
         pins=pins_of(shell.module),
         fifos=tuple(fifos),
-        processes=tuple(replace(p, moves=f"{shell.instance}.{p.moves}") for p in core.processes),
+        processes=tuple(processes),
         patience=core.patience + _MASTER_CYCLES * bool(shell.bundles),
         reset=shell.reset.name,
         control=shell.outside.control,

@@ -21,7 +21,7 @@ class Timeline:
     lengths: NDArray[np.uint64]
     #: Cycles in which the process moved.
     busy: NDArray[np.uint64]
-    #: Cycles in which it did not, and waited for a FIFO. In the rest it was idle.
+    #: Cycles in which it did not, and waited for a FIFO, a stream or the memory.
     stalled: NDArray[np.uint64]
     mean_fill: NDArray[np.float64]
     peak_fill: NDArray[np.uint64]

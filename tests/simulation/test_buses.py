@@ -69,8 +69,11 @@ def test_stalls_cost_what_their_chance_says_and_follow_the_seed():
     assert cycles(hw) != first
 
 
-def test_waiting_for_memory_is_no_deadlock():
-    assert cycles(module(negator(), read_latency=5000, write_latency=3000, memory_stalls=0.99), 3) > 8000
+def test_waiting_for_memory_is_a_stall_and_no_deadlock():
+    hw = module(negator(), read_latency=5000, write_latency=3000, memory_stalls=0.99, record_timeline=True)
+    assert cycles(hw, 3) > 8000
+    assert hw.timeline.lengths.sum() == hw.cycles + 1
+    assert 5000 < hw.timeline.stalled.sum(axis=1).max() < hw.cycles - 3000
 
 
 @pytest.mark.system
@@ -168,7 +171,9 @@ def flawed():
         lines += [f"wire [{pin.width - 1}:0] own_{pin.name};", f"assign {pin.name} = {value};"]
     joined = ", ".join(f".{p.name}({'own_' * (p.direction == 'output')}{p.name})" for p in pins)
     lines += [f"negate inner ({joined});", "endmodule"]
-    processes = tuple(replace(process, moves=f"inner.{process.moves}") for process in rtl.manifest.processes)
+    processes = tuple(
+        replace(process, moves=f"inner.{process.moves}", edge_waits=()) for process in rtl.manifest.processes
+    )
     manifest = replace(rtl.manifest, top="flawed", processes=processes, fifos=())
     return replace(rtl, manifest=manifest, files=rtl.files | {"flawed.v": "\n".join(lines)})
 
