@@ -6,7 +6,7 @@ from itertools import zip_longest
 
 import numpy as np
 
-from allo_like.errors import KernelError, Span
+from allo_like.errors import GENERATED, KernelError, Span
 from allo_like.frontend.context import Context
 from allo_like.frontend.conversions import convert, subscript, typed
 from allo_like.frontend.tables import Table, flattened
@@ -61,8 +61,7 @@ def as_array(ctx: Context, value: object, span: Span) -> Array:
 
 def sample(array: Array) -> Expr:
     """Any one element, which shows the type of all and what they read."""
-    index = array.any_index()
-    return typed(array.element(index), index[0].span)
+    return typed(array.element(array.any_index()), GENERATED)
 
 
 def element_type(array: Array) -> AlloType:
