@@ -82,6 +82,19 @@ class Expressions:
             yield
         self._known = self._known.parents
 
+    def _type(self, element: str) -> str:
+        """Of a value. A subclass may give each several lanes."""
+        return element
+
+    def _int(self, width: int) -> str:
+        return self._type(f"i{width}")
+
+    def _float(self, dtype: AlloType) -> str:
+        return self._type(scalar_type(dtype))
+
+    def _number(self, value: int, width: int) -> str:
+        return self.out.integer(value, width)
+
     def stored(self, expr: Expr) -> str:
         """The value in its `scalar_type`."""
         if is_native_float(expr.dtype):
@@ -164,7 +177,7 @@ class Expressions:
 
     def real(self, expr: Expr) -> str:
         if (value := self._known.get((expr, 0))) is None:
-            value = self._known[expr, 0] = self._real(expr, scalar_type(expr.dtype))
+            value = self._known[expr, 0] = self._real(expr, self._float(expr.dtype))
         return value
 
     def _real(self, expr: Expr, of_type: str) -> str:
@@ -176,13 +189,17 @@ class Expressions:
         if isinstance(expr, Cast) and first.is_integer:
             width = max(32, joint_width(first))
             verb = "sitofp" if first.hi < 1 << width - 1 else "uitofp"
-            return self.out.value(f"arith.{verb} {self.integer(first, width)} : i{width} to {of_type}")
+            return self.out.value(
+                f"arith.{verb} {self.integer(first, width)} : {self._int(width)} to {of_type}"
+            )
         if isinstance(expr, Cast):
             verb = "extf" if first.dtype.bits < bits else "truncf"
-            return self.out.value(f"arith.{verb} {self.real(first)} : f{first.dtype.bits} to {of_type}")
+            return self.out.value(
+                f"arith.{verb} {self.real(first)} : {self._float(first.dtype)} to {of_type}"
+            )
         assert isinstance(expr, Operation)
         if expr.op is Op.BITCAST:
-            return self.out.value(f"arith.bitcast {self._bits(first, bits)} : i{bits} to {of_type}")
+            return self.out.value(f"arith.bitcast {self._bits(first, bits)} : {self._int(bits)} to {of_type}")
         if expr.op is Op.SELECT:
             return self._select(expr, self.real, of_type)
         args = [self.real(arg) for arg in expr.args]
@@ -200,14 +217,14 @@ class Expressions:
         """A float as an integer. The conversion itself is undefined out of range."""
         source, target = node.value.dtype, node.dtype
         assert isinstance(source, Float)
-        x, of_type = self.real(node.value), scalar_type(source)
+        x, of_type = self.real(node.value), self._float(source)
         verb = "fptosi" if target.hi < 1 << width - 1 else "fptoui"
-        value = self.out.value(f"arith.{verb} {x} : {of_type} to i{width}")
+        value = self.out.value(f"arith.{verb} {x} : {of_type} to {self._int(width)}")
         for predicate, edge, end in (("ole", target.lo, target.lo), ("oge", target.hi + 1, target.hi)):
             beyond = self._cmpf(predicate, x, self.real(Const(floats.encode(edge, source), source)), of_type)
-            value = self._chosen(beyond, self.out.integer(end, width), value, f"i{width}")
+            value = self._chosen(beyond, self._number(end, width), value, self._int(width))
         is_nan = self._cmpf("uno", x, x, of_type)
-        return self._chosen(is_nan, self.out.integer(0, width), value, f"i{width}")
+        return self._chosen(is_nan, self._number(0, width), value, self._int(width))
 
     # Integers
 
@@ -215,7 +232,7 @@ class Expressions:
         """The raw value modulo `2**width`."""
         expr = bare(expr)
         if isinstance(expr, Const):
-            return self.out.integer(expr.raw, width)
+            return self._number(expr.raw, width)
         if (value := self._known.get((expr, width))) is None:
             own = self._own_width(expr, width)
             if (value := self._known.get((expr, own))) is None:
@@ -249,7 +266,9 @@ class Expressions:
 
     def _integer(self, expr: Expr, width: int) -> str:
         if isinstance(expr, Var) and expr.symbol not in self.scalars:
-            return self.out.value(f"arith.index_cast {self.indices[expr.symbol]} : index to i{width}")
+            return self.out.value(
+                f"arith.index_cast {self.indices[expr.symbol]} : index to {self._int(width)}"
+            )
         if isinstance(expr, Var | Load | Apply):
             return self._fetched(expr)
         first = expr.operands[0]
@@ -263,7 +282,7 @@ class Expressions:
             a, b = self.integer(first, width), self.integer(expr.args[1], width)
             return self._binary(_MODULAR[op], a, b, width)
         if op is Op.SELECT:
-            return self._select(expr, lambda arm: self.integer(arm, width), f"i{width}")
+            return self._select(expr, lambda arm: self.integer(arm, width), self._int(width))
         if op in COMPARISONS:
             return self._comparison(op, *expr.args)
         if op in DIVISIONS:
@@ -278,11 +297,11 @@ class Expressions:
     def _unary(self, node: Operation, value: str, width: int) -> str:
         match node.op:
             case Op.NOT:
-                return self._binary("xori", value, self.out.integer(1, 1), 1)
+                return self._binary("xori", value, self._number(1, 1), 1)
             case Op.NEG:
-                return self._binary("subi", self.out.integer(0, width), value, width)
+                return self._binary("subi", self._number(0, width), value, width)
             case Op.ABS if node.args[0].lo < 0:
-                return self.out.value(f"math.absi {value} : i{width}")
+                return self.out.value(f"math.absi {value} : {self._int(width)}")
             case Op.REVERSE:
                 return self.out.value(f"llvm.intr.bitreverse({value}) : (i{width}) -> i{width}")
             case Op.NONZERO:
@@ -298,14 +317,18 @@ class Expressions:
             return self.integer(expr, width)
         own = expr.dtype.bits
         return self._resized(
-            self.out.value(f"arith.bitcast {self.real(expr)} : f{own} to i{own}"), own, width
+            self.out.value(
+                f"arith.bitcast {self.real(expr)} : {self._float(expr.dtype)} to {self._int(own)}"
+            ),
+            own,
+            width,
         )
 
     def _resized(self, value: str, width: int, to: int, signed: bool = False) -> str:
         if to == width:
             return value
         verb = "trunci" if to < width else "extsi" if signed else "extui"
-        return self.out.value(f"arith.{verb} {value} : i{width} to i{to}")
+        return self.out.value(f"arith.{verb} {value} : {self._int(width)} to {self._int(to)}")
 
     def _wrapped(self, value: str, width: int, dtype: AlloType) -> str:
         if width <= dtype.bits:
@@ -313,16 +336,16 @@ class Expressions:
         return self._resized(self._resized(value, width, dtype.bits), dtype.bits, width, dtype.signed)
 
     def _binary(self, verb: str, a: str, b: str, width: int) -> str:
-        return self.out.value(f"arith.{verb} {a}, {b} : i{width}")
+        return self.out.value(f"arith.{verb} {a}, {b} : {self._int(width)}")
 
     def _cmpi(self, predicate: str, a: str, b: str, width: int) -> str:
-        return self.out.value(f"arith.cmpi {predicate}, {a}, {b} : i{width}")
+        return self.out.value(f"arith.cmpi {predicate}, {a}, {b} : {self._int(width)}")
 
     def _comparison(self, op: Op, a: Expr, b: Expr) -> str:
         name = op.name.lower()
         if isinstance(a.dtype, Float):
             predicate = "une" if op is Op.NE else f"o{name}"
-            return self._cmpf(predicate, self.real(a), self.real(b), scalar_type(a.dtype))
+            return self._cmpf(predicate, self.real(a), self.real(b), self._float(a.dtype))
         width = joint_width(a, b)
         if INDEX in (a.dtype, b.dtype) and is_affine(a) and is_affine(b):
             width = max(width, WORD)
@@ -338,19 +361,19 @@ class Expressions:
             shifted = self._binary(verb, value, self.integer(count, width), width)
         else:
             wide = max(joint_width(count), native_width(width.bit_length()))
-            inside = self._cmpi("ult", self.integer(count, wide), self.out.integer(width, wide), wide)
+            inside = self._cmpi("ult", self.integer(count, wide), self._number(width, wide), wide)
             amount = self._chosen(
-                inside, self.integer(count, width), self.out.integer(width - 1, width), f"i{width}"
+                inside, self.integer(count, width), self._number(width - 1, width), self._int(width)
             )
             shifted = self._binary(verb, value, amount, width)
             if verb != "shrsi":
-                shifted = self._chosen(inside, shifted, self.out.integer(0, width), f"i{width}")
+                shifted = self._chosen(inside, shifted, self._number(0, width), self._int(width))
         may_wrap = node.op is Op.SHL and (node.lo, node.hi) == (node.dtype.lo, node.dtype.hi)
         return self._wrapped(shifted, width, node.dtype) if may_wrap else shifted
 
     def _check_divisor(self, node: Operation, divisor: str, width: int) -> None:
         if can_fault(node):
-            is_zero = self._cmpi("eq", divisor, self.out.integer(0, width), width)
+            is_zero = self._cmpi("eq", divisor, self._number(0, width), width)
             self.fault_if(is_zero, node, "division by zero")
 
     def _division(self, node: Operation, width: int) -> str:
@@ -362,11 +385,11 @@ class Expressions:
             return self._binary("remui" if node.op is Op.MOD else "divui", a, b, width)
         if node.op is Op.DIV:
             return self._binary("divsi", a, b, width)
-        of_type, zero = f"i{width}", self.out.integer(0, width)
+        of_type, zero = self._int(width), self._number(0, width)
         if node.op is Op.MOD and dividend.lo == -(1 << width - 1) and divisor.lo <= -1 <= divisor.hi:
             # The processor finds the quotient as well, and traps if that overflows.
-            is_minus_one = self._cmpi("eq", b, self.out.integer(-1, width), width)
-            b = self._chosen(is_minus_one, self.out.integer(1, width), b, of_type)
+            is_minus_one = self._cmpi("eq", b, self._number(-1, width), width)
+            b = self._chosen(is_minus_one, self._number(1, width), b, of_type)
         rest = self._binary("remsi", a, b, width)
         signs_differ = self._cmpi("slt", self._binary("xori", rest, b, width), zero, width)
         rounded_up = self._binary("andi", self._cmpi("ne", rest, zero, width), signs_differ, 1)

@@ -3,7 +3,7 @@
 from allo_like.analysis.effects import early_exit
 from allo_like.errors import InternalError
 from allo_like.ir.build import negation
-from allo_like.ir.expr import Expr, Load
+from allo_like.ir.expr import Expr, Load, Var
 from allo_like.ir.ops import Op
 from allo_like.ir.scalars import INDEX, IntegerType
 from allo_like.ir.stmt import (
@@ -29,7 +29,9 @@ from allo_like.lowering.rounding import clamped
 from allo_like.mlir.affine import bound_text
 from allo_like.mlir.expressions import Expressions
 from allo_like.mlir.foreign import call_out
-from allo_like.mlir.types import Layout, MemRef, attributes, item_bytes, scalar_type, storage_attributes
+from allo_like.mlir.threads import run_in_threads
+from allo_like.mlir.types import WORD, Layout, MemRef, attributes, item_bytes, scalar_type, storage_attributes
+from allo_like.mlir.vectors import as_vector, store_vectors
 from allo_like.mlir.writer import Shared, Writer
 
 #: The bytes of arrays that one function keeps on the stack. The others go on the heap.
@@ -157,6 +159,12 @@ class FunctionWriter:
         self.values.arrays[buffer] = self.out.hoisted(f"{operation} : {memref}", buffer.name), memref
 
     def _for(self, loop: For) -> None:
+        if self.shared.tuned and (store := as_vector(loop)):
+            store_vectors(self.values, loop, store)
+            return
+        if self.shared.tuned and loop.units > 1:
+            self._threaded(loop)
+            return
         values, name = self.values, self.out.fresh(loop.var.name)
         start, stop = (
             e if e.fits(INDEX) else clamped(e, INDEX.lo, INDEX.hi) for e in (loop.start, loop.stop)
@@ -176,6 +184,16 @@ class FunctionWriter:
             )
         with self.out.region(opening, "}" + _directives(loop)):
             self._block(loop.body)
+
+    def _threaded(self, loop: For) -> None:
+        (call,) = loop.body
+        assert isinstance(call, Call)
+        callee = self.shared.design.functions[call.callee]
+        types = [str(parameter_type(param, self.shared)) for param in callee.signature]
+        pairs = zip(call.args, types, strict=True)
+        args = [None if arg == Var(loop.var) else (self._argument(arg, of), of) for arg, of in pairs]
+        bounds = [self.values.integer(bound, WORD) for bound in (loop.start, loop.stop)]
+        run_in_threads(self.out, self.shared, loop.units, bounds, self.shared.symbol(callee), args)
 
     def _stopping_loop(self, loop: For, start: str, stop: str, condition: Expr) -> None:
         (guard,) = loop.body

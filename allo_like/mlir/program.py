@@ -1,13 +1,15 @@
 """A whole design as one MLIR module."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from allo_like.analysis.effects import Effects
 from allo_like.ir.external import CppFunction
 from allo_like.ir.ports import has_processes
-from allo_like.ir.stmt import Call, Design, Function, View
+from allo_like.ir.stmt import Block, Call, Design, Fill, Function, Stmt, View
+from allo_like.ir.substitute import fill_loops
 from allo_like.ir.symbols import Buffer, Lifetime
-from allo_like.ir.visit import pruned, reachable, walk
+from allo_like.ir.visit import map_bodies, pruned, reachable, transform, walk
 from allo_like.lowering.checks import insert_checks
 from allo_like.lowering.fills import lower_fills
 from allo_like.lowering.fixed import lower_fixed
@@ -55,16 +57,21 @@ def mlir_text(design: Design) -> str:
     return str(translate(design))
 
 
-def translate(design: Design) -> Program:
-    design = lower_fills(pruned(design))
+def translate(design: Design, tune: Callable[[Design], Design] | None = None) -> Program:
+    """`tune` schedules a design that has no processes for the processor."""
+    design = pruned(design)
     concurrent = has_processes(design)
+    tune = None if concurrent else tune
+    # A first value that is sunk into a sum saves hardware its cycles, but would keep a processor from its vectors.
+    design = map_bodies(design, lambda f: transform(f.body, _filled)) if tune else lower_fills(design)
     design = insert_checks(apply_math(lower_fixed(outline_processes(design) if concurrent else design)))
+    design = tune(design) if tune else design
     design = design.with_functions(
         *(legalized(f if concurrent else with_rings(f)) for f in design.functions.values())
     )
     network = Network.of(design) if concurrent else None
     functions = reachable(design)
-    shared = Shared(design, Effects(design), layouts=_layouts(design, functions))
+    shared = Shared(design, Effects(design), layouts=_layouts(design, functions), tuned=bool(tune))
     top = shared.symbol(design.top)
     lines: list[str] = []
     for function in functions:
@@ -81,8 +88,18 @@ def translate(design: Design) -> Program:
     events, allocated = tuple(shared.events), tuple(shared.allocated)
     count = len(functions) + len(shared.applied)
     return Program(
-        (*tables, *lines), top.removeprefix("@"), events, allocated, shared.foreign, count, network
+        (*tables, *lines, *shared.definitions),
+        top.removeprefix("@"),
+        events,
+        allocated,
+        shared.foreign,
+        count,
+        network,
     )
+
+
+def _filled(stmt: Stmt) -> Stmt | Block:
+    return fill_loops(stmt) if isinstance(stmt, Fill) else stmt
 
 
 def _prepared(helper: Function) -> Function:

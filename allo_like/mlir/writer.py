@@ -20,7 +20,7 @@ Event = Print | Assert | Operation
 
 #: The C functions that compiled code may call.
 _RESERVED = ("bcmp", "calloc", "free", "malloc", "memcmp", "memcpy", "memmove", "memset", "sqrt", "sqrtf")
-_RESERVED_FOR_REGIONS = ("getcontext", "makecontext", "setcontext")
+_RESERVED_FOR_REGIONS = ("getcontext", "makecontext", "setcontext", "pthread_create", "pthread_join")
 
 
 @dataclass
@@ -39,6 +39,11 @@ class Shared:
     allocated: list[Buffer] = field(default_factory=list)
     #: The functions that are C++ alone, by the symbol under which the host provides each.
     foreign: dict[str, CppFunction] = field(default_factory=dict)
+
+    #: Whether unrolled loops become vectors, and parallel ones threads. Only the CPU's own schedule asks.
+    tuned: bool = False
+    #: Globals and functions that the text of a function turns out to need.
+    definitions: list[str] = field(default_factory=list)
 
     def symbol(self, named: Function | Buffer) -> str:
         return "@" + self.names.name(named, named.name)

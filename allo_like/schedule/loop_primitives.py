@@ -71,6 +71,13 @@ class LoopPrimitives(ScheduleBase):
         return [self._loop_handle(cursor.function, var) for var in counters]
 
     @primitive
+    def jam(self, axis: Axis, factor: int) -> None:
+        """Unrolls an outer loop, and merges the copies of the loops inside it."""
+        from allo_like.schedule.jamming import jam
+
+        self._commit(jam(self._loop(axis), factor), "jam")
+
+    @primitive
     def skew(self, outer: Axis, inner: Axis, factor: int = 1, wrap: bool = False) -> None:
         """Shifts `inner` by `factor` times `outer`, after which a wavefront can be reordered.
 

@@ -10,21 +10,30 @@ from mlir.execution_engine import ExecutionEngine
 from mlir.passmanager import PassManager
 
 from allo_like.errors import InternalError
+from allo_like.ir.expr import Cast, Expr, Operation
+from allo_like.ir.linear import is_affine
+from allo_like.ir.ops import Op
+from allo_like.ir.scalars import INDEX, Float
+from allo_like.ir.stmt import Call, Declare, Design, Fill, For, Store
+from allo_like.ir.visit import expressions, subexpressions, walk
 
+_PLAIN = {Op.ADD, Op.SUB, Op.MUL, Op.NEG}
 _PASSES = (
     "expand-strided-metadata",
     "lower-affine",
     "convert-scf-to-cf",
+    "convert-vector-to-llvm",
     "finalize-memref-to-llvm{use-generic-functions}",
     "convert-math-to-llvm",
     "convert-arith-to-llvm",
     "convert-func-to-llvm",
     "convert-cf-to-llvm",
+    "convert-ub-to-llvm",
     "reconcile-unrealized-casts",
 )
 
 
-def compiled(text: str, shares_arrays: bool = False) -> Any:
+def compiled(text: str, shares_arrays: bool, vector_bytes: int) -> Any:
     """An `ExecutionEngine` for the host's processor. It makes the machine code at its first look-up.
 
     With `shares_arrays`, another process may use a function's arrays while that function waits.
@@ -43,9 +52,33 @@ def compiled(text: str, shares_arrays: bool = False) -> Any:
         for name, attributes in tuning:
             for key, value in attributes.items():
                 functions[name].attributes[key] = value
-        if _host_has_avx512():
+        if _host_has_avx512() and vector_bytes < 64:
             _keep_to_avx2(module)
         return ExecutionEngine(module, opt_level=3)
+
+
+def widest_vector(design: Design) -> int:
+    """In bytes. AVX-512 is safe only for a design that makes no choice, and so has no masks."""
+    bodies = [function.body for function in design.functions.values()]
+    stores = all(
+        isinstance(stmt, Declare | Fill | Store | For | Call) for body in bodies for stmt in walk(body)
+    )
+    values = (
+        e for body in bodies for stmt in walk(body) if not isinstance(stmt, For) for e in expressions(stmt)
+    )
+    return 64 if _host_has_avx512() and stores and all(map(_is_arithmetic, subexpressions(values))) else 32
+
+
+def _is_arithmetic(expr: Expr) -> bool:
+    if expr.dtype.bits > 64 and not expr.fits(INDEX):
+        return False
+    if isinstance(expr.dtype, Float):
+        return expr.dtype.bits > 16 and (
+            not isinstance(expr, Operation) or expr.op in _PLAIN | {Op.DIV, Op.SQRT}
+        )
+    if isinstance(expr, Cast):
+        return expr.is_integer and expr.value.is_integer and expr.overflow == "wrap"
+    return expr.is_integer and (not isinstance(expr, Operation) or expr.op in _PLAIN or is_affine(expr))
 
 
 @cache

@@ -1,0 +1,86 @@
+"""How much a block computes, and pauses in it at which Ctrl-C can stop a call."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from allo_like.analysis.effects import Effects, early_exit
+from allo_like.analysis.trips import most_trips, trips
+from allo_like.ir.build import cast, exact
+from allo_like.ir.expr import Const, Load
+from allo_like.ir.ops import Op
+from allo_like.ir.scalars import INDEX
+from allo_like.ir.stmt import Block, Call, Declare, Design, For, Function, If, Print, Stmt, Store, While
+from allo_like.ir.symbols import Buffer
+from allo_like.ir.visit import blocks, map_bodies, transform, with_blocks
+
+#: A design of fewer statements runs in less time than scheduling it would save.
+LEAST_TUNED = 40_000
+#: Stands in for a trip count that has no useful bound.
+_UNKNOWN_TRIPS = 100
+#: Statements between two pauses, about a tenth of a second, and the most that may run with none.
+_BETWEEN_PAUSES, _MOST_UNBROKEN = 1 << 27, 1 << 32
+
+
+def typical_trips(loop: For) -> int:
+    most = most_trips(loop)
+    return (max(trips(loop).lo, 0) + most + 1) // 2 if most < 1 << 30 else _UNKNOWN_TRIPS
+
+
+def work_of(design: Design, block: Block, worst: bool = False) -> int:
+    """In statements."""
+    total = 0
+    for stmt in block:
+        inner = [design.functions[stmt.callee].body] if isinstance(stmt, Call) else blocks(stmt)
+        repeats = (most_trips if worst else typical_trips)(stmt) if isinstance(stmt, For) else 1
+        if isinstance(stmt, While):
+            repeats = _MOST_UNBROKEN if worst else _UNKNOWN_TRIPS
+        total += repeats * max(sum(work_of(design, part, worst) for part in inner), 1)
+    return total
+
+
+def undirected(stmt: Stmt) -> Stmt:
+    if isinstance(stmt, For) and (stmt.unroll != 1 or stmt.units != 1 or stmt.spatial or stmt.dataflow):
+        return replace(stmt, unroll=1, units=1, spatial=False, dataflow=False)
+    return stmt
+
+
+def without_directives(design: Design) -> Design:
+    """They are meant for hardware. On a processor, `unroll` and `units` stand for vectors and threads."""
+    return map_bodies(design, lambda function: transform(function.body, undirected))
+
+
+def with_pauses(design: Design) -> Design:
+    """An empty print now and then gives Python its turn, in which it raises any pending interrupt."""
+    if work_of(design, design.top.body, worst=True) < _MOST_UNBROKEN:
+        return design
+    effects = Effects(design)
+
+    def paused(function: Function) -> Block:
+        span = function.span
+        done = Buffer("since_pause", INDEX, (), span)
+
+        def reset() -> Stmt:
+            return Store(done, (), Const(0, INDEX), span=span)
+
+        def visit(stmt: Stmt) -> Stmt:
+            is_loop = isinstance(stmt, For | While)
+            if work_of(design, (stmt,), worst=True) < _MOST_UNBROKEN or getattr(stmt, "units", 1) > 1:
+                return stmt
+            stmt = with_blocks(stmt, lambda block: tuple(map(visit, block)))
+            if not is_loop:
+                return stmt
+            assert isinstance(stmt, For | While)
+            total = cast(exact(Op.ADD, Load(done), min(work_of(design, stmt.body), _BETWEEN_PAUSES)), INDEX)
+            pause = If(exact(Op.GE, Load(done), _BETWEEN_PAUSES), (reset(), Print((), span=span)), span=span)
+            count = (Store(done, (), total, span=span), pause)
+            if isinstance(stmt, For) and early_exit(stmt, effects):
+                return with_blocks(
+                    stmt, lambda body: (with_blocks(body[0], lambda then: then and (*then, *count)),)
+                )
+            return replace(stmt, body=(*stmt.body, *count))
+
+        body = tuple(map(visit, function.body))
+        return body if body == function.body else (Declare(done, span=span), reset(), *body)
+
+    return map_bodies(design, paused)
