@@ -47,7 +47,7 @@ def _manifest(layout: Layout) -> Manifest:
             interface=port.kind,
             written=port.written,
             item_bytes=item_bytes(param.dtype) if port.kind == "axis" else port.stride,
-            register=place and Register(place.offset, place.words),
+            register=Register(place.offset, place.words) if place else None,
         )
         if isinstance(param, Buffer):
             sizes = tuple((dim, expr_text(extent(param, dim))) for dim, _ in param.dynamic)

@@ -6,6 +6,7 @@ import ast
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from allo_like.errors import ConfigError
 from allo_like.ir.build import as_expr, counter, exact
@@ -76,7 +77,7 @@ def _refusal(array: Buffer, problem: str, remedy: str = _FORM) -> ConfigError:
     return ConfigError(f"the mapping of {array.name} {problem}", array.span, remedy=remedy)
 
 
-def _mapped(design: Design, array: Buffer, entry: object) -> Pattern:
+def _mapped(design: Design, array: Buffer, entry: Any) -> Pattern:
     match entry:
         case [[*sizes], str(source), str(destination)] if all(
             type(n) is int and 0 < n < 1 << 31 for n in sizes

@@ -28,7 +28,7 @@ _SPLIT = ("complete block cyclic", "variable factor dim")
 _MODES = "m_axi s_axilite axis ap_fifo ap_memory ap_none ap_vld ap_ctrl_hs ap_ctrl_chain ap_ctrl_none"
 #: The bare words and the options that every release from 2020.2 on takes.
 _SYNTAX = {
-    "pipeline": ("off rewind", "II style"),
+    "pipeline": ("off rewind enable_flush", "II style"),
     "unroll": ("skip_exit_check", "factor"),
     "loop_tripcount": ("", "min max avg"),
     "loop_flatten": ("off", ""),
@@ -140,7 +140,8 @@ class _Checker:
             return
         words, options = (names.split() for names in _SYNTAX[found.name])
         unknown = {*found.words}.difference(words) | {*found.options}.difference(options)
-        unknown |= {"max_widen_bitwidth"}.intersection(found.options if self.vivado else ())
+        foreign = {"max_widen_bitwidth", "style"} if self.vivado else {"enable_flush"}
+        unknown |= foreign.intersection([*found.words, *found.options])
         yield from (f"{found.name} takes no {word}" for word in sorted(unknown))
         for key, value in found.options.items():
             if key in ("II", "factor", "depth") and not re.fullmatch("[1-9][0-9]*", value):
