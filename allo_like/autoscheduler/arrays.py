@@ -40,8 +40,6 @@ class Array:
     #: How many pipelines use it, and write it.
     users: int = 0
     writers: int = 0
-    #: A pipeline reads, or writes, a bank twice in a cycle.
-    crowded: bool = False
     #: Of each bank, for one process.
     ports: int = 2
 
@@ -60,11 +58,14 @@ class Arrays:
         }
         interfaces = interfaces_of(design, axi=False)
         self._on_buses = {param for param, interface in interfaces.items() if interface.kind != "ap_memory"}
+        self._owners: dict[Buffer, list[Buffer]] = {}
         self.all: dict[Buffer, Array] = {}
 
     def behind(self, buffer: Buffer) -> list[Array]:
         """Where the buffer's elements are: for a callee's parameter, in its callers' arrays."""
-        found = owners(self._design, buffer)
+        if buffer not in self._owners:
+            self._owners[buffer] = owners(self._design, buffer)
+        found = self._owners[buffer]
         for owner in (owner for owner in found if owner not in self.all):
             is_local = owner not in self._design.top.signature
             self.all[owner] = Array(

@@ -24,8 +24,8 @@ from allo_like.hardware.devices import Area
 _MOST_PLANS = 2500
 #: Beyond these, compiling would take far longer than any gain is worth.
 _MOST_BANKS, _MOST_CROSSINGS = 4096, 3000
-#: A design is worth twice the area if it is faster by 2 to this power.
-_THRIFT = 0.02
+#: A design is worth twice the share of its budget, or twice the LUTs, if it is faster by 2 to this power.
+_THRIFT, _LUT_THRIFT = 0.01, 0.03
 #: Evaluations of a whole table, times the stages, that the trials of one search may take.
 _EFFORT = 900
 
@@ -112,7 +112,7 @@ class Balancer:
         return np.maximum(np.maximum(dsp, lut), bram) + 0.1 * others
 
     def _score(self, totals: Totals, thrift: float) -> Figure:
-        return totals.cycles * self._load(totals) ** thrift
+        return totals.cycles * self._load(totals) ** thrift * totals.area.lut**_LUT_THRIFT
 
     def _ranks(self, rows: Rows, stage: Stage, thrift: float) -> tuple[Column, Column]:
         """The excess and the score with each plan of the stage."""

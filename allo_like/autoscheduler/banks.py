@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,6 +11,8 @@ from allo_like.analysis.points import Column
 from allo_like.autoscheduler.arrays import Dimension
 from allo_like.autoscheduler.bodies import Reference
 from allo_like.autoscheduler.tiles import Tiles
+from allo_like.ir.expr import Var
+from allo_like.ir.linear import Linear
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,8 @@ class Tap:
     reference: Reference
     reaches: tuple[Reach, ...]
     elements: Column
+    #: Whether it writes, and its subscripts without the loops that the user has unrolled.
+    address: Hashable
 
     def crowd(self, banks: Sequence[Column]) -> Column:
         """The most accesses that meet at one bank."""
@@ -50,7 +54,11 @@ def tap_of(reference: Reference, dimensions: Sequence[Dimension], tiles: Tiles) 
     reaches = tuple(_reach(reference, dim, dimension, tiles) for dim, dimension in enumerate(dimensions))
     lanes = tiles.lanes(*reference.symbols)
     box = np.prod([reach.elements for reach in reaches], axis=0)
-    return Tap(reference, reaches, np.minimum(box, lanes * len(reference.offsets)))
+    gone = {Var(symbol) for symbol in tiles.stage.unrolled.keys() - {loop.var for loop in tiles.stage.loops}}
+    moving = tuple(Linear({a: n for a, n in s.terms.items() if a not in gone}) for s in reference.subscripts)
+    return Tap(
+        reference, reaches, np.minimum(box, lanes * len(reference.offsets)), (reference.writes, moving)
+    )
 
 
 def _reach(reference: Reference, dim: int, dimension: Dimension, tiles: Tiles) -> Reach:
@@ -69,6 +77,18 @@ def _reach(reference: Reference, dim: int, dimension: Dimension, tiles: Tiles) -
     return Reach(dimension, span, reference.spread(dim), elements, step, period)
 
 
+def crowd(taps: Sequence[Tap], banks: Sequence[Column]) -> Column:
+    """The accesses of the busiest bank. Those that differ only in loops that are gone share an address."""
+    crowds: dict[Hashable, Column] = {}
+    for tap in taps:
+        crowds[tap.address] = np.maximum(crowds.get(tap.address, 0), tap.crowd(banks))
+    is_ram = np.any(
+        [count < reach.dimension.extent for count, reach in zip(banks, taps[0].reaches, strict=True)], axis=0
+    )
+    total: Column = np.sum(list(crowds.values()), axis=0) * is_ram
+    return total
+
+
 def spread(taps: Sequence[Tap], interval: Column, ports: int) -> tuple[list[Column], Column]:
     """For the taps of one array: the banks of each dimension, and the cycles that an iteration needs.
 
@@ -84,7 +104,7 @@ def spread(taps: Sequence[Tap], interval: Column, ports: int) -> tuple[list[Colu
     ]
 
     def cycles(counts: Sequence[Column]) -> Column:
-        return -(-np.sum([tap.crowd(counts) for tap in taps], axis=0) // ports)
+        return -(-crowd(taps, counts) // ports)
 
     first = list(banks)
     for dim, dimension in enumerate(dimensions):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -23,6 +24,8 @@ from allo_like.lowering.overlap import stage_lags, stages_of
 
 #: A size that is set at run time is planned for at its greatest value, up to this.
 _LARGEST_SIZE = 4096
+#: Cycles from one step of overlapped stages to the next.
+_HANDOVER = 1
 
 
 @dataclass
@@ -36,10 +39,11 @@ class Series:
 
 @dataclass
 class Overlap:
-    """Processes that run at once. They take `stretch` times as long as the slowest."""
+    """Processes that run at once, each on `items` iterations of a loop and so many `lags` behind the first."""
 
     processes: list[Series]
-    stretch: float
+    lags: list[int]
+    items: int
 
 
 @dataclass
@@ -83,13 +87,13 @@ class Outline:
             for buffer in shared or ():
                 for array in self.arrays.behind(buffer):
                     array.ports = 1
-            self._overlap(function.body, replace(place, is_closed=place.is_closed or shared is None), 1.0)
+            self._overlap(function.body, replace(place, is_closed=place.is_closed or shared is None))
         elif not function.external:
             self._block(function.body, place)
 
     def _block(self, block: Block, place: _Place, repeats: bool = False) -> None:
         if any(isinstance(stmt, Declare) and isinstance(stmt.buffer, Stream) for stmt in block):
-            self._overlap(block, replace(place, is_closed=True), 1.0)
+            self._overlap(block, replace(place, is_closed=True))
             return
         plain: list[Stmt] = []
         for position, stmt in enumerate(block):
@@ -127,10 +131,11 @@ class Outline:
             points = inside.points.times(1 / max(copies, 1), exact=False)
             self._block(loop.body, _Place(place.function, points, place.series, process, is_closed=True))
         elif loop.dataflow or any(lags):
-            steps = max(most_trips(loop), 1)
-            stretch = 1 + max(lags, default=0) / steps
-            place.series.overhead += 3 * inside.points.runs * stretch
-            self._overlap(loop.body, replace(inside, is_closed=place.is_closed or loop.concurrent), stretch)
+            items = max(most_trips(loop), 1)
+            place.series.overhead += _HANDOVER * place.points.runs * (items + max(lags, default=0))
+            self._overlap(
+                loop.body, replace(inside, is_closed=place.is_closed or loop.concurrent), lags, items
+            )
             self._double(loop.body, lags)
         elif _is_nest(loop):
             is_closed = place.is_closed or any(
@@ -142,9 +147,9 @@ class Outline:
             for _ in range(copies):
                 self._block(loop.body, replace(inside, points=inside.points.times(1 / copies)))
 
-    def _overlap(self, block: Block, place: _Place, stretch: float) -> None:
+    def _overlap(self, block: Block, place: _Place, lags: Sequence[int] = (), items: int = 1) -> None:
         self._declare(tuple(stmt for stmt in block if isinstance(stmt, Declare)), place)
-        overlap = Overlap([], stretch)
+        overlap = Overlap([], list(lags) or [0] * len(stages_of(block)), items)
         place.series.parts.append(overlap)
         for stage in stages_of(block):
             overlap.processes.append(Series())
@@ -182,11 +187,9 @@ class Outline:
         references = stage.body.references
         for buffer in dict.fromkeys(reference.buffer for reference in references):
             own = [reference for reference in references if reference.buffer is buffer]
-            reads = sum(len(reference.offsets) for reference in own if not reference.writes)
             for array in self.arrays.behind(buffer):
                 array.users += len(stage.visits)
                 array.writers += len(stage.visits) * any(reference.writes for reference in own)
-                array.crowded |= reads > 1 and stage.repeats
         for reference in references:
             for dim in range(len(reference.subscripts)):
                 # A choice among banks would lengthen loops whose cycles no model can tell.

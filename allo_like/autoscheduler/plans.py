@@ -11,7 +11,7 @@ import numpy as np
 
 from allo_like.analysis.points import Column
 from allo_like.autoscheduler.arrays import Arrays, Dimension
-from allo_like.autoscheduler.banks import Tap, spread, tap_of
+from allo_like.autoscheduler.banks import Tap, crowd, spread, tap_of
 from allo_like.autoscheduler.bodies import Operator, Reference, Sum
 from allo_like.autoscheduler.rhythm import Order, orders, rhythm
 from allo_like.autoscheduler.stages import Recurrence, Stage
@@ -79,6 +79,8 @@ class Plans:
         self.uses: dict[str, Use] = {}
         self.multipliers = np.zeros(len(factors), int)
         self.wants: dict[Dimension, Column] = {}
+        #: Whether it reads a bank of the array through both ports.
+        self.crowded: dict[Buffer, Column] = {}
         #: For each array.
         self.taps: list[list[Tap]] = []
         self.orders = orders(stage)
@@ -228,6 +230,8 @@ class Plans:
             ports = min(array.ports for array in arrays.behind(buffer))
             # The nest as it is written makes do with the ports that it has.
             banks, cycles = spread(taps, np.where(np.arange(len(self)) > 0, self.asked, _ONCE), ports)
+            if reads := [tap for tap in taps if not tap.reference.writes]:
+                self.crowded[buffer] = crowd(reads, banks) > self.asked
             self._depth += np.log2(np.maximum(cycles, 1))
             interval = np.maximum(interval, cycles)
             for dimension, count in zip(dimensions, banks, strict=True):

@@ -6,6 +6,7 @@ import math
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -61,6 +62,7 @@ class Totals:
         self.accesses: Figure = 0
         #: The work that choosing among banks adds to that.
         self.crossings: Figure = 0
+        self._crowded: dict[Array, Figure] = {}
         self.parts = {stage: Part() for stage in choice}
         for process in outline.processes:
             self._process(process)
@@ -83,13 +85,23 @@ class Totals:
         if isinstance(part, Series):
             return sum(map(self._cycles, part.parts), part.overhead)
         if isinstance(part, Overlap):
-            slowest: Figure = 0.0
-            for process in part.processes:
-                slowest = np.maximum(slowest, self._cycles(process))
-            return slowest * part.stretch
+            return self._overlapped(part)
         return (
             self._tables[part].cycles[self._choice[part]] / len(part.visits) if part in self._choice else 0.0
         )
+
+    def _overlapped(self, overlap: Overlap) -> Figure:
+        """Each step takes as long as its slowest process. The first and last steps have only some of them."""
+        pairs = list(zip(overlap.lags, map(self._cycles, overlap.processes), strict=True))
+        last, items = max(overlap.lags, default=0), overlap.items
+
+        def step(number: int) -> Figure:
+            return (
+                reduce(np.maximum, (cycles for lag, cycles in pairs if 0 <= number - lag < items), 0) / items
+            )
+
+        ends = sum(map(step, [*range(last), *range(max(items, last), items + last)]))
+        return ends + max(items - last, 0) * step(last)
 
     def _process(self, process: Process) -> None:
         pools: dict[str, list[tuple[Stage, Use]]] = defaultdict(list)
@@ -99,6 +111,9 @@ class Totals:
             self.parts[stage].add(
                 Part(plans.dsp[row], plans.lut[row] + wiring, plans.bram[row]), process.copies
             )
+            for buffer, crowded in plans.crowded.items() if stage.repeats else ():
+                for array in self._outline.arrays.behind(buffer):
+                    self._crowded[array] = self._crowded.get(array, False) | crowded[row]
             for use in plans.uses.values():
                 pools[use.kind].append((stage, use))
         for users in pools.values():
@@ -187,7 +202,7 @@ class Totals:
 
     def _storage(self, array: Array, words: Figure) -> Part:
         """Of one bank. It is built from whichever takes the smaller part of the budget."""
-        buffer, readers = array.buffer, 1 + array.crowded
+        buffer, readers = array.buffer, 1 + self._crowded.get(array, False)
         luts = lut_ram(words, buffer.dtype.bits, self._fabric, readers)
         joining, blocks = block_ram(words, buffer.dtype.bits, readers)
         if buffer.memory and buffer.memory.resource in ("LUTRAM", "BRAM"):

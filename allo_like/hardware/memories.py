@@ -17,7 +17,7 @@ _ASPECTS = ((36, 512), (18, 1024), (9, 2048), (4, 4096), (2, 8192), (1, 16384))
 _LUTS_FOR_A_BLOCK = {6: 129, 4: 190}
 
 
-def lut_ram(words: ArrayLike, bits: int, fabric: Fabric, readers: int = 1) -> Counts:
+def lut_ram(words: ArrayLike, bits: int, fabric: Fabric, readers: ArrayLike = 1) -> Counts:
     """A single word is a register."""
     depth = np.asarray(words)
     if fabric.lut_inputs == 6:
@@ -27,14 +27,15 @@ def lut_ram(words: ArrayLike, bits: int, fabric: Fabric, readers: int = 1) -> Co
         pieces = np.ceil(depth / 16)
         cells = 6 * -(-bits // 4) * pieces
     choosing = np.where(pieces > 1, np.ceil(pieces / (fabric.lut_inputs / 2)) * bits + pieces, 0)
-    return np.where(depth > 1, readers * (cells + choosing), 0)
+    return np.where(depth > 1, np.asarray(readers) * (cells + choosing), 0)
 
 
-def block_ram(words: ArrayLike, bits: int, readers: int = 1) -> tuple[Counts, Counts]:
+def block_ram(words: ArrayLike, bits: int, readers: ArrayLike = 1) -> tuple[Counts, Counts]:
     """The LUTs that join the blocks, and the blocks."""
     depth = np.asarray(words)
-    aspects = _ASPECTS[readers > 1 :]
-    blocks = np.min([-(-bits // width) * np.ceil(depth / size) for width, size in aspects], axis=0)
+    widest, *others = (-(-bits // width) * np.ceil(depth / size) for width, size in _ASPECTS)
+    blocks = np.min(others, axis=0)
+    blocks = np.where(np.asarray(readers) > 1, blocks, np.minimum(widest, blocks))
     # Yosys cuts a deep memory by rows as well as by columns.
     is_deep = depth > 2048
     return np.where(is_deep, 4 * blocks + bits, 0), np.where(
@@ -42,7 +43,7 @@ def block_ram(words: ArrayLike, bits: int, readers: int = 1) -> tuple[Counts, Co
     )
 
 
-def ram_area(words: ArrayLike, bits: int, fabric: Fabric, readers: int = 1) -> tuple[Counts, Counts]:
+def ram_area(words: ArrayLike, bits: int, fabric: Fabric, readers: ArrayLike = 1) -> tuple[Counts, Counts]:
     """LUTs and blocks where Yosys chooses. Near the point at which it changes its mind, both count."""
     luts, (joining, blocks) = lut_ram(words, bits, fabric, readers), block_ram(words, bits, readers)
     ratio = luts / np.maximum(blocks * _LUTS_FOR_A_BLOCK[fabric.lut_inputs], 1)
