@@ -53,7 +53,7 @@ class Program:
 
 
 def mlir_text(design: Design) -> str:
-    """The module that the CPU target compiles."""
+    """The module that the CPU target starts from."""
     return str(translate(design))
 
 
@@ -62,7 +62,7 @@ def translate(design: Design, tune: Callable[[Design], Design] | None = None) ->
     design = pruned(design)
     concurrent = has_processes(design)
     tune = None if concurrent else tune
-    # A first value that is sunk into a sum saves hardware its cycles, but would keep a processor from its vectors.
+    # A first value that is sunk into a sum saves hardware cycles, but keeps a processor from its vectors.
     design = map_bodies(design, lambda f: transform(f.body, _filled)) if tune else lower_fills(design)
     design = insert_checks(apply_math(lower_fixed(outline_processes(design) if concurrent else design)))
     design = tune(design) if tune else design

@@ -63,7 +63,7 @@ class Host:
         raws = iter(self._operands(stmt))
         parts = [p if isinstance(p, str) else events.shown(next(raws), p.dtype) for p in stmt.parts]
         # After a deadlock the program runs on only to find the cure.
-        if not self._deadlock:
+        if parts and not self._deadlock:
             sys.stdout.write("".join(parts))
         return True
 

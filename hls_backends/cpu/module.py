@@ -11,7 +11,7 @@ from functools import partial
 
 from allo_like.analysis.effects import Effects
 from allo_like.ir.stmt import Design
-from allo_like.mlir import translate
+from allo_like.mlir import mlir_text, translate
 from allo_like.runtime.module import Module
 from allo_like.runtime.raw import Array
 from allo_like.targets import BuildOptions
@@ -46,7 +46,7 @@ class LLVMModule(Module):
 
     def __init__(self, design: Design) -> None:
         super().__init__(design.top, Effects(design).of_function(design.top_name)[1], design)
-        self.top_func_name = design.top_name
+        self.top_func_name, self._design = design.top_name, design
         vector_bytes = widest_vector(design)
         self._program = program = translate(design, partial(_scheduled, vector_bytes=vector_bytes))
         self._arguments = PackedArguments(design.top, self.written)
@@ -81,11 +81,11 @@ class LLVMModule(Module):
 
     @property
     def module(self) -> str:
-        """The MLIR that was compiled."""
-        return str(self._program)
+        """The design as MLIR, before it was scheduled for the processor."""
+        return mlir_text(self._design)
 
     def __str__(self) -> str:
-        return self.module
+        return str(self._program)
 
     def run(self, values: list[Array]) -> None:
         with self._busy:

@@ -25,7 +25,7 @@ _LEAST_USES = 16
 
 
 def worth_copying(design: Design, nest: Sequence[For], across: For) -> dict[Load, int]:
-    """The loads of the innermost loop that should read a copy, each with the dimension that `across` walks."""
+    """The loads of the innermost loop that should read a copy, with the dimension that `across` walks."""
     if across.start.lo != 0 or across.start.hi != 0:
         return {}
     changing = Effects(design).writes(nest[:1]) | {*declared_in(nest[:1])}

@@ -1,7 +1,7 @@
 """Schedules loop nests for the processor, with the checks and rewrites of the schedule's own primitives.
 
 LLVM vectorises an innermost loop whose iterations are independent and adjacent. Where it is a float sum, a
-recurrence or a walk down a column, an outer loop is jammed into lanes instead, so that each sum keeps its order.
+recurrence or a walk down a column, an outer loop becomes lanes instead, and each sum keeps its order.
 A second loop is jammed to reuse the loads, and the outermost independent loop goes to threads.
 """
 
@@ -228,7 +228,7 @@ class _Tuner:
         return typical_trips(rows) >= _ROWS and not any(carried(model, rows))
 
     def _is_free(self, loop: For) -> bool:
-        """Whether its iterations can run in any order. None may fault, since only this thread can report that."""
+        """Whether its iterations can run in any order. None may fault: only the caller can report that."""
         return _is_regular(loop) and not any(carried(Model.of(self.design, self.top, loop), loop))
 
     def _share_out(self, block: Block) -> Block:

@@ -114,6 +114,7 @@ PRIMITIVES = {
     "tile": (1.5, "{adjacent}, {factor}, {factor}"),
     "fuse": (2, "{adjacent}"),
     "fission": (1.5, "{loop}"),
+    "jam": (1, "{loop}, {factor}"),
     "skew": (1, "{adjacent}", "{adjacent}, {factor}", "{adjacent}, {factor}, wrap=True"),
     "unroll": (2, "{loop}", "{loop}, {factor}"),
     "pipeline": (3, "{loop}", "{loop}, {small}"),
