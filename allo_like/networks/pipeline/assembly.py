@@ -113,7 +113,7 @@ def _connected(chosen: Sequence[Folding], period: int) -> list[Process]:
             if writer := writers.get(array := load.buffer):
                 dtype = array.dtype if writer.width == 1 else integer(array.dtype.bits * writer.width, False)
                 name = f"{array.name}_fifo{len(sinks[writer]) or ''}"
-                sinks[writer].append(Stream(name, dtype, (), array.span, capacity=array.size // writer.width))
+                sinks[writer].append(Stream(name, dtype, (), array.span, capacity=writer.words))
                 sources[reader][load] = sinks[writer][-1]
     processes = []
     for folding in chosen:

@@ -6,6 +6,7 @@ import itertools
 import math
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 from allo_like.hardware.devices import Area
 from allo_like.hardware.operators import Costs, area_of, used_bits
@@ -16,10 +17,11 @@ from allo_like.ir.ops import Op
 from allo_like.ir.scalars import Float
 from allo_like.ir.symbols import Buffer, Lifetime, Symbol
 from allo_like.ir.visit import subexpressions, symbols_in, transform_expr
+from allo_like.library.stock import tiles
 from allo_like.networks.stages import Stage, divisors, extent_of, loads_in
 
-#: Of a FIFO's word. Vitis HLS takes no wider integer by default.
-_WIDEST_WORD = 1024
+#: Of a FIFO's word: well within the widest integer of Vitis HLS.
+_WIDEST_WORD = 2048
 #: Of a stage that takes no DSP, which the budget would otherwise not limit.
 _MOST_FREE_LANES = 64
 #: From a FIFO or a RAM to the operators, and on to the next FIFO.
@@ -29,7 +31,8 @@ _MEMORY_CYCLES = 6
 @dataclass(frozen=True, eq=False)
 class Folding:
     stage: Stage
-    #: For the innermost loop of the stage's space, and for the loops of its fold.
+    #: For the innermost loop of the stage's space, and for the loops of its fold. The first need not
+    #: divide its extent: the last word of each row then has spare lanes.
     lanes: Mapping[Symbol, int]
     #: How many sums take turns in each lane, so that a float adder need not wait for its own result.
     turns: int
@@ -46,9 +49,17 @@ class Folding:
     def size(self) -> int:
         return math.prod(self.lanes.values())
 
+    def steps(self, var: Symbol) -> int:
+        return tiles(extent_of(var), self.lanes.get(var, 1))
+
     @property
+    def words(self) -> int:
+        """That it hands on."""
+        return math.prod(map(self.steps, self.stage.space))
+
+    @cached_property
     def cycles(self) -> int:
-        return self.stage.iterations // self.size * self.interval
+        return self.words * math.prod(map(self.steps, self.stage.inner)) * self.interval
 
     @property
     def multipliers(self) -> int:
@@ -95,21 +106,31 @@ def foldings(stage: Stage, streamed: Collection[Buffer], costs: Costs, dsp: int)
     variables = [var for var in variables if all(_can_bank(index, var) for index in in_place)]
     adder = costs.float_unit(Op.ADD, dtype).cycles if isinstance(dtype, Float) and stage.op is Op.ADD else 0
     found: list[Folding] = []
-    for counts in itertools.product(*([n for n in divisors(extent_of(v)) if n <= most] for v in variables)):
+    reads = [(load.dtype.bits, symbols_in(*load.index)) for load in loads if load.buffer in streamed]
+    # Spare lanes of a loop that moves through another stage's array would need banks that do not divide it.
+    uneven = [
+        var for var in stage.space if stage.op and lane.dsp and all(var not in used for _, used in reads)
+    ]
+    for counts in itertools.product(*(_counts(extent_of(var), most, var in uneven) for var in variables)):
         lanes, size = dict(zip(variables, counts, strict=True)), math.prod(counts)
         width = math.prod(lanes.get(var, 1) for var in stage.space)
         if size > most or width * dtype.bits > _WIDEST_WORD:
             continue
         # Each result has its register and its part of a FIFO, and each read of an operand its own RAM.
-        bits = width * dtype.bits + sum(
-            load.dtype.bits * math.prod(lanes.get(var, 1) for var in symbols_in(*load.index))
-            for load in loads
-            if load.buffer in streamed
-        )
+        bits = width * dtype.bits + sum(n * math.prod(lanes.get(var, 1) for var in used) for n, used in reads)
+        if any(extent_of(var) % count for var, count in lanes.items()):
+            # Its readers need a window.
+            bits += 2 * width * dtype.bits
         for turns, interval in _turns(stage, width, math.ceil(adder)):
             area = lane * size + Area(0, 3 * bits + (turns - 1) * width * dtype.bits / 16)
             found.append(Folding(stage, lanes, turns, interval, area))
     return found
+
+
+def _counts(extent: int, most: int, may_be_uneven: bool) -> list[int]:
+    """Of lanes, each the fewest for its number of steps."""
+    counts = (n for n in range(1, min(extent, most) + 1) if n == tiles(extent, tiles(extent, n)))
+    return [n for n in counts if may_be_uneven or extent % n == 0]
 
 
 def _can_bank(index: tuple[Expr, ...], var: Symbol) -> bool:
@@ -127,7 +148,7 @@ def _turns(stage: Stage, width: int, adder: int) -> Iterator[tuple[int, int]]:
     # Sums that take turns also go through a RAM.
     round_trip, inside = adder + 4, 1
     for var in reversed(stage.space):
-        steps = extent_of(var) // (width if var is stage.space[-1] else 1)
+        steps = tiles(extent_of(var), width if var is stage.space[-1] else 1)
         for turns in (inside * factor for factor in divisors(steps)[1:]):
             yield turns, -(-round_trip // turns)
             if turns >= round_trip:

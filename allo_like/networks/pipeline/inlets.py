@@ -26,6 +26,7 @@ from allo_like.ir.scalars import AlloType, holding, integer
 from allo_like.ir.stmt import Block, Declare, For, Get, Pipeline, Stmt, Store
 from allo_like.ir.substitute import substituted
 from allo_like.ir.symbols import Banking, Buffer, Partition, Stream
+from allo_like.library.stock import tiles
 from allo_like.networks.pipeline.timing import Integers, Nest, bounds, grid_of
 from allo_like.networks.stages import counter, divisors, extent_of
 
@@ -86,7 +87,8 @@ def inlet_for(stream: Stream, loads: Sequence[Load], nest: Nest, span: Span) -> 
     width, lanes = stream.dtype.bits // source.dtype.bits, len(loads)
     places = [position(load.index, source.shape) for load in loads]
     inside = all(within(load.index, source.shape).lo for load in loads)
-    for depth in range(len(nest.loops) + 1 if inside and width % lanes == 0 else 0):
+    is_dense = stream.capacity * width == source.size
+    for depth in range(len(nest.loops) + 1 if inside and is_dense and width % lanes == 0 else 0):
         extents = tuple(map(extent_of, nest.loops[:depth]))
         first = position(tuple(map(Var, nest.loops[:depth])), extents) * lanes
         if math.prod(extents) * lanes == source.size and places == [first + n for n in range(lanes)]:
@@ -135,7 +137,7 @@ class _Window:
     def __init__(self, inlet: Inlet, loads: Sequence[Load], nest: Nest, width: int) -> None:
         self.inlet, self.nest = inlet, nest
         *leading, last = loads[0].buffer.shape
-        self.shape = (*leading, last // width)
+        self.shape = (*leading, tiles(last, width))
         self.places = {load: _place(load, width) for load in loads}
         self.words = list(dict.fromkeys(place.word for place in self.places.values()))
         self.banks = tuple(_banks([word[dim] for word in self.words], n) for dim, n in enumerate(self.shape))

@@ -14,7 +14,7 @@ from allo_like.ir.expr import Expr, Load, Var
 from allo_like.ir.linear import linear
 from allo_like.ir.ops import Op
 from allo_like.ir.stmt import Block, Declare, For, Pipeline, Put, Stmt, Store
-from allo_like.ir.substitute import substituted, tidy
+from allo_like.ir.substitute import load_or_zero, substituted, tidy
 from allo_like.ir.symbols import Banking, Buffer, Packing, Partition, Stream
 from allo_like.ir.visit import symbols_in, transform_expr
 from allo_like.networks.nests import loops
@@ -46,6 +46,8 @@ class Process:
                 self._tabulate(lanes)
             else:
                 self._spread(load.buffer, [lane.index for lane in lanes])
+                if folding.words * folding.width > self.stage.target.size:
+                    self._values |= {lane: load_or_zero(lane.buffer, lane.index, self.span) for lane in lanes}
         self.loop = self._loop()
 
     def _resolved(self, expr: Expr) -> Expr:

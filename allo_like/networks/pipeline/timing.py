@@ -96,7 +96,7 @@ def nest_of(folding: Folding, least: int, most: int) -> Nest:
         return [new] if extent > 1 else []
 
     def steps(var: Symbol) -> tuple[int, int]:
-        return extent_of(var) // folding.lanes.get(var, 1), folding.lanes.get(var, 1)
+        return folding.steps(var), folding.lanes.get(var, 1)
 
     outer: list[Symbol] = []
     turns: list[Symbol] = []
