@@ -21,6 +21,7 @@ _ARRAYS = [
     ("relayed", (16, 16, 64)),
 ]
 _LONG_RUNS = [("gemm_int", (128, 128, 128)), ("systolic_gemm", (4, 4, 100_000)), ("fir", (1_000_000, 32))]
+_BUS_RUNS = [("fir", (1_000, 8)), ("fir", (200_000, 8)), ("gemm_int", (64, 64, 64))]
 
 
 def _build_bare(hw: Any, folder: Path, level: str) -> Path:
@@ -73,3 +74,24 @@ def simulation(bench: Bench) -> None:
 
     header = ["Design", "Cycles", "Million cycles a second", "Verilator alone"]
     print_table(header, (row(*run) for run in _LONG_RUNS))
+
+
+def buses(bench: Bench) -> None:
+    def row(name: str, size: tuple[int, ...]) -> Row:
+        example, project = catalog.load(name, size), bench.scratch / "project"
+        build, inputs = partial(example.schedule().build, "verilog"), example.inputs()
+        speeds = []
+        for configs in ({}, {"interface": "axi"}):
+            hw: Any = build(configs=configs)
+            example.check(hw)
+            speeds.append(hw.cycles / bench.median(partial(hw, *inputs)) / 1e6)
+        writes = [
+            bench.median(
+                partial(build, project=project, configs=configs | {"vectors": drawn}), _remover(project)
+            )
+            for drawn in (False, True)
+        ]
+        return [label(name, size), hw.cycles, *speeds, *writes]
+
+    header = ["Design", "Cycles on AXI", "RAM ports", "AXI", "Build, no vectors", "With vectors"]
+    print_table(header, (row(*run) for run in _BUS_RUNS))

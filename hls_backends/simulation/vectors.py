@@ -129,7 +129,7 @@ def vector_files(rtl: Rtl, call: Call, case: Case, written: set[Buffer]) -> dict
         {n: _axes(items.shape) for n, items in after.items()},
     )
     lines = (f"{' '.join(f'{word:x}' for word in row.words)}  // {row.note}\n" for row in plan.rows)
-    files = {"vectors/plan.hex": "".join(lines)}
+    files = {"vectors/host-script.hex": "".join(lines)}
     for suffix, values in ((".hex", given), (".expected.hex", after)):
         files |= {f"vectors/{arrays[n].label}{suffix}": _hex(arrays[n], items) for n, items in values.items()}
     files |= render_bench(rtl, "testbench.v", "testbench.cpp", vectors=view)

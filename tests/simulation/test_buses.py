@@ -138,6 +138,7 @@ def test_a_reset_in_mid_run_leaves_a_design_that_works(simulator):
 
 #: For each value of `flaw` from 1: a pin, what it carries instead of `own`, and what the bench has to say.
 FLAWS = [
+    ("m_axi_m_AWADDR", "own + 4", "writes the beat at 0x100002050, which is outside its arguments"),
     ("m_axi_m_ARADDR", "own + 4092", "starts a burst of .* beats that crosses 4 KiB"),
     (
         "m_axi_m_ARADDR",

@@ -11,6 +11,7 @@ from allo_like.runtime.comparison import Trial
 from allo_like.runtime.samples import some_inputs
 from tests.rtl import axi_kernels
 from tests.simulation.cocotb_kit import in_one_top, together, under_cocotb
+from tests.simulation.test_buses import flawed, module, negator
 
 pytestmark = pytest.mark.system
 rng = np.random.default_rng(0)
@@ -63,6 +64,15 @@ def test_an_error_response_is_reported_and_the_next_run_is_clean():
         dut.bus_errors = {}
         dut(A, B)
     assert (B == -A).all()
+
+
+def test_the_bench_sees_a_write_beside_an_output():
+    hw, B = module(negator(), rtl=flawed()), np.zeros(20, np.int32)
+    with (
+        pytest.raises(AssertionError, match="bytes beside B have changed"),
+        under_cocotb(hw, addresses={"B": 4096}) as dut,
+    ):
+        dut(np.arange(20), B, 1, [])
 
 
 def square(x: int16) -> int32:

@@ -86,6 +86,17 @@ def test_every_kind_of_argument(name, tmp_path):
     assert code and said.startswith(f"FAIL: {spoilt.partition('.')[0]}") and said.endswith(difference)
 
 
+@system
+def test_simulate_takes_files_through_axi(tmp_path):
+    hw = axi_kernels.more_lanes_than_the_bus().build(target="verilog", project=tmp_path, configs=AXI)
+    A, sim = np.arange(100, dtype=np.int32), tmp_path / "sim"
+    hw(A, 0 * A)
+    A.tofile(sim / "A.bin")
+    tools.run(["make", "OPT=-O0"], sim)
+    assert tools.run([sim / "simulate"], sim).stdout == f"done after {hw.cycles} cycles\n"
+    assert (np.fromfile(sim / "B.out.bin", np.int32) == -A).all()
+
+
 def copy(x: Stream[int32], y: Stream[int32]):
     for _ in range(3):
         y.put(x.get())
