@@ -71,7 +71,7 @@ def _problems(function: Function) -> Iterator[tuple[str, Span, str]]:
 def _pins(design: Design) -> tuple[tuple[VerilogPin, ...], tuple[VerilogPin, ...]]:
     """The inputs and the outputs."""
     ports = ports_of(design)
-    inputs, outputs = [VerilogPin("rst", 1, -1)], []
+    inputs, outputs = [VerilogPin("rst", 1, -1)], list[VerilogPin]()
     for position, param in enumerate(design.top.params):
         if not isinstance(param, Stream):
             inputs.append(VerilogPin(param.name, param.dtype.bits, position))

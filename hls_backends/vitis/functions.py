@@ -124,9 +124,8 @@ class FunctionWriter:
         self._inner_loops = {inner for loop in loops_in(self._body) for inner in loops_in(loop.body)}
         self._is_top = function is layout.design.top and not layout.shell.wraps
         self._overlaps = function.concurrent or layout.obstacles.get(function.name, "") is None
-        flushes = "enable_flush" if layout.settings.is_vivado_hls else "style=flp"
         #: What makes a pipeline finish its iterations while its input is empty.
-        self._draining = flushes * layout.free_running
+        self._draining = "style=flp" * (layout.free_running and not layout.settings.is_vivado_hls)
         #: Some call starts only when another has finished, so FIFOs must hold all that passes meanwhile.
         self._waits = any(isinstance(stmt, Call) and stmt.after for stmt in function.body)
 

@@ -10,7 +10,7 @@ from functools import cached_property
 from allo_like.analysis.effects import Effects
 from allo_like.errors import ConfigError, KernelError
 from allo_like.ir.interface import Interface, interfaces_of, item_bytes
-from allo_like.ir.ports import ports_of
+from allo_like.ir.ports import is_free_running, ports_of
 from allo_like.ir.stmt import Call, Design, Function, View, extent
 from allo_like.ir.symbols import UNBOUNDED, Buffer, Parameter, Stream, Symbol
 from allo_like.ir.visit import (
@@ -175,6 +175,8 @@ class _Planner:
             f"the register {r.name} is on {interfaces[r].kind} pins, since C++ cannot poll AXI-Lite"
             for r in _registers(design)
         ]
+        if settings.is_vivado_hls and is_free_running(design):
+            self.notes.append("Vivado HLS cannot drain a loop, so the last items wait for further input")
         self.room = settings.board.copy_budget
 
     def run(self) -> tuple[Design, Shell]:

@@ -18,7 +18,7 @@ def test_side_channels_are_the_vendors_beats_on_the_pins_alone():
 
 def test_an_endless_loop_is_a_pipeline_that_drains():
     assert "#pragma HLS pipeline II=1 style=flp" in code_of(accumulate)
-    assert "#pragma HLS pipeline II=1 enable_flush" in code_of(accumulate, "vivado_hls")
+    assert "Vivado HLS cannot drain a loop" in code_of(accumulate, "vivado_hls")
 
 
 def test_a_register_keeps_its_handshake_and_a_note_says_so():
