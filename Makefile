@@ -1,12 +1,14 @@
 # Each target sets up what it needs in a virtual environment of its own, one for each version of Python.
 #   make run          the systolic array: both projects, simulation, cycles and the verdict
 #   make test         the tests that need only Python, g++ and make
-#   make test-system  the tests that need Icarus Verilog, an installed Verilator or minutes of synthesis
+#   make test-system  the tests that need Debian's packages (see .ci/run) or minutes of synthesis
+#   make test-torch   the tests that need PyTorch. TORCH=... names the release to install
 #   make lint         style, types and import rules
 #   make benchmarks
 # PYTHON=python3.12 chooses the interpreter, and ARGS="..." is passed on to the program.
 PYTHON ?= python3
 ARGS =
+TORCH ?= torch
 
 VERSION := $(shell "$(PYTHON)" -c 'import sys; sys.version_info >= (3, 11) and print("%d.%d" % sys.version_info[:2])')
 ifeq ($(VERSION),)
@@ -16,7 +18,7 @@ VENV := .venv-$(VERSION)
 BIN := $(VENV)/bin
 PYTEST := $(BIN)/python -B -m pytest --numprocesses=auto --maxprocesses=8 --dist=worksteal
 
-.PHONY: run test test-system lint benchmarks
+.PHONY: run test test-system test-torch lint benchmarks
 .NOTPARALLEL:
 
 run: $(VENV)/core-installed
@@ -27,6 +29,9 @@ test: $(VENV)/dev-installed
 
 test-system: $(VENV)/dev-installed
 	$(PYTEST) -m system $(ARGS)
+
+test-torch: $(VENV)/torch-installed
+	$(PYTEST) -m torch $(ARGS)
 
 lint: $(VENV)/dev-installed
 	$(BIN)/ruff check
@@ -47,3 +52,7 @@ $(VENV)/core-installed: pyproject.toml | $(BIN)/pip
 $(VENV)/dev-installed: pyproject.toml | $(BIN)/pip
 	$(BIN)/python -m pip install --editable '.[dev]'
 	touch $@ $(VENV)/core-installed
+
+$(VENV)/torch-installed: $(VENV)/dev-installed
+	$(BIN)/python -m pip install '$(TORCH)' --editable '.[dev-torch]'
+	touch $@
