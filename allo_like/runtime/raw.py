@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from allo_like.ir import floats, semantics
+from allo_like.ir.interface import item_bytes
 from allo_like.ir.scalars import BOOL, AlloType, FixedType, Float, IntegerType, Struct
 from allo_like.utils import get_np_struct_type
 
@@ -40,10 +41,8 @@ class UnfitError(ValueError):
 @cache
 def storage_dtype(dtype: AlloType) -> np.dtype[Any]:
     """How a raw value lies in memory, sign- or zero-extended. Above 64 bits: little-endian 64-bit words."""
-    if dtype.bits > 64:
-        return np.dtype(f"V{8 * -(-dtype.bits // 64)}")
-    size = next(size for size in (1, 2, 4, 8) if dtype.bits <= 8 * size)
-    return np.dtype(f"{'i' if dtype.signed else 'u'}{size}")
+    kind = "V" if dtype.bits > 64 else "i" if dtype.signed else "u"
+    return np.dtype(f"{kind}{item_bytes(dtype)}")
 
 
 @cache

@@ -33,13 +33,15 @@ from hls_backends.rtl.workshop import Built, Workshop
 
 
 class Compiler:
-    def __init__(self, design: Design, clock: Clock, lock_step: bool, stalls: float) -> None:
+    def __init__(
+        self, design: Design, clock: Clock, lock_step: bool, stalls: float, prefix: str = ""
+    ) -> None:
         self.design, self.clock = design, clock
         self.lock_step, self.stalls = lock_step and not stalls, stalls
         self._free_running = is_free_running(design)
         self.fenced = needing_fences(design)
         self._names = Namer(reserved_words())
-        self.top_name = self._names.fresh(design.top_name)
+        self.top_name = self._names.fresh(prefix + design.top_name)
         self.cores = Cores(self.module_name)
         self.modules: dict[str, Module] = {}
         self.events: list[Event] = []

@@ -49,8 +49,7 @@ def compile_design(design: Design, settings: Settings) -> Rtl:
     device, mhz, stalls = settings.device, settings.mhz, settings.stalls
     outside = _outside(design, settings)
     lowered, edge = lower(design, {param.name: chosen for param, chosen in outside.interfaces.items()})
-    compiler = Compiler(lowered, Clock(device.fabric, mhz), settings.lock_step, stalls)
-    compiler.top_name = settings.prefix + compiler.top_name
+    compiler = Compiler(lowered, Clock(device.fabric, mhz), settings.lock_step, stalls, settings.prefix)
     name = compiler.draft_name("core") if outside.needs_shell else compiler.top_name
     built, returns = _build_core(compiler, name, Mode(relays=edge.relays))
     facts, function = built.facts, lowered.top
@@ -76,6 +75,7 @@ def compile_design(design: Design, settings: Settings) -> Rtl:
         compiler.modules[compiler.top_name] = shell.module
         description = around_core(description, shell)
         memories += [memory for bundle in shell.bundles.values() for memory in bundle.memories]
+        edge.notes += (note for bundle in shell.bundles.values() for note in bundle.notes)
     estimated_mhz = 1000 / (facts.longest_path + device.fabric.register)
     slow = f"an operator or a loop counter may be too slow for {mhz:g} MHz; synthesize(place=True) can tell"
     return Rtl(

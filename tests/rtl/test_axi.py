@@ -186,3 +186,12 @@ def test_what_cannot_be_built_is_refused(kind, configs, words):
 
 def test_the_examples_of_the_manual_run(manual):
     assert manual("interfaces.md")["hw"].traffic["gmem0"].read_beats == 300 * 64
+
+
+def test_the_report_points_out_a_bus_that_is_mostly_idle():
+    def copy(A: int32[LARGE], B: int32[LARGE]):
+        for i in range(LARGE):
+            B[i] = A[i]
+
+    notes = shared(allo.customize(copy), 512).build(target="verilog").report.notes
+    assert any(note.startswith("A moves 4 of its bus's 64 bytes a cycle") for note in notes)

@@ -121,6 +121,7 @@ class Bundle:
         self.module, self.cores, self.name, self.bus = module, cores, name, bus
         self.description = Master(name, f"m_axi_{name}", 8 * bus)
         self.memories: list[MemoryReport] = []
+        self.notes: list[str] = []
         self._pins = {
             pin: module.pin(f"m_axi_{name}_{pin}", width, "output" if ours else "input")
             for pin, width, ours in _channels(bus)
@@ -187,6 +188,14 @@ class Bundle:
             {"request_full_n": client.requests["full_n"], **given},
         )
         module.items.append(instance)
+        if (
+            port.sequential
+            and 2 * port.chunk_bytes <= self.bus <= port.count * port.chunk_bytes // _LOOKAHEAD
+        ):
+            self.notes.append(
+                f"{port.array.name} moves {port.chunk_bytes} of its bus's {self.bus} bytes a cycle; "
+                "unrolling the loop that uses it would move more"
+            )
         self.memories.append(
             MemoryReport(f"{port.array.name}'s {kind}", "ram", 1, geometry.beats, 8 * self.bus)
         )
