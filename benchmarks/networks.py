@@ -29,9 +29,8 @@ def digits(_: Bench) -> None:
         area = hw.synthesize()
         return [dsp, hw.cycles / count, f"{busy:.1%}", area.dsp, area.lut, area.ff, area.bram]
 
-    print(
-        f"Right: {data.accuracy(data.float_logits()):.2%} in float32, {data.accuracy(expected):.2%} in int8.\n"
-    )
+    exact, rounded = data.accuracy(data.float_logits()), data.accuracy(expected)
+    print(f"Right: {exact:.2%} in float32, {rounded:.2%} in int8.\n")
     print_table(["Budget", "Cycles an image", "Busy", "DSP", "LUT", "FF", "BRAM"], map(row, _BUDGETS))
 
 

@@ -28,6 +28,8 @@ _NO_ZERO = np.zeros((), np.int64)
 def calibrated(graph: Graph, formats: Formats, samples: Sequence[Data]) -> Graph:
     """`samples` has an array for each input, with any number of items along the first axis."""
     integral = {node: format for node in graph.nodes if (format := formats.of(node)) and format.is_integer}
+    if not integral:
+        raise ConfigError("`calibration` is given, but no layer has an integer format", remedy="leave it out")
     makers = {node.output: node for node in graph.nodes}
     bits: dict[Tensor, int] = {}
     for node, format in integral.items():
@@ -124,7 +126,13 @@ def _ranges(
 
 
 def _batches(inputs: Sequence[Tensor], samples: Sequence[Data]) -> Iterator[list[Data]]:
-    """A last batch is filled from the first."""
+    """A single input may have several arrays of samples. A last batch is filled from the first."""
+    if (
+        len(inputs) == 1
+        and inputs[0].shape
+        and {s.shape[1:] for s in samples if s.ndim} == {inputs[0].shape[1:]}
+    ):
+        samples = [np.concatenate(np.atleast_1d(*samples))] if len(samples) > 1 else samples
     wanted = ", ".join(
         f"[{', '.join(['any', *map(str, x.shape[1:])])}]" if x.shape else "a number" for x in inputs
     )

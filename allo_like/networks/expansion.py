@@ -47,7 +47,7 @@ class Program:
 def expand(
     graph: Graph, formats: Formats, arguments: Collection[Tensor] = (), calibrated: bool = False
 ) -> Program:
-    """`arguments` are the weights that are no ROMs. If `calibrated`, the graph has its integer formats already."""
+    """`arguments` are the weights that are no ROMs. A `calibrated` graph has its integer formats already."""
     return _Expansion(graph, formats, arguments, calibrated).program()
 
 
@@ -84,6 +84,9 @@ class _Expansion:
 
     def program(self) -> Program:
         graph, b = self.graph, self.b
+        # A call may name these, so they choose first.
+        for tensor in (*graph.inputs, *(w for w in graph.weights if w in self.arguments)):
+            b.names.name(tensor, tensor.name)
         inputs = {tensor: self._input(tensor) for tensor in graph.inputs}
         for node in graph.nodes:
             b.layer, b.operation, b.span = node.origin.name, node.op, node.origin.span
@@ -114,7 +117,7 @@ class _Expansion:
 
     def _input(self, tensor: Tensor) -> Parameter:
         b, dtype = self.b, self._edge(tensor, "inputs")
-        name = b.names.fresh(tensor.name)
+        name = b.names.name(tensor, tensor.name)
         if not tensor.shape:
             symbol = Symbol(name, dtype, GENERATED)
             self.values[tensor] = _scalar(Var(symbol))
@@ -141,8 +144,8 @@ class _Expansion:
             for node in readers
         )
         fused = uses <= 1 and streams and self.chain.get(tensor, 0) < _LONGEST_CHAIN
-        if isinstance(value, Array) and not fused and not self.b.is_cheap(value):
-            value, self.chain[tensor] = self.b.stored("", value), 0
+        if isinstance(value, Array) and ((cheap := self.b.is_cheap(value)) or not fused):
+            value, self.chain[tensor] = value if cheap else self.b.stored("", value), 0
         self.values[tensor] = value
 
     def _node(self, node: Node) -> Array | Scaled:
@@ -156,7 +159,7 @@ class _Expansion:
         if node.op == "quantize":
             value = self.values.get(first) or self._array(first, first.dtype)
             return scaled.quantize(b, value, dtype=out.dtype, **node.options)
-        operands = [tensor and self._operand(tensor) for tensor in node.inputs]
+        operands = [self._operand(tensor) if tensor else None for tensor in node.inputs]
         if any(x and x.scaled for x in operands) and (result := scaled.in_integers(b, node, operands)):
             return result
         return self._in_format(node)
@@ -203,7 +206,7 @@ class _Expansion:
         """A constant gets the type `dtype`, and any other tensor stays as it is."""
         if tensor in self.arguments:
             if tensor not in self.weights:
-                buffer = Buffer(self.b.names.fresh(tensor.name), dtype, tensor.shape, self.b.span)
+                buffer = Buffer(self.b.names.name(tensor, tensor.name), dtype, tensor.shape, self.b.span)
                 self.weights[tensor] = buffer, self._data(tensor, dtype)
             return Region.of(self.weights[tensor][0])
         if self._known(tensor) is not None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -36,8 +36,11 @@ class Format:
         return isinstance(self.x, IntegerType) and isinstance(self.w, IntegerType)
 
 
-def _words(name: str) -> tuple[str, ...]:
-    return tuple(re.findall(r"[^\W_]+", name))
+def _paths(name: str) -> Iterator[str]:
+    """A layer's name and those of the modules around it, innermost first, with dots or with underscores."""
+    while name:
+        yield from (name, name.replace(".", "_"))
+        name = name.rpartition(".")[0]
 
 
 def _kind(name: str) -> str:
@@ -51,13 +54,13 @@ def _format(key: str, given: object) -> Format:
     if len(types) != 3 or len(listed) != 3:
         raise ConfigError(
             f"op_dtypes[{key!r}] is {given!r}",
-            remedy="give a type of 2 to 64 bits such as Fixed(16, 8), or three: [operands, weights, result]",
+            remedy="give a type of 2 to 64 bits such as Fixed(16, 8), or three: [inputs, weights, result]",
         )
     return Format(*types)
 
 
 class Formats:
-    """What `op_dtypes` says of each node. A layer's name comes before its kind, and that before the default."""
+    """What `op_dtypes` says of each node: by its name, else by its kind, else by default."""
 
     def __init__(self, graph: Graph, op_dtypes: object) -> None:
         given = {} if op_dtypes is None else op_dtypes
@@ -67,17 +70,14 @@ class Formats:
         self._default = formats.pop("default", None)
         self._edges = {key: formats.pop(key).x for key in _EDGES if key in formats}
         names = list(dict.fromkeys(node.origin.name for node in graph.nodes))
-        prefixes = {words[:n] for words in map(_words, names) for n in range(1, len(words) + 1)}
-        kinds = {*map(_kind, OPERATORS), *_ABSENT}
+        paths, kinds = {path for name in names for path in _paths(name)}, {*map(_kind, OPERATORS), *_ABSENT}
+        self._names = formats
         self._kinds = {_kind(key): format for key, format in formats.items() if _kind(key) in kinds}
-        self._names = {_words(key): format for key, format in formats.items() if _kind(key) not in kinds}
-        for key in formats:
-            if _kind(key) not in kinds and _words(key) not in prefixes:
-                raise ConfigError(
-                    f"op_dtypes names {key!r}, which is neither a layer nor a kind of layer",
-                    remedy=f"use default, inputs, outputs, a kind such as linear, or one of: {', '.join(names)}",
-                )
-        self._names |= {_words(key): format for key, format in formats.items() if key in names}
+        if unknown := [key for key in formats if key not in paths and _kind(key) not in kinds]:
+            raise ConfigError(
+                f"op_dtypes names {unknown[0]!r}, which is neither a layer nor a kind of layer",
+                remedy=f"use default, inputs, outputs, a kind such as linear, or one of: {', '.join(names)}",
+            )
 
     def of(self, node: Node) -> Format | None:
         """None leaves the model's own types. A view keeps its operand's, unless its kind is named."""
@@ -86,8 +86,7 @@ class Formats:
         by_kind = self._kinds.get(_kind(kind)) or self._kinds.get(_kind(node.op))
         if node.family is Family.VIEW and node.operands[0].value is None:
             return by_kind
-        words = _words(node.origin.name)
-        around = (self._names.get(words[:n]) for n in range(len(words), 0, -1))
+        around = map(self._names.get, _paths(node.origin.name))
         return next(filter(None, around), by_kind or self._default)
 
     def at_edge(self, edge: str, quantized: bool) -> AlloType | None:
@@ -95,10 +94,10 @@ class Formats:
         dtype = self._edges.get(edge)
         if quantized and isinstance(dtype, IntegerType):
             raise ConfigError(
-                f"the {edge} of a calibrated network cannot be {dtype}: the caller would not know their scale",
+                f"the {edge} of a calibrated network cannot be {dtype}: no caller would know their scale",
                 remedy="give them a fixed-point or a float type",
             )
-        default = self._default and (self._default.x if edge == "inputs" else self._default.out)
+        default = getattr(self._default, "x" if edge == "inputs" else "out", None)
         return dtype or (None if quantized and isinstance(default, IntegerType) else default)
 
 

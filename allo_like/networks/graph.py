@@ -162,6 +162,8 @@ class Tracer:
         """The result has the type of the first tensor, unless `dtype` is given."""
         dtype = dtype or next(operand.dtype for operand in given if isinstance(operand, Tensor))
         inputs = tuple(x if isinstance(x, Tensor | None) else constant(x) for x in given)
+        if op == "pow" and not isinstance(dtype, Float) and (y := inputs[1]) and (y.value is None or y.shape):
+            raise self.refusal("raises integers to a power that is not one constant, which would round")
         b = _Shapes(op, self.origin.span)
         result = OPERATORS[op].layer(b, *(x and b.anything(x.dtype, x.shape) for x in inputs), **options)
         output = Tensor(self.origin.name, b.static(result), dtype)

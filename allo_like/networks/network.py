@@ -76,7 +76,7 @@ class Network:
     def pipeline(
         self, dsp: int | None = None, device: str = "ecp5-85f", frequency: float = 100
     ) -> NetworkSchedule:
-        """A dataflow region within `dsp` DSPs of the device. `allo.cosim` checks it against the plain nests."""
+        """A dataflow region within `dsp` DSPs of the device. `allo.cosim` compares it with the nests."""
         if not isinstance(frequency, int | float) or not 0 < frequency < math.inf:
             raise ConfigError(f"frequency is a positive number of MHz, not {frequency!r}")
         design, layers = pipelined(self._program, device_named(device), frequency, dsp)

@@ -1,4 +1,4 @@
-"""Batch normalisation with constant statistics, as a change of the weights before it or a scale and a shift."""
+"""A batch norm with constant statistics, as a change of the weights before it or as a scale and a shift."""
 
 from dataclasses import replace
 

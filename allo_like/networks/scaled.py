@@ -20,7 +20,7 @@ from allo_like.frontend.layers import activations, reductions, shapes, windows
 from allo_like.frontend.values import Array, Scalar, Shape
 from allo_like.ir import build
 from allo_like.ir.ops import Op
-from allo_like.ir.scalars import AlloType, Fixed, Int
+from allo_like.ir.scalars import AlloType, Fixed, Int, holding
 from allo_like.library.quantize import multipliers
 from allo_like.networks.formats import rounded
 from allo_like.networks.graph import Data, Node, constant
@@ -227,6 +227,31 @@ def _averaged(b: Stages, node: Node, x: Operand) -> Scaled | None:
     return _of(b, windows.pool(b, integers, node.options["window"], Op.ADD), scale / cells.lo)
 
 
+def _joined(b: Stages, node: Node, *operands: Operand) -> Scaled | None:
+    parts = [x.scaled for x in operands if x.scaled and len(x.scaled.terms) == 1]
+    if len(parts) < len(operands) or len({(x.low, x.high) for x in parts}) > 1:
+        return None
+    axis = node.options["axis"] % node.output.rank
+    terms = [shapes.expand(b, x.terms[0][0], x.shape) for x in parts]
+    dtype = holding(min(arrays.sample(t).lo for t in terms), max(arrays.sample(t).hi for t in terms))
+    integers = shapes.concat(
+        b, *(b.combined(lambda v: convert(v, dtype, b.span), t) for t in terms), axis=axis
+    )
+
+    def table(tables: list[Data]) -> Data:
+        """It varies along the axis, and wherever a part's does."""
+        full = [data.reshape((1,) * (node.output.rank - data.ndim) + data.shape) for data in tables]
+        across = np.max([data.shape for data in full], axis=0).tolist()
+        wide = (
+            np.broadcast_to(d, (*across[:axis], x.shape[axis], *across[axis + 1 :]))
+            for d, x in zip(full, parts, strict=True)
+        )
+        return np.concatenate(list(wide), axis)
+
+    scale, offset = table([x.terms[0][1] for x in parts]), table([x.offset for x in parts])
+    return replace(parts[0], shape=node.output.shape, terms=((integers, scale),), offset=offset)
+
+
 _RULES: dict[str, Callable[..., Scaled | None]] = {
     **{op: _product for op, operator in OPERATORS.items() if operator.family is Family.PRODUCT},
     **{op: _moved for op, operator in OPERATORS.items() if operator.family is Family.VIEW},
@@ -235,6 +260,7 @@ _RULES: dict[str, Callable[..., Scaled | None]] = {
     **dict.fromkeys(["add", "sub"], _added),
     **dict.fromkeys(["mul", "div"], _multiplied),
     **dict.fromkeys(["relu", "clip"], _clipped),
+    "concat": _joined,
 }
 
 

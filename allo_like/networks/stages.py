@@ -157,7 +157,9 @@ class Stages(Builder):
         term: Term,
         start: object = 0,
     ) -> Array:
-        return self._stage(role or op.name.lower(), dtype, shape, term, extents, op, start)
+        return self._stage(
+            role or ("sum" if op is Op.ADD else op.name.lower()), dtype, shape, term, extents, op, start
+        )
 
     def stored(self, role: str, array: Array) -> Array:
         return self._stage(role, arrays.element_type(array), array.shape, lambda i, _: array.element(i))

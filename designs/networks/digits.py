@@ -62,13 +62,10 @@ def command(dsp: int = 64) -> None:
     logits = hardware(digits.images)
     if (logits != network.build()(digits.images)).any():
         raise allo.SimulationError("the Verilog and the CPU give different logits")
-    work = sum(layer.multiply_adds for layer in hardware.layers)
-    print(
-        f"{digits.accuracy(digits.float_logits()):.2%} right in float32, and {digits.accuracy(logits):.2%} in int8"
-    )
-    print(
-        f"{hardware.cycles / count:.0f} cycles an image: {work / hardware.cycles:.1f} multiply-adds a cycle on dsp={dsp}"
-    )
+    exact, rounded = digits.accuracy(digits.float_logits()), digits.accuracy(logits)
+    busy = sum(layer.multiply_adds for layer in hardware.layers) / hardware.cycles
+    print(f"{exact:.2%} right in float32, and {rounded:.2%} in int8")
+    print(f"{hardware.cycles / count:.0f} cycles an image, and {busy:.1f} multiply-adds a cycle on dsp={dsp}")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""A decoder block of a transformer: causal self-attention and a feed-forward layer, each after a layer norm."""
+"""A transformer's decoder block: causal self-attention and a feed-forward layer, each after a layer norm."""
 
 from typing import Any
 

@@ -54,7 +54,7 @@ def test_fixed_point_sums_are_exact_and_results_round_and_saturate():
 @pytest.mark.parametrize("dtype, least, most", [(int8, 1e-4, 0.03), (Int(4), 0.03, 0.5), (Int(14), 0, 5e-4)])
 def test_calibration_leaves_floats_only_at_the_edges(dtype, least, most):
     m, y = residual_cnn(2)
-    samples = np.concatenate([m.inputs(), m.inputs()[:1] / 2])
+    samples = [m.inputs(), m.inputs()[:1] / 2]
     network = read(m.proto(y), calibration=samples, op_dtypes={"default": dtype})
     assert least < error(network, m, y) < most
     floats = [name for name, buffer in arrays(network).items() if isinstance(buffer.dtype, Float)]
@@ -64,12 +64,24 @@ def test_calibration_leaves_floats_only_at_the_edges(dtype, least, most):
 def test_a_layer_can_stay_in_float_and_integer_weights_can_be_arguments():
     m, y = residual_cnn(2)
     mixed = read(m.proto(y), calibration=m.inputs(), op_dtypes={"head": float32})
-    assert arrays(mixed)["head_add"].dtype == float32 and error(mixed, m, y) < 0.03
+    assert arrays(mixed)["head_sum"].dtype == float32 and error(mixed, m, y) < 0.03
     module = allo.frontend.from_onnx(m.proto(y), calibration=m.inputs(), weights_as_args=True)
     assert [param.dtype for param in module.function.params] == [float32, *[int8] * 4]
     np.testing.assert_array_equal(
         module(m.inputs()), read(m.proto(y), calibration=m.inputs()).build()(m.inputs())
     )
+
+
+def test_branches_are_joined_in_integers():
+    m = Model(2, 2, 4, 4)
+    joined = m.Concat(m.Relu(m.conv(m.x, 2, 3)), m.Relu(m.conv(m.x, 2, 2, size=1)), axis=1)
+    y = m.conv(m.GlobalAveragePool(joined), 5, 3, size=1, name="head")
+    network = read(m.proto(y), calibration=m.inputs())
+    assert [name for name, b in arrays(network).items() if isinstance(b.dtype, Float)] == [
+        "head_scale",
+        "head_offset",
+    ]
+    assert error(network, m, y) < 0.02
 
 
 def test_a_qdq_model_runs_in_integers_within_a_step_of_onnx():
@@ -107,7 +119,11 @@ def test_a_qdq_model_runs_in_integers_within_a_step_of_onnx():
         ({"op_dtypes": {"default": int8}}, "(?s)is not whole numbers.*calibration="),
         ({"calibration": np.ones((4, 2, 6))}, r"\[any, 2, 6, 6\]"),
         ({"calibration": np.full((1, 2, 6, 6), np.nan)}, "infinite or NaN"),
-        ({"calibration": np.ones((1, 2, 6, 6)), "op_dtypes": {"inputs": int8}}, "would not know their scale"),
+        ({"calibration": np.ones((1, 2, 6, 6)), "op_dtypes": {"inputs": int8}}, "would know their scale"),
+        (
+            {"calibration": np.ones((1, 2, 6, 6)), "op_dtypes": {"default": float16}},
+            "no layer has an integer",
+        ),
         ({"shapes": {"batch": 2}}, "`shapes` names 'batch'"),
         ({"shapes": {"x": [3, 2, 6, 6]}}, "cannot have"),
     ],

@@ -32,6 +32,7 @@ LACKING = {
     "Dropout": "training_mode|`mask`",
     "MaxPool": "`Indices`",
     "Pad": "mode=",
+    "Pow": "raises integers",
 }
 OF_ANY = "holds (tensor )?(no tensor|string|object|float[468]|FLOAT[468]|STRING)|cannot be empty"
 

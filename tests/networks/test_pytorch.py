@@ -61,7 +61,7 @@ def test_allos_options(models, capsys, tmp_path):
     )
     assert isinstance(s, allo.Schedule) and s.top_func_name == "forward"
     assert "def forward(x: float32[2, 4])" in capsys.readouterr().out
-    s.pipeline("linear1_add_r0")
+    s.pipeline("linear1_sum_r0")
     assert_matches(s.build(), model, x)
     Q = Fixed(16, 10)
     formats = {"default": Q, "outputs": float32, "linear1": [Q, Fixed(12, 10), Fixed(20, 12)], "relu": Q}

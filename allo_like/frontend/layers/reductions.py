@@ -25,7 +25,7 @@ def neutral(op: Op, dtype: AlloType) -> object:
 
 
 def count_of(extents: Iterable[int | Size]) -> int | Size:
-    return math.prod(extents)  # type: ignore[type-var]
+    return math.prod(extents)
 
 
 def reduce(

@@ -1,8 +1,9 @@
-"""From an ONNX model to a graph. What depends only on constants and shapes is computed by ONNX's own evaluator."""
+"""From an ONNX model to a graph. ONNX's own evaluator computes what depends only on constants and shapes."""
 
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -125,7 +126,12 @@ def _origin(node: onnx.NodeProto, file: str, number: int) -> Origin:
     """A node's line is its number."""
     results = _printable(f"{', '.join(node.output)} = ")
     text = results + _printable(f"{node.op_type}({', '.join(node.input)})")
-    name = _printable(node.name.strip("/").replace("/", ".") or f"{node.op_type}_{number}")
+    # PyTorch's exporter lists the modules around a node, and last its own name for it.
+    scopes = [
+        re.findall("'(.*?)'", p.value) for p in node.metadata_props if p.key == "pkg.torch.onnx.name_scopes"
+    ]
+    path = ".".join(scopes[0][-2:]) if scopes else node.name.replace("/", ".")
+    name = _printable(path.strip(".") or f"{node.op_type}_{number}")
     return Origin(name, Span(file, number, len(results), len(text), text))
 
 

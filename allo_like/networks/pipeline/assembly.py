@@ -85,8 +85,8 @@ def _balanced(program: Program, device: Device, costs: Costs, dsp: int | None) -
         return [min((o for o in stage if o.size == 1), key=lambda o: o.cycles) for stage in options]
     if dsp is None and least > budget:
         warnings.warn(
-            f"the smallest pipeline of this network takes {least} DSPs of {device.name}, more than the default "
-            f"budget of {budget}; pass `dsp=` to choose",
+            f"the smallest pipeline of this network takes {least} DSPs of {device.name}, more than the "
+            f"default budget of {budget}; pass `dsp=` to choose",
             stacklevel=2,
         )
         budget = least

@@ -41,7 +41,7 @@ def timetable(
         for inlet in process.inlets:
             times, latency = put[inlet.stream]
             gets = np.concatenate([taken[inlet.stream], now + inlet.times * pace])
-            # In a plain chain a writer that is early just waits. Where paths meet again, that would hold up the other.
+            # In a chain an early writer just waits. Where paths meet again, that would hold up the other.
             puts = times if inlet.stream in rejoining else times + latency
             fill = np.arange(1, len(puts) + 1) - np.searchsorted(gets, puts + 1e-6)
             depths[inlet.stream] = max(_SLACK, min(int(fill.max()) + _SLACK, len(puts)))

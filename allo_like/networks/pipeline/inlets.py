@@ -1,8 +1,8 @@
 """How a process takes an operand from a FIFO, whose words hold `width` neighbours along the last dimension.
 
 An operand that is used in the order of its arrival needs one register. Any other goes through a window: a
-circular RAM that the process fills at an even rate while it computes, far enough ahead that each word is there
-when it is first needed. For a convolution that is a line buffer, and for a matrix product two rows.
+circular RAM that the process fills at an even rate while it computes, far enough ahead that each word is
+there when it is first needed. For a convolution that is a line buffer, and for a matrix product two rows.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""One stage as a process: a single pipelined nest that takes its operands in, computes and hands results on."""
+"""One stage as a process: one pipelined nest that takes operands in, computes and hands results on."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ from allo_like.networks.stages import counter, extent_of, loads_in
 
 
 class Process:
-    """`sources` has the FIFO of each load of another stage's array, and `sinks` those of this stage's readers."""
+    """`sources` has the FIFO of each load of another stage's array, and `sinks` those of its own readers."""
 
     def __init__(
         self, folding: Folding, nest: Nest, sources: Mapping[Load, Stream], sinks: Sequence[Stream]

@@ -51,7 +51,7 @@ def replace_leaves(model: Any, inputs: tuple[Any, ...], stack: ExitStack) -> Non
             form = next(_agreeing(module, tensors), None)
             if form is None:
                 raise KernelError(
-                    f"`{leaves[module]}` is a {type(module).__name__}, but does not compute what that leaf does",
+                    f"`{leaves[module]}` is a {type(module).__name__}, but does not compute as one",
                     remedy="write it with a mask in place of the slice, and give its class another name",
                 )
             stack.enter_context(patch.object(module, "forward", form))

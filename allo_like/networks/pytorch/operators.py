@@ -179,7 +179,7 @@ def _conv(
 def _convolution(t: Aten, *args: Any) -> Tensor:
     *front, transposed, _, groups = args
     t.require(not transposed, "a transposed convolution")
-    return _conv(t, *front, groups=groups)
+    return _conv(t, *[*front, groups])
 
 
 def _max_pool(

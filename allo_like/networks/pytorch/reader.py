@@ -1,4 +1,4 @@
-"""From a PyTorch module to a graph, through `torch.export`. PyTorch computes what depends only on constants."""
+"""From a module to a graph, through `torch.export`. PyTorch computes what depends only on constants."""
 
 from __future__ import annotations
 
@@ -66,9 +66,10 @@ def _exported(model: Any, inputs: tuple[Any, ...]) -> Any:
         except AlloError:
             raise
         except Exception as error:
+            reason = str(error).strip().partition("\n")[0]
             raise KernelError(
-                f"PyTorch cannot export {type(model).__name__}: {str(error).strip().partition(chr(10))[0]}",
-                remedy="it must run on the example inputs, with no shape or branch that depends on their values",
+                f"PyTorch cannot export {type(model).__name__}: {reason}",
+                remedy="it must run on the example inputs, whose values may decide no shape and no branch",
             ) from error
 
 
