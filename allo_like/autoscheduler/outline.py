@@ -39,7 +39,7 @@ class Series:
 
 @dataclass
 class Overlap:
-    """Processes that run at once, each on `items` iterations of a loop and so many `lags` behind the first."""
+    """Processes that run at once, on `items` iterations of a loop, each so many `lags` behind the first."""
 
     processes: list[Series]
     lags: list[int]

@@ -29,7 +29,7 @@ Choice = Mapping[Stage, Row]
 #: An array of fewer elements may be split into registers, which a scope would prevent.
 _SMALLEST_PLACED = 17
 #: A question to ISL takes as long as scheduling so many accesses.
-_QUESTION = 3
+_QUESTION = 1.5
 #: LUTs of the block protocol.
 _PROTOCOL = 12
 #: The estimate of LUTs is raised by this factor, so that synthesis stays below it.

@@ -274,7 +274,9 @@ class Converter:
             address = Linear({})
             for held, (_, _, position) in zip(bank.ranges, combination, strict=True):
                 address = address * len(held) + position
-            yield bank, [chosen for _, chosen, _ in combination], self._intern(address.expr())
+            tests = [chosen for _, chosen, _ in combination]
+            self.graph.bank_tests.update(tests if bank.words > 1 else ())
+            yield bank, tests, self._intern(address.expr())
 
     def _pick(self, buffer: Buffer, index: tuple[Expr, ...], values: dict[Bank, Expr]) -> Expr:
         """The value from whichever bank holds the element."""

@@ -144,6 +144,8 @@ class Graph:
     counted: bool = False
     #: The writes that nothing outside the region can see.
     private_writes: set[Node] = field(default_factory=set)
+    #: The conditions that only say which bank an element is in.
+    bank_tests: set[Expr] = field(default_factory=set)
     #: The source's names for values.
     names: dict[Expr, str] = field(default_factory=dict)
 

@@ -15,7 +15,7 @@ from allo_like.ir.stmt import Print
 from allo_like.ir.symbols import Stream
 from allo_like.ir.visit import subexpressions
 from hls_backends.rtl.convert import negated
-from hls_backends.rtl.graph import Edge, Graph, Kind, Node
+from hls_backends.rtl.graph import Edge, Graph, Kind, Node, every
 
 
 def exclusive(a: Node, b: Node) -> bool:
@@ -91,6 +91,7 @@ class _Distances:
             node.result for node in graph.effects if node.kind is not Kind.READ or node.target in written
         }
         self._parameters = Parameters()
+        self._enables: dict[Node, Expr] = {}
         self._answers: dict[object, int | None] = {}
 
     def meet(self, a: Node, b: Node) -> bool:
@@ -103,10 +104,17 @@ class _Distances:
         # Unrolling gives many pairs that differ only by a shift of both.
         ours, theirs = [linear(e) for e in source.index], [linear(e) for e in sink.index]
         shifted = tuple((a - a.constant, b - a.constant) for a, b in zip(ours, theirs, strict=True))
-        key = (shifted, source.inputs[0], sink.inputs[0], carried)
+        key = (shifted, self._enable(source), self._enable(sink), carried)
         if key not in self._answers:
             self._answers[key] = self._solve(source, sink, shifted, carried)
         return self._answers[key]
+
+    def _enable(self, node: Node) -> Expr:
+        """Without the choice of a bank, which equal subscripts imply, so all banks ask the same question."""
+        if node not in self._enables:
+            tests = self._graph.bank_tests
+            self._enables[node] = every(test for test in conjuncts(node.inputs[0]) if test not in tests)
+        return self._enables[node]
 
     def _is_fixed(self, value: Expr) -> bool:
         return not any(e in self._varying or isinstance(e, Apply) for e in subexpressions([value]))
@@ -129,7 +137,7 @@ class _Distances:
                 if stop and counter.stop.lo > counter.first:
                     constraints.append(f"{prefix}{depth} < {stop}")
                 stops += [stop] if node is source and side == 0 else []
-            constraints.append(writer.condition(node.inputs[0]))
+            constraints.append(writer.condition(self._enable(node)))
             sides.append([writer.sum(pair[side]) for pair in subscripts])
         constraints += [f"{a} = {b}" for a, b in zip(*sides, strict=True) if a and b]
         same = [f"s{depth} = t{depth}" for depth in range(len(counters))]

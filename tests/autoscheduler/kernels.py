@@ -40,7 +40,7 @@ def product_in_scalar(dtype, M, N, K):
     Sum = _wide(dtype)
 
     def linear(X: dtype[M, K], W: dtype[N, K], bias: dtype[N]) -> Sum[M, N]:
-        Y: Sum[M, N]
+        Y: Sum[M, N] = 0
         for row in range(M):
             for out in range(N):
                 total: Sum = bias[out]
@@ -112,13 +112,13 @@ def dot(N):
 
 def blur_and_edges(H, W):
     def filters(image: int32[H, W]) -> int32[H - 4, W - 4]:
-        blurred: int32[H - 2, W - 2]
+        blurred: int32[H - 2, W - 2] = 0
         for y, x in allo.grid(H - 2, W - 2, name="blur"):
             total: int32 = 0
             for r, c in allo.reduction(3, 3):
                 total += image[y + r, x + c]
             blurred[y, x] = total
-        edges: int32[H - 4, W - 4]
+        edges: int32[H - 4, W - 4] = 0
         for y, x in allo.grid(H - 4, W - 4, name="edge"):
             edges[y, x] = blurred[y, x] + blurred[y + 2, x + 2] - 2 * blurred[y + 1, x + 1]
         return edges
@@ -132,7 +132,7 @@ def blur_and_edges(H, W):
 
 def batched_layers(BATCH, N):
     def layers(X: float32[BATCH, N], W: float32[N, N]) -> float32[BATCH, N]:
-        Y: float32[BATCH, N]
+        Y: float32[BATCH, N] = 0.0
         for n in range(BATCH):
             hidden: float32[N] = 0.0
             for j in range(N):

@@ -236,3 +236,7 @@ def test_synthesis_stays_within_the_budget(example, device, budget):
     assert area.dsp <= s.cost_estimate.dsp <= budget["dsp"]
     assert 0.5 * s.cost_estimate.lut < area.lut <= s.cost_estimate.lut <= budget["lut"]
     assert area.bram == 0
+
+
+def test_the_manual(manual):
+    assert "fuse_sum" in manual("autoschedule.md")["s"].script
