@@ -92,6 +92,8 @@ class Cosimulation:
         #: What changes the meaning of a design, and so goes to every target.
         self._control = {"control": "none"} if configs and configs.get("control") == "none" else {}
         self._calls, self._timing = calls, _timing(schedule.original)
+        #: Those that give the expected results.
+        self._designs = [schedule.original, *[schedule.design] * schedule.design.reassociated]
         self._choose_reference(0)
         #: The targets that have been built.
         self.modules: dict[str, Module] = {}
@@ -101,7 +103,7 @@ class Cosimulation:
         self._projects = tempfile.TemporaryDirectory(prefix="allo-like-")
 
     def _choose_reference(self, streamed: int) -> None:
-        steps = most_steps(self.schedule.original) + _STEPS_AN_ITEM * streamed
+        steps = max(map(most_steps, self._designs)) + _STEPS_AN_ITEM * streamed
         self._interpreted = self._calls * steps <= _MOST_INTERPRETED_STEPS
         self.reference = "interpreter" if self._interpreted else "CPU"
 
@@ -123,9 +125,10 @@ class Cosimulation:
         schedule = self.schedule
         trial = Trial(as_built(schedule.design, self._control), args, keywords)
         if not self._references:
-            designs = [schedule.original, *[schedule.design] * schedule.design.reassociated]
             self._choose_reference(trial.streamed)
-            self._references = [_reference(as_built(d, self._control), self._interpreted) for d in designs]
+            self._references = [
+                _reference(as_built(d, self._control), self._interpreted) for d in self._designs
+            ]
         outcome = trial.outcome(self._references[0])
         return Expectation(trial, outcome, trial.results(outcome))
 

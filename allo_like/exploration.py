@@ -141,7 +141,7 @@ class Sweep:
         for number in reversed(range(len(points))):
             schedule = points[number].schedule
             with (
-                Cosimulation(schedule, ["verilog"]) as cosimulation,
+                Cosimulation(schedule, ["verilog"], calls=len(points)) as cosimulation,
                 contextlib.redirect_stdout(io.StringIO()),
             ):
                 expected = cosimulation.reordered(cosimulation.expect(**arguments)).outcome

@@ -10,7 +10,18 @@ from typing import Annotated
 import typer
 
 from allo_like.designs.command import run
-from benchmarks import arrays, commands, compiling, hardware, running, simulating, sizes, streaming
+from benchmarks import (
+    arrays,
+    buses,
+    commands,
+    compiling,
+    exploring,
+    hardware,
+    running,
+    simulating,
+    sizes,
+    streaming,
+)
 from benchmarks.bench import Bench
 from hls_backends import tools
 from hls_backends.simulation.verilator import find_verilator
@@ -26,10 +37,13 @@ SECTIONS = {
     "stream-speed": streaming.stream_speed,
     "sizes": sizes.sizes,
     "size-speed": sizes.size_speed,
+    "axi-gemm": buses.products,
+    "axi-add": buses.vector_adds,
     "import": compiling.imports,
     "build": compiling.builds,
     "turnaround": simulating.turnaround,
     "commands": commands.commands,
+    "explore": exploring.sweeps,
     "simulation": simulating.simulation,
     "cpu": running.cpu,
 }

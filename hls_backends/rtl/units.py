@@ -49,8 +49,9 @@ def build_unit(compiler: Compiler, function: Function) -> Unit:
     graph = converter.finish(lambda buffer: buffer in function.results)
     # Leave room in the first cycle for the multiplexers that share the unit or restart a sum.
     lead_in = 2 * compiler.clock.fabric.mux(32)
+    is_amd = compiler.clock.fabric.lut_inputs >= 6
     # A design has many units of a fused sum, and independent sums to fill their stages with.
-    lean = bool(function.lanes or function.accumulates) and compiler.clock.fabric.lut_inputs >= 6
+    lean = bool(function.lanes or function.accumulates) and is_amd
     context = Context(compiler.clock, compiler.unit_timing, input_arrival=lead_in, lean=lean)
     table = scheduled(graph, context, 1)
     (write,) = graph.of_kind(Kind.WRITE)
@@ -79,7 +80,8 @@ def build_unit(compiler: Compiler, function: Function) -> Unit:
         elif node.kind is Kind.COMPUTE:
             datapath.compute(node)
     output = module.output("result", datapath.at(write.inputs[1], latency, function.results[0].dtype.bits))
-    _keep_flip_flops(module, datapath.delay_lines())
+    if is_amd:
+        _keep_flip_flops(module, datapath.delay_lines())
     shop.account_for(table)
     shop.facts.banks += shop.storage.owned
     module.finish()

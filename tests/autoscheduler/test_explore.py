@@ -185,3 +185,9 @@ def test_yosys_gives_the_area(front):
     point = explored(confirm=1, synthesize=True)[-1]
     area = point.schedule.build("verilog", configs={"device": "u280"}).synthesize()
     assert (point.dsp, point.lut, point.measured["ff"]) == (area.dsp, area.lut, area.ff)
+
+
+def test_the_manual(manual):
+    page = manual("explore.md")
+    assert page["s"] is page["front"].best(dsp=4).schedule
+    assert all(point.simulated for point in page["front"])

@@ -189,3 +189,59 @@ def test_products_in_turn_share_one_engine():
     example.check(hw)
     # No cycle goes to setting AB to zero.
     assert hw.cycles <= 3 * (2 * 12 + 10 + 3 * 10) + 45
+
+
+def test_the_manual(manual):
+    page = manual("arithmetic.md")
+    assert [loop.ii for loop in page["hw"].report.loops] == [1]
+    assert page["hw"].report.estimated_dsp == 16
+
+
+LONE = """
+def top(a: float32[N], b: float32[N]) -> float32:
+    total: float32 = 0.0
+    for k in allo.reduction(N):
+        total += a[k] * b[k]
+    return total
+"""
+STREAMED = """
+def top(A: float32[3, 6], x: float32[6], out: float32[3]):
+    y: float32[3]
+    for i in range(3, name="sums"):
+        total: float32 = 0.0
+        for k in allo.reduction(6):
+            total += A[i, k] * x[k]
+        y[i] = total
+    for n in range(3, name="copy"):
+        out[n] = y[n]
+"""
+
+
+def whole_numbers(*shapes):
+    rng = np.random.default_rng(0)
+    return [rng.integers(-9, 10, shape).astype(np.float32) for shape in shapes]
+
+
+def test_a_lone_sum_of_run_time_length_reaches_an_ii_of_1():
+    s = allo.customize(LONE, global_vars={"N": allo.Dim(max=1000)})
+    outer, inner = s.split("k", 2)
+    s.rfactor(outer, 8)
+    s.fuse_sum(inner)
+    hw = s.build("verilog")
+    a, b = whole_numbers(999, 999)
+    assert hw(a, b) == a @ b
+    assert hw.cycles <= 500 + 70
+
+
+@pytest.mark.system
+def test_it_stalls_and_leaves_no_unknown_bits():
+    s = allo.customize(STREAMED)
+    s.fuse_sum(s.split("k", 4)[1])
+    s.to(s.y, "copy", depth=1)
+    s.dataflow("top")
+    hw = s.build("verilog", configs={"device": "u280", "stalls": 0.5, "simulator": "icarus"})
+    a, x, out = whole_numbers((3, 6), 6, 3)
+    hw(a, x, out)
+    assert np.array_equal(out, a @ x)
+    assert hw.manifest.fifos
+    assert hw.lint() == []

@@ -3,7 +3,7 @@ import pytest
 from allo_like.errors import ConfigError, ToolError
 from allo_like.ir.scalars import Int
 from hls_backends import cores
-from hls_backends.synthesis import flow
+from hls_backends.synthesis import flow, hierarchy
 from hls_backends.synthesis.cells import count
 from tests.simulation.handmade import BODY, tiny
 
@@ -69,3 +69,37 @@ def test_memories_need_no_collision_logic(family):
     cells = flow.map_cells(files, "top", family)
     assert (count(cells, "bram"), count(cells, "ff")) == (4, 0)
     assert count(cells, "lut") <= 10
+
+
+def copies(count, padding=0):
+    """A top with `count` instances of a module with two instances of an 8-bit register."""
+    pins = "(input clock, input [7:0] d, output [7:0] q);"
+    chain = "".join(f"\npair p{n} (clock, w[{8 * n}+:8], w[{8 * n + 8}+:8]);" for n in range(count))
+    return {
+        "cell8.v": f"module cell8 {pins} reg [7:0] r; always @(posedge clock) r <= r + d; assign q = r;"
+        f"{' ' * padding}endmodule",
+        "pair.v": f"module pair {pins} wire [7:0] m;\ncell8 a (clock, d, m);\ncell8 b (clock, m, q); endmodule",
+        "top.v": f"module top {pins} wire [{8 * count + 7}:0] w; assign w[7:0] = d, q = w[{8 * count}+:8];"
+        f"{chain} endmodule",
+    }
+
+
+def test_only_a_large_design_of_many_copies_is_split():
+    assert hierarchy.is_worth_splitting(copies(20, padding=100_000), "top")
+    assert not hierarchy.is_worth_splitting(copies(10, padding=100_000), "top")
+    assert not hierarchy.is_worth_splitting({"top.v": " " * 10**7}, "top")
+
+
+@pytest.mark.system
+@pytest.mark.parametrize("family", ["ecp5", "xcup"])
+def test_each_module_counts_as_often_as_it_is_used(family):
+    cells = flow.map_cells(copies(3), "top", family, flatten=False)
+    assert count(cells, "ff") == 3 * 2 * 8
+    assert not {"pair", "cell8"} & cells.keys()
+
+
+@pytest.mark.system
+def test_a_design_that_was_not_flattened_says_so():
+    area = tiny(Int(8)).synthesize(device="u280", flatten=False)
+    assert not area.flattened
+    assert "multiplied by its instances" in str(area)
