@@ -45,6 +45,7 @@ SECTIONS = {
     "commands": commands.commands,
     "explore": exploring.sweeps,
     "simulation": simulating.simulation,
+    "bus-speed": simulating.buses,
     "cpu": running.cpu,
 }
 
