@@ -18,17 +18,11 @@ def streaming(bench: Bench) -> None:
             example = catalog.load("decimator", (16384, *filters))
             hw = example.schedule().build(target="verilog", configs=_AXI)
             example.check(hw)
-            placed = hw.synthesize(place=True)
+            # Routing the larger one takes many minutes.
+            area = hw.synthesize(place=filters == _FILTERS[0])
+            clock = round(area.fmax_mhz) if filters == _FILTERS[0] else "not placed"
             samples = len(example.inputs()[0])
-            yield (
-                label("decimator", filters),
-                samples,
-                hw.cycles,
-                placed.lut,
-                placed.ff,
-                placed.dsp,
-                round(placed.fmax_mhz),
-            )
+            yield label("decimator", filters), samples, hw.cycles, area.lut, area.ff, area.dsp, clock
 
     print_table(["Design", "Samples", "Cycles", "LUT", "FF", "DSP", "MHz"], rows())
 

@@ -23,7 +23,7 @@ from allo_like.ir.scalars import INDEX, holding, integer
 from allo_like.ir.stmt import Function, Store
 from allo_like.ir.symbols import Buffer, Symbol
 from allo_like.ir.visit import subexpressions
-from hls_backends.rtl.graph import Counter, Graph, Kind, calc, choice, full_width, rebuilt
+from hls_backends.rtl.graph import Counter, Graph, Kind, Node, calc, choice, full_width, rebuilt
 from hls_backends.rtl.widths import find_widths
 
 #: Added to the depth of a value that the previous iteration computes, so that it joins a sum last.
@@ -97,6 +97,17 @@ def _signed_width(value: Expr) -> int:
     return full_width(value) + (value.lo >= 0)
 
 
+def _adds_to(old: Expr, write: Node) -> bool:
+    """Whether the register's new value is a sum with its old one among the terms."""
+
+    def is_term(value: Expr) -> bool:
+        sums = isinstance(value, Operation) and (value.op in _SIGNS or value.op is Op.SELECT)
+        return not (sums or isinstance(value, Cast) or value == old)
+
+    parts = list(subexpressions(write.inputs[1:], skip=is_term))
+    return old in parts and any(isinstance(part, Operation) and part.op in _SIGNS for part in parts)
+
+
 class _Decomposer:
     def __init__(self, graph: Graph, fabric: Fabric, budget: float) -> None:
         self.graph, self.fabric, self.budget = graph, fabric, budget
@@ -112,6 +123,12 @@ class _Decomposer:
             for node in graph.effects
             if node.result and node.target not in graph.counting
         }
+        for read in graph.of_kind(Kind.READ):
+            if read.result in self.depths and any(
+                _adds_to(read.result, w) for w in written.get(read.target, ())
+            ):
+                # An accumulator is later still than a register that only hands a value on, as a window does.
+                self.depths[read.result] += _CARRIED
         self.absorbed = self.find_absorbed()
         self.terms: dict[Expr, list[Term]] = {}
         self.stepped: dict[tuple[Expr, int, int, int], tuple[Expr, Expr]] = {}

@@ -58,6 +58,12 @@ def test_on_axi_it_takes_a_sample_a_cycle_and_new_coefficients_in_mid_stream(sch
     assert 6000 <= hw.cycles <= 6020
 
 
+@pytest.mark.parametrize("filters", [(32, 4, 32, 2), (63, 1, 5, 5)])
+def test_long_filters_keep_one_adder_on_the_recurrence(filters):
+    hw = decimator.example(0, *filters).schedule().build("verilog")
+    assert [loop.ii for loop in hw.rtl.loops] == [1, 1]
+
+
 def test_under_back_pressure(schedule):
     check_calls(schedule.build("verilog", configs={**AXI, "stream_stalls": 0.4}))
 
