@@ -47,6 +47,7 @@ SECTIONS = {
     "simulation": simulating.simulation,
     "bus-speed": simulating.buses,
     "cpu": running.cpu,
+    "polybench": running.polybench,
 }
 
 
