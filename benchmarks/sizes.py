@@ -50,16 +50,16 @@ def sizes(bench: Bench) -> None:
 
     def rows() -> Iterator[Row]:
         fixed = [_in_hardware(*shape) for shape in _SHAPES]
-        yield "3×3 box, constants", *map(cycles, fixed, _SHAPES), *_area(fixed[-1])
+        yield "3x3 box, constants", *map(cycles, fixed, _SHAPES), *_area(fixed[-1])
         hw = _in_hardware(*map(allo.Dim, _MOST))
-        yield "3×3 box, `Dim`s", *(cycles(hw, shape) for shape in _SHAPES), *_area(hw)
+        yield "3x3 box, `Dim`s", *(cycles(hw, shape) for shape in _SHAPES), *_area(hw)
         hw, counts = video.schedule().build("verilog", configs={"interface": "axi"}), []
         for shape in _SHAPES:
             video.check(hw, *shape)
             counts.append(hw.cycles)
         yield "`video`, with AXI", *counts, *_area(hw)
 
-    print_table(["Design", "Cycles, 37×53", "Cycles, 1080×1920", "LUT", "FF", "BRAM", "MHz"], rows())
+    print_table(["Design", "Cycles, 37x53", "Cycles, 1080x1920", "LUT", "FF", "BRAM", "MHz"], rows())
 
 
 def size_speed(bench: Bench) -> None:
@@ -69,6 +69,6 @@ def size_speed(bench: Bench) -> None:
         calls = [partial(module, *_arguments(shape)) for module in (_box(*shape).build(), sized)]
         for call in calls:
             call()
-        return "×".join(map(str, shape)), *(1e3 * bench.median(call) for call in calls)
+        return "x".join(map(str, shape)), *(1e3 * bench.median(call) for call in calls)
 
     print_table(["Image", "Constants (ms)", "`Dim`s (ms)"], map(row, _SHAPES))

@@ -5,6 +5,9 @@ in the registers `height` and `width`, and always gives a whole one back. With `
 auto-restart, frames follow each other for ever.
 """
 
+# The annotations inside kernels are the language's.
+# mypy: disable-error-code="valid-type, type-arg"
+
 from typing import Annotated, Any, no_type_check
 
 import numpy as np

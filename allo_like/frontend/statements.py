@@ -124,7 +124,7 @@ def _if(ctx: Context, node: ast.If) -> None:
 
 def _meta(ctx: Context, node: ast.With) -> None:
     (item, *inner), span = node.items, ctx.span(node)
-    body = [ast.copy_location(ast.With(inner, node.body), node)] if inner else node.body
+    body: list[ast.stmt] = [ast.copy_location(ast.With(inner, node.body), node)] if inner else node.body
     call = item.context_expr
     kind = _meta_kind(ctx, call.func) if isinstance(call, ast.Call) else None
     if kind is None or not isinstance(call, ast.Call):

@@ -28,6 +28,7 @@ class Shapes:
 
     def __init__(self, function: Function) -> None:
         self._function, self._extents = function, function.extents
+        self._latest: tuple[object, Sizes] = None, {}
         interpreter = Interpreter(Design({}, ""))
         sizes = [size for p in function.signature if isinstance(p, Buffer) for _, size in p.dynamic]
         self._symbols = {size: symbols_in(size) for size in sizes}
@@ -47,7 +48,14 @@ class Shapes:
 
     def settled(self, shapes: Mapping[Any, tuple[int, ...]], given: Sizes) -> Sizes:
         """The sizes that are `given`, and those that the shapes tell. Refuses a shape that disagrees."""
-        sizes = self.inferred(shapes, given) if self._symbols else given
+        # Calls mostly repeat their shapes, and solving them takes longer than a small kernel does.
+        question, sizes = self._latest
+        if question != (shapes, given):
+            sizes = self._checked(shapes, self.inferred(shapes, given) if self._symbols else given)
+            self._latest = (shapes, given), sizes
+        return sizes
+
+    def _checked(self, shapes: Mapping[Buffer, tuple[int, ...]], sizes: Sizes) -> Sizes:
         for array, shape in shapes.items():
             wanted = self.of(array, sizes)
             if shape != wanted and (len(shape) != len(wanted) or -1 not in wanted):

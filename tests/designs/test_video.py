@@ -5,6 +5,7 @@ import allo_like as allo
 from allo_like.designs import video
 from allo_like.designs.example import integers
 from tests.simulation.cocotb_kit import under_cocotb
+from tests.vitis.rules import violations
 
 THRESHOLD = 120
 #: Cycles from a pixel's arrival to that of the window that it completes at the output.
@@ -70,6 +71,10 @@ def test_every_target_agrees_on_a_truncated_frame():
     source, _ = damaged((5, 7))
     report = allo.cosim(video.schedule(), source, [], THRESHOLD, height=5, width=7)
     assert report.agreed == ["llvm", "vitis_hls", "verilog"]
+
+
+def test_the_cpp_keeps_the_rules_of_vitis():
+    assert not violations(video.schedule().build(target="vitis_hls").hls_code)
 
 
 def test_runs_resynchronise_after_each_kind_of_damage(hw):

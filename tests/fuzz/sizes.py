@@ -1,4 +1,4 @@
-"""Random kernels over the `Dim`s H and W. One build has to equal the oracle's kernel for each pair of sizes."""
+"""Random kernels over the `Dim`s H and W. One build has to equal the oracle at each pair of sizes."""
 
 import re
 import traceback

@@ -7,6 +7,7 @@ import pytest
 
 import allo_like as allo
 import allo_like.dataflow as df
+from allo_like.designs import image_pipeline
 from allo_like.ir.types import Stream, int32
 
 H, W = allo.Dim(max=64), allo.Dim(max=200)
@@ -56,6 +57,13 @@ def test_copies_move_only_what_a_call_uses(primitives, most):
         hw(A, B)
         assert (np.lib.stride_tricks.sliding_window_view(np.pad(A, 1), (3, 3)).sum(axis=(2, 3)) == B).all()
     assert hw.cycles <= most
+
+
+def test_stages_stream_to_each_other_at_one_pixel_a_cycle():
+    example = image_pipeline.example(H, W)
+    hw, pixels = example.schedule().build("verilog"), image(13, 17)
+    assert (hw(pixels, 80) == example.reference(pixels, 80)).all()
+    assert hw.cycles < pixels.size + 20
 
 
 def test_reshape_is_refused():
