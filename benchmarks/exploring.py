@@ -21,7 +21,7 @@ def _forget() -> None:
 
 
 def _row(bench: Bench, name: str, size: tuple[int, ...], dsp: int) -> Row:
-    program = Path(sysconfig.get_path("scripts"), "allo-like")
+    program = str(Path(sysconfig.get_path("scripts"), "allo-like"))
     words = [
         program,
         "tune",

@@ -104,8 +104,9 @@ def fused_sum_cost(
 
     luts = _LUTS[lean]
     lane = luts.lane[products] * window + luts.exponent * dtype.exponent + max(lane_dsp - 2, 0) * luts.join
+    scaling_luts = luts.scale * width + max(scale_dsp - 3, 0) * luts.join
     return FusedCost(
         UnitCost(lanes * lane_dsp, round(lanes * lane), dot),
-        UnitCost(scale_dsp, round(luts.scale * width), scale) if scaled else UnitCost(),
+        UnitCost(scale_dsp, round(scaling_luts), scale) if scaled else UnitCost(),
         UnitCost(0, round(luts.accumulate * width), accumulate),
     )

@@ -50,8 +50,15 @@ class Term:
 
 
 def fuse_sum(at: Cursor) -> Design:
-    loop, effects = at.loop, Effects(at.design)
-    _require_fusable(loop)
+    _require_fusable(at.loop)
+    # The sums may read a table that the loop declares.
+    lasting = [
+        s for s in walk([at.loop]) if isinstance(s, Declare) and s.buffer.lifetime is not Lifetime.LOCAL
+    ]
+    loop, effects = (
+        replace(at.loop, body=replaced(at.loop.body, dict.fromkeys(lasting, ()))),
+        Effects(at.design),
+    )
     # The sums are read from a copy in which each named value stands in the place of its name.
     body = _without_names(loop.body, loop, effects)
     sums = _sums(body, loop, effects)
@@ -65,8 +72,11 @@ def fuse_sum(at: Cursor) -> Design:
     rest = _without_leftovers(replaced(loop.body, {old: () for old, new in pairs if new in sums}), effects)
     _require_apart(sums, body, loop, effects)
     fused = substituted(_Fusion(loop, sums).block(body, ()), {})
-    design = at.replaced_by(*([replace(loop, body=rest)] if rest else []), *fused)
-    return replace(design, reassociated=True)
+    if rest:
+        fused = (replace(loop, body=rest), *fused)
+    elif loop.label and len(fused) == 1 and isinstance(fused[0], For):
+        fused = (replace(fused[0], label=loop.label),)
+    return replace(at.replaced_by(*lasting, *fused), reassociated=True)
 
 
 def _refusal(loop: For, cause: str, remedy: str, *spans: Span) -> ScheduleError:
@@ -141,7 +151,10 @@ def _require_apart(sums: list[Store], body: Block, loop: For, effects: Effects) 
         around = path_to(body, store)[:-1]
         if any(isinstance(stmt, While) for stmt in around):
             raise _refusal(loop, f"the sum {name} is in a `while` loop", "use a `for` loop", store.span)
-        read = [*(term for _, term in _addends(store)), *(e for stmt in around for e in expressions(stmt))]
+        read = [
+            *(term for _, term in _addends(store)),
+            *(e for stmt in (loop, *around) for e in expressions(stmt)),
+        ]
         if changing := [buffer for buffer in loaded_by(*read) if buffer in written]:
             cause = f"the sum {name} depends on {changing[0].name}, which the loop changes"
             raise _refusal(loop, cause, apart, store.span)

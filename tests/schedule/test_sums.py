@@ -58,6 +58,7 @@ SUMS = {
         ["accumulate", "total"],
     ),
     "a guarded element": (["if k < n[i] - 6:", "    y[n[i] - 7] += x[k]"], ["accumulate", "total"]),
+    "a table": (["w: float32[3] = [1.0, 2.0, 5.0]", "y[i] += w[k % 3] * x[k]"], ["accumulate", "dot"]),
     "a loop inside": (["for j in range(3):", "    z[j + i] += A[j, k] * x[k]"], ["accumulate", "dot"]),
 }
 
@@ -102,6 +103,7 @@ def test_refusals(refusal, golden):
         "a running total": customized("y[i] += x[k]", "z[k] = y[i]"),
         "a changing term": customized("z[k] = x[k]", "y[i] += z[10 - k]"),
         "a changing condition": customized("if n[0] > 0:", "    y[i] += x[k]", "n[0] -= 1"),
+        "a changing bound": customized("y[i] += x[k]", "n[0] = 0", header="allo.reduction(min(n[0], 4))"),
         "an inner sum in order": customized("for j in range(3):", "    y[i] += A[j, k]"),
         "an inner bound": customized("for j in range(k):", "    z[j] += A[i, k]"),
     }
@@ -124,6 +126,15 @@ def test_a_fused_sum_is_still_a_sum_to_other_primitives():
     s.fuse_sum(inner)
     s.rfactor(outer, 3)
     assert_exact(s)
+
+
+def test_the_band_keeps_its_name_when_its_first_loop_goes():
+    s = allo.customize(bicg.example(3, 4).kernel)
+    s.fission("j")
+    s.fission("i")
+    band, _ = next(iter(s.get_loops()))
+    s.fuse_sum(s.get_loops()[band].i)
+    assert [name for name, _ in s.get_loops()[band]] == ["j"]
 
 
 def test_the_script_recreates_it():

@@ -78,7 +78,8 @@ def copies(count, padding=0):
     return {
         "cell8.v": f"module cell8 {pins} reg [7:0] r; always @(posedge clock) r <= r + d; assign q = r;"
         f"{' ' * padding}endmodule",
-        "pair.v": f"module pair {pins} wire [7:0] m;\ncell8 a (clock, d, m);\ncell8 b (clock, m, q); endmodule",
+        "pair.v": f"module pair {pins} wire [7:0] m;"
+        "\ncell8 a (clock, d, m);\ncell8 b (clock, m, q); endmodule",
         "top.v": f"module top {pins} wire [{8 * count + 7}:0] w; assign w[7:0] = d, q = w[{8 * count}+:8];"
         f"{chain} endmodule",
     }

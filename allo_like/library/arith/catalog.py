@@ -79,8 +79,8 @@ def conversion_unit(source: AlloType, result: AlloType) -> Function:
 @cache
 def terms_unit(dtype: Float, lanes: int, factors: int) -> Function:
     """The partial sum of floats or products. The operands are the live flags, then each factor's row."""
-    kernel = fused.dot if factors == 2 else fused.total
-    unit = _unit(f"{dtype}_{kernel.__name__}{lanes}", kernel, dtype, lanes)
+    name, kernel = ("dot", fused.dot) if factors == 2 else ("total", fused.total)
+    unit = _unit(f"{dtype}_{name}{lanes}", kernel, dtype, lanes)
     params: list[Symbol] = []
     gather: list[Stmt] = []
     for row in unit.params:
