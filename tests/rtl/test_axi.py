@@ -195,3 +195,17 @@ def test_the_report_points_out_a_bus_that_is_mostly_idle():
 
     notes = shared(allo.customize(copy), 512).build(target="verilog").report.notes
     assert any(note.startswith("A moves 4 of its bus's 64 bytes a cycle") for note in notes)
+
+
+def test_a_design_with_no_control_waits_for_its_registers():
+    W = allo.Dim(max=100)
+
+    def count(x: Stream[int32], y: Stream[int32], first: int32):
+        total: int32 = first + W
+        while True:
+            total += x.get()
+            y.put(total)
+
+    totals = []
+    allo.customize(count).build(target="verilog", configs=AXI | {"control": "none"})([1, 2], totals, 30, W=7)
+    assert totals == [38, 40]

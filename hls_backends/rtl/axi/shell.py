@@ -105,6 +105,9 @@ class Shell:
         self._nets: dict[Signal, Signal] = {}
         self._clients: dict[str, list[Client]] = {name: [] for name in self.bundles}
         self._oversize: list[Net] = []
+        #: The host's write to the last word of each register, and an item on each input stream.
+        self._last_writes: list[Net] = []
+        self._offered: list[Net] = []
         #: A run is not over until all of these are high.
         self._drained: list[Net] = []
 
@@ -152,6 +155,7 @@ class Shell:
             pins = StreamPins(self.module, self.cores, param, ends, serial.lanes if serial else None)
             port = pins.axis() if interface.kind == "axis" else pins.fifo()
             self._drained += pins.drained
+            self._offered += [] if argument.written else [ends["empty_n"]]
             return replace(argument, stream=port)
         if isinstance(param, Symbol):
             return replace(argument, pin=self._scalar(param))
@@ -164,7 +168,21 @@ class Shell:
 
     def _setting(self, param: Parameter, width: int, first: int = 0) -> Net:
         assert self.slave
-        return self.slave.setting(param.name, self.places[param], width, first)
+        place = self.places[param]
+        self._last_writes.append(self.slave.writes(place.handshake - 4))
+        return self.slave.setting(param.name, place, width, first)
+
+    def _has_settings(self) -> Net:
+        """With no start, the core waits until the host has written each register or has sent an item."""
+        module = self.module
+        if not self._last_writes:
+            return HIGH
+
+        def since(name: str, event: Net) -> Net:
+            return module.update(module.declare(name, 1), (RESET, LOW), (event, HIGH))
+
+        written = [since("written", strobe) for strobe in self._last_writes]
+        return since("started", either(both(*written), *self._offered))
 
     def _held(self, name: str, value: Net) -> Net:
         """The host may write the next run's arguments during this one."""
@@ -248,7 +266,7 @@ class Shell:
         launch = both(go, invert(refused))
         # Held arguments are there a cycle after the start.
         launch = module.flag("launch", launch) if outside.has_slave else launch
-        module.assign(self._wire(core["ap_start"]), launch if outside.has_start else HIGH)
+        module.assign(self._wire(core["ap_start"]), launch if outside.has_start else self._has_settings())
         over = module.wire("over", either(draining, self._wire(core["ap_done"])))
         module.update(draining, (either(RESET, self._finished), LOW), (either(over, both(go, refused)), HIGH))
         finished = both(over, *self._drained)
