@@ -68,7 +68,7 @@ def _context(span: Span, text: dict[int, str]) -> Iterator[int]:
 def _text(file: str, spans: Sequence[Span]) -> dict[int, str]:
     """Lines by number. Of a file that has changed or gone, only the loops' own lines are known."""
     text = dict(enumerate(linecache.getlines(file), 1))
-    if any(text.get(span.line, "").rstrip() != span.text.rstrip() for span in spans):
+    if any(span.line not in text or text[span.line].rstrip() != span.text.rstrip() for span in spans):
         text = {span.line: span.text for span in spans}
     return {number: line.rstrip().expandtabs(4) for number, line in text.items()}
 
