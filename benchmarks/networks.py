@@ -11,12 +11,15 @@ import allo_like as allo
 from benchmarks.bench import Bench, Row, print_table
 
 _U280 = {"device": "u280"}
-_BUDGETS = (16, 64, 220)
+_BUDGETS = (32, 64, 128)
 
 
 def digits(_: Bench) -> None:
+    import torch
+
     from allo_like.designs.networks.digits import trained
 
+    torch.set_num_threads(1)
     data = trained()
     count = len(data.images)
     network = data.quantized(count)
@@ -25,13 +28,25 @@ def digits(_: Bench) -> None:
     def row(dsp: int) -> Row:
         hw: Any = network.build("verilog", configs=_U280, dsp=dsp)
         np.testing.assert_array_equal(hw(data.images), expected)
-        busy = sum(layer.multiply_adds for layer in hw.layers) / hw.cycles / dsp
+        rate = sum(layer.multiply_adds for layer in hw.layers) / hw.cycles
         area = hw.synthesize()
-        return [dsp, hw.cycles / count, f"{busy:.1%}", area.dsp, area.lut, area.ff, area.bram]
+        return [
+            dsp,
+            hw.cycles / count,
+            rate,
+            f"{rate / (2 * dsp):.1%}",
+            area.dsp,
+            area.lut,
+            area.ff,
+            area.bram,
+        ]
 
     exact, rounded = data.accuracy(data.float_logits()), data.accuracy(expected)
     print(f"Right: {exact:.2%} in float32, {rounded:.2%} in int8.\n")
-    print_table(["Budget", "Cycles an image", "Busy", "DSP", "LUT", "FF", "BRAM"], map(row, _BUDGETS))
+    print_table(
+        ["Budget", "Cycles an image", "Multiply-adds a cycle", "Busy", "DSP", "LUT", "FF", "BRAM"],
+        map(row, _BUDGETS),
+    )
 
 
 def resnet(bench: Bench) -> None:

@@ -118,11 +118,12 @@ class _Expansion:
     def _input(self, tensor: Tensor) -> Parameter:
         b, dtype = self.b, self._edge(tensor, "inputs")
         name = b.names.name(tensor, tensor.name)
+        b.span = next((node.origin.span for node in self.readers[tensor]), GENERATED)
         if not tensor.shape:
-            symbol = Symbol(name, dtype, GENERATED)
+            symbol = Symbol(name, dtype, b.span)
             self.values[tensor] = _scalar(Var(symbol))
             return symbol
-        buffer = Buffer(name, dtype, tensor.shape, GENERATED)
+        buffer = Buffer(name, dtype, tensor.shape, b.span)
         b.inputs.add(buffer)
         b.layer, b.operation, b.is_image = tensor.name, "input", tensor in self.images
         self._keep(tensor, Region.of(buffer))
@@ -131,6 +132,7 @@ class _Expansion:
     def _leaving(self, tensor: Tensor, name: str, dtype: AlloType) -> Buffer:
         b = self.b
         b.layer, b.operation, b.is_image = tensor.name, "output", False
+        b.span = next((node.origin.span for node in self.graph.nodes if node.output is tensor), b.span)
         buffer = Buffer(b.names.fresh(name), dtype, checked_shape(tensor.shape, b.span), b.span)
         b.write(buffer, self._converted(self._array(tensor, dtype), dtype, tensor.is_real))
         return buffer

@@ -40,4 +40,5 @@ def test_digits_in_int8_under_verilator():
     # Three convolutions of 3x3 on 8x8 pixels, and the head. The cycles include filling the pipeline.
     multiply_adds = 360 * (64 * 9 * (8 + 64 + 64) + 128 * 10)
     assert sum(layer.multiply_adds for layer in hw.layers) == multiply_adds
-    assert multiply_adds / hw.cycles >= 0.7 * 64 >= 0.7 * hw.report.estimated_dsp
+    # Each DSP can do two of them.
+    assert multiply_adds / hw.cycles >= 0.7 * 2 * 64 and hw.report.estimated_dsp <= 64

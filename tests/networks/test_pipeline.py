@@ -52,7 +52,7 @@ def test_a_quantised_cnn_streams_at_the_pace_of_its_slowest_layer():
     slowest = max(layer.cycles for layer in hw.layers)
     assert slowest < hw.cycles < slowest * (1 + 2 / 40)
     assert hw.report.estimated_dsp <= sum(layer.dsp for layer in hw.layers) <= 40
-    assert sum(layer.multiply_adds for layer in hw.layers) / hw.cycles > 0.7 * 40
+    assert sum(layer.multiply_adds for layer in hw.layers) / hw.cycles > 0.6 * 2 * 40
     assert [layer.name for layer in hw.layers if layer.multipliers] == [
         "stem",
         "block.first",
@@ -68,6 +68,21 @@ def test_float_sums_take_turns_and_lanes_need_not_divide_the_channels():
     assert [layer.multipliers for layer in s.layers if layer.multipliers] == [4, 2]
     report = allo.cosim(s, m.inputs(), targets=["verilog", "vitis_hls"], configs=U280)
     assert report.cycles < 1.4 * max(layer.cycles for layer in s.layers)
+
+
+def test_two_products_share_a_dsp_where_it_is_wide_enough():
+    m = Model(4, 2)
+    weights = np.array([[-128, -128, 127, 127, -1], [-128, 127, -128, 127, 0]], np.int8)
+    grid = np.float32(1), np.uint8(0)
+    y = m.MatMul(
+        m.DequantizeLinear(m.QuantizeLinear(m.x, *grid), *grid), m.DequantizeLinear(weights, grid[0])
+    )
+    y = m.Neg(y)
+    network, x = allo.frontend.read_onnx(m.proto(y)), np.array([[255, 0], [0, 255], [255, 255], [1, 128]])
+    for device, dsp in (("u280", 6), ("ecp5-85f", 10)):
+        s = network.pipeline(60, device)
+        assert [(layer.multipliers, layer.dsp) for layer in s.layers if layer.multipliers] == [(10, dsp)]
+        np.testing.assert_array_equal(s.build()(x), -x @ weights)
 
 
 def storage(batch, side):

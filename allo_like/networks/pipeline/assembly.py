@@ -39,7 +39,7 @@ class LayerShare:
     #: The names of its kernels in the region.
     stages: tuple[str, ...]
     multiply_adds: int
-    #: Those that do the multiply-adds. The DSPs include those of scales and activations.
+    #: The multiply-adds of a cycle. Two may share a DSP; scales and activations take others.
     multipliers: int
     dsp: int
     #: Of its slowest stage.

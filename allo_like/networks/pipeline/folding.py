@@ -18,12 +18,15 @@ from allo_like.ir.scalars import Float
 from allo_like.ir.symbols import Buffer, Lifetime, Symbol
 from allo_like.ir.visit import subexpressions, symbols_in, transform_expr
 from allo_like.library.stock import tiles
+from allo_like.networks.pipeline.pairs import Pairing, pairing_of
 from allo_like.networks.stages import Stage, divisors, extent_of, loads_in
 
 #: Of a FIFO's word: well within the widest integer of Vitis HLS.
 _WIDEST_WORD = 2048
 #: Of a stage that takes no DSP, which the budget would otherwise not limit.
 _MOST_FREE_LANES = 64
+#: To put two weights together and take their products apart.
+_PAIR_LUTS = 24
 #: From a FIFO or a RAM to the operators, and on to the next FIFO.
 _MEMORY_CYCLES = 6
 
@@ -38,6 +41,7 @@ class Folding:
     turns: int
     #: Cycles for each iteration.
     interval: int
+    pairing: Pairing | None
     area: Area
 
     @property
@@ -63,7 +67,7 @@ class Folding:
 
     @property
     def multipliers(self) -> int:
-        """Those of a sum of products."""
+        """The products that it adds up in a cycle."""
         return self.size if self.stage.op is Op.ADD and is_op(self.stage.value, Op.MUL) else 0
 
 
@@ -99,7 +103,8 @@ def foldings(stage: Stage, streamed: Collection[Buffer], costs: Costs, dsp: int)
     """The first is the smallest. No float sum has lanes of its own, so every result keeps its bits."""
     dtype, loads = stage.target.dtype, loads_in(stage.value)
     lane = area_of([_datapath(stage)], costs.fabric)
-    most = max(1, int(dsp // lane.dsp)) if lane.dsp else _MOST_FREE_LANES
+    pairing = pairing_of(stage, costs.fabric) if lane.dsp == 1 else None
+    most = max(1, int(dsp // lane.dsp) * (2 if pairing else 1)) if lane.dsp else _MOST_FREE_LANES
     in_place = [load.index for load in loads if load.buffer not in streamed and not is_tabulated(load)]
     in_place += [] if stage.target in streamed else [stage.index]
     variables = [*stage.space[-1:], *(() if isinstance(dtype, Float) else stage.inner)]
@@ -121,9 +126,12 @@ def foldings(stage: Stage, streamed: Collection[Buffer], costs: Costs, dsp: int)
         if any(extent_of(var) % count for var, count in lanes.items()):
             # Its readers need a window.
             bits += 2 * width * dtype.bits
+        pairs = width // 2 * (size // width) if pairing else 0
         for turns, interval in _turns(stage, width, math.ceil(adder)):
-            area = lane * size + Area(0, 3 * bits + (turns - 1) * width * dtype.bits / 16)
-            found.append(Folding(stage, lanes, turns, interval, area))
+            area = lane * size + Area(
+                -pairs, pairs * _PAIR_LUTS + 3 * bits + (turns - 1) * width * dtype.bits / 16
+            )
+            found.append(Folding(stage, lanes, turns, interval, pairing, area))
     return found
 
 

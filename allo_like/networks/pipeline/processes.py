@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -80,6 +80,24 @@ class Process:
             if (count := len(set(subscripts))) > 1:
                 self.banks[buffer, dim] = math.lcm(count, self.banks.get((buffer, dim), 1))
 
+    def _terms(self) -> Iterator[Sequence[Expr]]:
+        """Those of each result of an iteration."""
+
+        def in_lanes(expr: Expr, result: int) -> list[Expr]:
+            return [self._resolved(lane.expr(expr)) for lane in self.nest.lanes[result]]
+
+        pairing, count = self.folding.pairing, len(self.nest.lanes)
+        if pairing:
+            for low in range(0, count - 1, 2):
+                factors = (
+                    in_lanes(pairing.shared, low),
+                    in_lanes(pairing.own, low),
+                    in_lanes(pairing.own, low + 1),
+                )
+                yield from zip(*map(pairing.products, *factors), strict=True)
+        for result in range(count - count % 2 if pairing else 0, count):
+            yield in_lanes(self.stage.value, result)
+
     def _compute(self) -> Block:
         stage, nest, span = self.stage, self.nest, self.span
         dtype, shape = stage.target.dtype, (*map(extent_of, nest.turns), len(nest.lanes))
@@ -90,8 +108,7 @@ class Process:
         is_last = build.all_of(exact(Op.EQ, Var(var), extent_of(var) - 1) for var in nest.fold)
         body: list[Stmt] = []
         results: list[Expr] = []
-        for number, lanes in enumerate(nest.lanes):
-            value, *others = (self._resolved(lane.expr(stage.value)) for lane in lanes)
+        for number, (value, *others) in enumerate(self._terms()):
             kept = Load(sums, (*map(Var, nest.turns), build.as_expr(number)), span=span)
             if stage.op:
                 value = stage.folded(build.select(is_first, stage.start, kept), value, *others)

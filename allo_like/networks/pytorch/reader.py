@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import linecache
 import operator
 import re
 import warnings
@@ -76,14 +77,11 @@ def _exported(model: Any, inputs: tuple[Any, ...]) -> Any:
 def _span(node: Any) -> Span:
     """The innermost line that is not PyTorch's or this package's."""
     libraries = (str(Path(torch.__file__).parent), str(Path(__file__).parent))
-    frames = [
-        frame
-        for frame in _FRAME.findall(node.meta.get("stack_trace") or "")
-        if not frame[0].startswith(libraries)
-    ]
-    return next(
-        (Span(file, int(line), 0, len(text), text) for file, line, text in reversed(frames)), GENERATED
-    )
+    for file, line, code in reversed(_FRAME.findall(node.meta.get("stack_trace") or "")):
+        if not file.startswith(libraries):
+            text = linecache.getline(file, int(line)).rstrip() or code
+            return Span(file, int(line), len(text) - len(text.lstrip()), len(text), text)
+    return GENERATED
 
 
 class _Reader:
