@@ -10,6 +10,7 @@ import islpy as isl
 from allo_like.analysis.accesses import Access
 from allo_like.analysis.model import Model, agree, element_text
 from allo_like.errors import ScheduleError
+from allo_like.ir.places import rivals
 from allo_like.ir.scalars import Float
 from allo_like.ir.stmt import For, Get, Put
 
@@ -59,10 +60,11 @@ def _any_pair(first: Access, second: Access) -> bool:
 def dependences(model: Model, among: isl.Map, wanted: Wanted = _any_pair) -> Iterator[Dependence]:
     """The dependences between the pairs of times `among`. The first of each pair is the earlier."""
     for accesses in model.by_buffer.values():
-        writes = [access for access in accesses if access.writes]
-        for first in accesses:
-            for second in accesses if first.writes else writes:
-                if wanted(first, second):
+        if not any(access.writes for access in accesses):
+            continue
+        for first, near in zip(accesses, rivals([access.index for access in accesses]), strict=True):
+            for second in map(accesses.__getitem__, near):
+                if (first.writes or second.writes) and wanted(first, second):
                     shared = model.touched(first).apply_range(model.touched(second).reverse())
                     pairs = shared.intersect(among)
                     if not pairs.is_empty():

@@ -13,26 +13,38 @@ import islpy as isl
 
 from allo_like.analysis.accesses import Access, Collector, Site, facts_at, within
 from allo_like.analysis.affine import Parameters, Writer
-from allo_like.analysis.effects import is_total
+from allo_like.analysis.effects import Effects, is_total
 from allo_like.ir.expr import Expr, Var
 from allo_like.ir.printer import expr_text
 from allo_like.ir.stmt import Block, Design, For, Function, Stmt, View, extent
-from allo_like.ir.symbols import Buffer, Symbol
-from allo_like.ir.visit import declared_in, loaded_by, symbols_in
+from allo_like.ir.symbols import Buffer, Lifetime, Symbol
+from allo_like.ir.visit import buffers_in, declared_in, loaded_by, symbols_in
 
 
 class Model:
-    """Symbols from outside the block, and memory that it does not write, are parameters."""
+    """Symbols from outside the block, and memory that it does not write, are parameters.
+
+    A model `about` one buffer has only the accesses of those of the block's statements that use it.
+    """
 
     def __init__(
-        self, design: Design, block: Block, facts: Sequence[Expr] = (), through_calls: bool = True
+        self,
+        design: Design,
+        block: Block,
+        facts: Sequence[Expr] = (),
+        through_calls: bool = True,
+        about: Buffer | None = None,
     ) -> None:
-        collector = Collector(design, block, through_calls)
+        # A callee reaches a stateful buffer with no mention in the call.
+        everything = about is None or about.lifetime is Lifetime.STATEFUL
+        others = {stmt for stmt in block if not everything and about not in buffers_in([stmt])}
+        collector = Collector(design, tuple(stmt for stmt in block if stmt not in others), through_calls)
         self.accesses, self.bodies = collector.accesses, collector.bodies
         self.facts = tuple(facts)
         self.parameters = Parameters()
         self.width = 1 + 2 * max((len(site.loops) for site in self.bodies.values()), default=0)
         self._changing = {access.buffer for access in self.accesses if access.writes} | {*declared_in(block)}
+        self._changing |= Effects(design).writes(others)
         self._counters = {loop.var for loop in self.bodies if isinstance(loop, For)}
         self._touched: dict[Access, tuple[isl.Map, bool]] = {}
 

@@ -29,6 +29,10 @@ class Expr:
     hi: int = field(init=False, repr=False)
     #: Where `linear` keeps its answer.
     form: object = field(init=False, repr=False)
+    #: Where `visit` keeps the buffers and symbols under the node.
+    names: tuple[tuple[Buffer, ...], tuple[Symbol, ...]] | None = field(init=False, repr=False)
+    #: The verifier has found the node and its operands well typed.
+    verified: bool = field(init=False, repr=False)
     _key: tuple[object, ...] = field(init=False, repr=False)
     _hash: int = field(init=False, repr=False)
 
@@ -45,6 +49,8 @@ class Expr:
         assign(self, "lo", lo)
         assign(self, "hi", hi)
         assign(self, "form", None)
+        assign(self, "names", None)
+        assign(self, "verified", False)
         assign(self, "_key", key)
         assign(self, "_hash", hash(key))
 

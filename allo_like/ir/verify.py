@@ -1,7 +1,9 @@
 """Checks the IR's own rules. A failure is a fault of the pass that it names, never of the user."""
 
+from operator import attrgetter
+
 from allo_like.errors import InternalError, Span
-from allo_like.ir.expr import Apply, Const, Expr, Load, Operation, Var
+from allo_like.ir.expr import Apply, Const, Expr, Load, Operation
 from allo_like.ir.ops import BITWISE, COMPARISONS, Op
 from allo_like.ir.scalars import BOOL, Float
 from allo_like.ir.stmt import (
@@ -23,12 +25,19 @@ from allo_like.ir.stmt import (
     lengths,
 )
 from allo_like.ir.symbols import Buffer, Lifetime, Parameter, Stream, Symbol
-from allo_like.ir.visit import blocks, expressions, named_buffers, subexpressions, symbols_in
+from allo_like.ir.visit import blocks, expressions, named_buffers, names_in, subexpressions, symbols_in
 
 
-def verify(design: Design, after: str) -> Design:
-    for function in design.functions.values():
-        _Verifier(design, function, after).run()
+def verify(design: Design, after: str, before: Design | None = None) -> Design:
+    """`before` is the verified design that the pass started from. What it has kept needs no second look."""
+    old = before.functions if before else {}
+    calls_hold = all(
+        name in design.functions and design.functions[name].signature == function.signature
+        for name, function in old.items()
+    )
+    for name, function in design.functions.items():
+        if not (calls_hold and old.get(name) is function):
+            _Verifier(design, function, after).run()
     return design
 
 
@@ -74,10 +83,18 @@ class _Verifier:
         self.scope.difference_update(declared)
 
     def statement(self, stmt: Stmt) -> None:
-        for expr in subexpressions(expressions(stmt)):
-            self.expression(expr, stmt.span)
-        for buffer in named_buffers(stmt):
-            self.require(buffer in self.scope, f"{buffer.name} is not in scope", stmt.span)
+        named: list[Parameter] = [*named_buffers(stmt)]
+        for root in expressions(stmt):
+            # A pass leaves most expressions as they were, and only their scope can have changed.
+            for expr in () if root.verified else subexpressions([root], skip=attrgetter("verified")):
+                self.expression(expr, stmt.span)
+                object.__setattr__(expr, "verified", True)
+            if not isinstance(root, Const):
+                for names in names_in(root):
+                    named += names
+        for name in named:
+            if name not in self.scope:
+                self.require(False, f"{name.name} is not in scope", stmt.span)
         match stmt:
             case Store():
                 self.element(stmt.buffer, stmt.index, False, stmt.span)
@@ -126,10 +143,7 @@ class _Verifier:
         match expr:
             case Const():
                 self.require(expr.dtype.wrap(expr.raw) == expr.raw, "a constant is outside its type", span)
-            case Var():
-                self.require(expr.symbol in self.scope, f"{expr.symbol.name} is not in scope", span)
             case Load():
-                self.require(expr.buffer in self.scope, f"{expr.buffer.name} is not in scope", span)
                 self.element(expr.buffer, expr.index, False, span)
             case Apply():
                 types = [param.dtype for param in expr.function.params]

@@ -77,22 +77,31 @@ def subexpressions(roots: Iterable[Expr], skip: Callable[[Expr], bool] | None = 
                 yield expr
                 continue
             pending.append((expr, True))
-            pending.extend((operand, False) for operand in reversed(expr.operands))
+            for operand in reversed(expr.operands):
+                pending.append((operand, False))
 
 
 def all_expressions(block: Iterable[Stmt]) -> Iterator[Expr]:
     return subexpressions(root for stmt in walk(block) for root in expressions(stmt))
 
 
+def names_in(root: Expr) -> tuple[tuple[Buffer, ...], tuple[Symbol, ...]]:
+    """The buffers that the expression loads, and its symbols. Every pass asks, so the root remembers."""
+    if root.names is None:
+        nodes = list(subexpressions([root]))
+        buffers = dict.fromkeys([e.buffer for e in nodes if isinstance(e, Load)])
+        symbols = dict.fromkeys([e.symbol for e in nodes if isinstance(e, Var)])
+        object.__setattr__(root, "names", (tuple(buffers), tuple(symbols)))
+    assert root.names
+    return root.names
+
+
 def symbols_in(*roots: Expr) -> list[Symbol]:
-    return list(dict.fromkeys(e.symbol for e in subexpressions(roots) if isinstance(e, Var)))
+    return list({symbol: None for root in roots for symbol in names_in(root)[1]})
 
 
 def loaded_by(*roots: Expr) -> list[Buffer]:
-    # A grid's thousands of calls have only constant arguments.
-    if all(isinstance(root, Const) for root in roots):
-        return []
-    return list(dict.fromkeys(e.buffer for e in subexpressions(roots) if isinstance(e, Load)))
+    return list({buffer: None for root in roots if type(root) is not Const for buffer in names_in(root)[0]})
 
 
 def named_buffers(stmt: Stmt) -> tuple[Buffer, ...]:

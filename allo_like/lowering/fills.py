@@ -70,7 +70,7 @@ class _FillLowering:
 
         # Only the users are walked, but anything that the others write can change a subscript.
         users = [n for n, stmt in enumerate(self.rest) if self.buffer in buffers_in([stmt])]
-        model = Model(self.design, self.rest[: max(users, default=-1) + 1])
+        model = Model(self.design, self.rest[: max(users, default=-1) + 1], about=self.buffer)
         return model, model.of_buffer(self.buffer)
 
     def run(self) -> tuple[Block, Block]:
@@ -78,7 +78,8 @@ class _FillLowering:
         from allo_like.analysis.generate import scan
 
         fill = self.fill
-        steady = self.effects.writes(self.rest).isdisjoint(loaded_by(*expressions(fill)))
+        inputs = loaded_by(*expressions(fill))
+        steady = not inputs or self.effects.writes(self.rest).isdisjoint(inputs)
         # The model takes statements to run in their order, which the processes of a region do not.
         racing = any(x.concurrent and self.buffer in buffers_in([x]) for x in loops_in(self.rest))
         if not fill.target.kept or not steady or racing:

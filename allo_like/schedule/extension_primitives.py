@@ -62,8 +62,10 @@ class ExtensionPrimitives(MemoryPrimitives):
                     old.span,
                     remedy="apply it before tensorize, or pass a local copy of the array",
                 )
-        for mark, loop in marks_in(self.design).items():
-            if mark not in marks_in(design):
+        marks = marks_in(self.design)
+        kept = marks_in(design) if marks else {}
+        for mark, loop in marks.items():
+            if mark not in kept:
                 raise ScheduleError(
                     f"{step} would remove the loop {loop.var.name}, and with it the pragma {mark.name!r}",
                     loop.span,

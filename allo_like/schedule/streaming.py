@@ -113,7 +113,7 @@ class _Conversion:
             self.initial, self.fill = first.value, (first,)
         scope = inline_users(design, tuple(stmt for stmt in scope if stmt not in self.fill), self.buffer)
         self.scope = transform(scope, self.expanded)
-        self.model = Model(design, self.scope, facts)
+        self.model = Model(design, self.scope, facts, about=self.buffer)
         self.writes = [access for access in self.model.of_buffer(self.buffer) if access.writes]
         #: What to put before a statement or at the top of a loop's body, and what each read becomes.
         self.before: dict[Stmt, list[Stmt]] = defaultdict(list)

@@ -5,16 +5,18 @@ from __future__ import annotations
 import itertools
 import math
 from collections import Counter as Tally
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from allo_like.analysis.effects import surely_inside
 from allo_like.errors import Span
 from allo_like.ir import build
 from allo_like.ir.build import FALSE, TRUE, as_expr, bare, conjuncts, is_op
 from allo_like.ir.expr import Cast, Const, Expr, Load, Operation, Var
-from allo_like.ir.linear import Linear, differ, linear
+from allo_like.ir.linear import Linear, linear
 from allo_like.ir.ops import Op
+from allo_like.ir.places import Places
 from allo_like.ir.scalars import BOOL, UInt, raw_type
 from allo_like.ir.stmt import Assert, Block, Declare, Get, If, Print, Put, Stmt, Store
 from allo_like.ir.symbols import Buffer, Lifetime, Symbol
@@ -26,6 +28,7 @@ from hls_backends.rtl.graph import Bank, Event, Graph, Kind, Node, calc, choice,
 _LOGIC_ROM_WORDS = 16
 
 Conditions = tuple[Expr, ...]
+Index = tuple[Expr, ...]
 
 
 @dataclass(frozen=True)
@@ -40,19 +43,34 @@ class _Assigned:
 class _Known:
     """An element whose value is at hand wherever all of `conditions` hold."""
 
-    index: tuple[Expr, ...]
     value: Expr
     conditions: frozenset[Expr]
     #: The loads that it comes from, each with the conditions for its bank. They can be enabled more often.
     loads: tuple[tuple[Node, list[Expr]], ...] = ()
 
 
-@dataclass(eq=False)
-class _Access:
-    index: tuple[Expr, ...]
+@dataclass(frozen=True)
+class _Written:
+    stored: _Assigned
     nodes: list[Node]
-    #: Of a store: its condition and its value.
-    stored: _Assigned | None = None
+
+
+@dataclass
+class _Memory:
+    """What the block has done so far to the elements of one array."""
+
+    places: Places[Index] = field(default_factory=Places)
+    known: dict[Index, list[_Known]] = field(default_factory=dict)
+    #: The stores whose element nothing may have touched since.
+    latest: dict[Index, _Written] = field(default_factory=dict)
+
+    def touch(self, index: Index) -> list[Index]:
+        """Records an access, and returns the other subscripts that may name its element."""
+        others = [other for other in self.places.meeting(index) if other != index]
+        self.places.add(index)
+        for other in others:
+            self.latest.pop(other, None)
+        return others
 
 
 def negated(condition: Expr) -> Expr:
@@ -71,8 +89,9 @@ class Converter:
         self.graph = Graph()
         self.registers: dict[Bank, _Assigned] = {}
         self._reads: dict[Bank, Expr] = {}
-        self._known: dict[Buffer, list[_Known]] = {}
-        self._history: dict[Buffer, list[_Access]] = {}
+        #: What the registers held before the current arm of a branch assigned them.
+        self._overwritten: dict[Bank, _Assigned | None] = {}
+        self._memories: dict[Buffer, _Memory] = defaultdict(_Memory)
         self._interned: dict[Expr, Expr] = {}
         #: The values that come from a memory, a FIFO or a register.
         self._dynamic: set[Expr] = set()
@@ -100,7 +119,7 @@ class Converter:
 
         match stmt:
             case Declare(buffer=buffer) if not buffer.shape and buffer.lifetime is Lifetime.LOCAL:
-                self.registers[Bank(buffer, ())] = _Assigned(as_expr(0))
+                self._assign(Bank(buffer, ()), _Assigned(as_expr(0)))
             case Store():
                 stored = value(stmt.value)
                 self.graph.names.setdefault(stored, stmt.buffer.name)
@@ -146,17 +165,28 @@ class Converter:
         if isinstance(condition, Const):
             self.block(branch.then if condition.raw else branch.otherwise, conditions)
             return
-        before, outcomes = self.registers, []
-        for block, taken in ((branch.then, condition), (branch.otherwise, negated(condition))):
-            self.registers = dict(before)
-            self.block(block, (*conditions, *conjuncts(taken)))
-            outcomes.append(self.registers)
-        then, otherwise = outcomes
-        self.registers = before
+        then = self._arm(branch.then, (*conditions, *conjuncts(condition)))
+        otherwise = self._arm(branch.otherwise, (*conditions, *conjuncts(negated(condition))))
         for bank in {**then, **otherwise}:
-            yes, no = then.get(bank), otherwise.get(bank)
-            if yes is not no:
-                self.registers[bank] = self._merged(bank, condition, yes, no)
+            old = self.registers.get(bank)
+            self._assign(bank, self._merged(bank, condition, then.get(bank, old), otherwise.get(bank, old)))
+
+    def _arm(self, block: Block, conditions: Conditions) -> dict[Bank, _Assigned]:
+        """What the block would assign. The registers are left as they were."""
+        outer, self._overwritten = self._overwritten, {}
+        self.block(block, conditions)
+        assigned = {bank: self.registers[bank] for bank in self._overwritten}
+        for bank, old in self._overwritten.items():
+            if old:
+                self.registers[bank] = old
+            else:
+                del self.registers[bank]
+        self._overwritten = outer
+        return assigned
+
+    def _assign(self, bank: Bank, new: _Assigned) -> None:
+        self._overwritten.setdefault(bank, self.registers.get(bank))
+        self.registers[bank] = new
 
     def _merged(self, bank: Bank, condition: Expr, yes: _Assigned | None, no: _Assigned | None) -> _Assigned:
         old = self.registers.get(bank)
@@ -297,7 +327,8 @@ class Converter:
                 buffer, index, {bank: self._read(bank) for bank, _, _ in self._banks(buffer, index)}
             )
         self._activity += 1
-        known = [entry for entry in self._known.setdefault(buffer, []) if entry.index == index]
+        memory = self._memories[buffer]
+        known = memory.known.setdefault(index, [])
         for entry in known:
             if entry.conditions.issubset(conditions):
                 return entry.value
@@ -318,17 +349,17 @@ class Converter:
                     Kind.LOAD, bank, (every([*conditions, *chosen]), address), span, index
                 )
                 loads.append((self.graph.effects[-1], chosen))
-        value, history = self._pick(buffer, index, values), self._history.setdefault(buffer, [])
-        if (store := self._last_store(buffer, index)) and store.stored and store.nodes:
+        value = self._pick(buffer, index, values)
+        if (store := memory.latest.get(index)) and store.nodes:
             # Read ahead of the store and forward it, so that it can still be merged with the next one.
             effects, position = self.graph.effects, self.graph.effects.index(store.nodes[0])
             effects[position:] = [*effects[first:], *effects[position:first]]
             value = choice(store.stored.when, store.stored.value, value)
-            history.insert(history.index(store), _Access(index, []))
-        else:
-            history.append(_Access(index, []))
+        elif self._stores[buffer]:
+            memory.latest.pop(index, None)
+            memory.touch(index)
         value = self._intern(value)
-        self._known[buffer].append(_Known(index, value, frozenset(conditions), tuple(loads)))
+        known.append(_Known(value, frozenset(conditions), tuple(loads)))
         return value
 
     def _lookup(self, rom: Buffer, index: tuple[Expr, ...], span: Span) -> Expr:
@@ -346,12 +377,12 @@ class Converter:
             address = address * len(subscripts) + (form - subscripts.start) // subscripts.step
         if len(data) <= _LOGIC_ROM_WORDS:
             return multiplexer(address.expr(), dict(enumerate(map(as_expr, data))))
-        known = self._known.setdefault(rom, [])
-        if not any(entry.index == index for entry in known):
+        known = self._memories[rom].known
+        if index not in known:
             table = Buffer(rom.name, rom.dtype, (len(data),), rom.span, rom.lifetime, data, memory=rom.memory)
             value = self._fetch(Kind.LOOKUP, Bank(table, (0,)), (TRUE, address.expr()), span)
-            known.append(_Known(index, value, frozenset()))
-        return next(entry.value for entry in known if entry.index == index)
+            known[index] = [_Known(value, frozenset())]
+        return known[index][0].value
 
     def _store(
         self, buffer: Buffer, index: tuple[Expr, ...], value: Expr, conditions: Conditions, span: Span
@@ -361,43 +392,35 @@ class Converter:
         if not is_registers(buffer):
             stored = self._absorb_earlier_store(buffer, index, stored)
             self._remember(buffer, index, value, conditions)
-            self._history.setdefault(buffer, []).append(_Access(index, nodes, stored))
+            self._memories[buffer].latest[index] = _Written(stored, nodes)
         for bank, chosen, address in self._banks(buffer, index):
             if bank.words > 1:
                 inputs = (every([stored.when, *chosen]), address, stored.value)
                 nodes.append(self._add(Node(Kind.STORE, inputs, None, bank, span, index)))
             elif (here := every(chosen)).lo:
-                self.registers[bank] = _Assigned(value)
+                self._assign(bank, _Assigned(value))
             else:
-                self.registers[bank] = self._merged(bank, here, _Assigned(value), self.registers.get(bank))
-
-    def _last_store(self, buffer: Buffer, index: tuple[Expr, ...]) -> _Access | None:
-        """The latest access that may have touched the element, if it is a store to just that one."""
-        history = reversed(self._history.get(buffer, []))
-        last = next(
-            (access for access in history if access.index == index or not differ(access.index, index)), None
-        )
-        return last if last and last.stored and last.index == index else None
+                self._assign(bank, self._merged(bank, here, _Assigned(value), self.registers.get(bank)))
 
     def _absorb_earlier_store(self, buffer: Buffer, index: tuple[Expr, ...], stored: _Assigned) -> _Assigned:
         """Two stores to one element with no access to it between them need only one port."""
-        earlier = self._last_store(buffer, index)
-        if not earlier or not earlier.stored:
+        earlier = self._memories[buffer].latest.get(index)
+        if not earlier:
             return stored
-        self._history[buffer].remove(earlier)
         for node in earlier.nodes:
             self.graph.effects.remove(node)
         value = choice(stored.when, stored.value, earlier.stored.value)
         return _Assigned(value, either_of(stored.when, earlier.stored.when))
 
     def _remember(self, buffer: Buffer, index: tuple[Expr, ...], value: Expr, conditions: Conditions) -> None:
-        kept = [_Known(index, value, frozenset(conditions))]
-        for entry in self._known.get(buffer, []):
-            if entry.index == index:
-                kept.append(replace(entry, value=choice(every(conditions), value, entry.value)))
-            elif differ(entry.index, index):
-                kept.append(entry)
-        self._known[buffer] = kept
+        memory = self._memories[buffer]
+        for other in memory.touch(index):
+            memory.known.pop(other, None)
+        older = memory.known.get(index, [])
+        memory.known[index] = [
+            _Known(value, frozenset(conditions)),
+            *(replace(entry, value=choice(every(conditions), value, entry.value)) for entry in older),
+        ]
 
 
 def _reached(subscript: Linear, extent: int) -> range:

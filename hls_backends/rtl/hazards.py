@@ -11,6 +11,7 @@ from allo_like.ir.build import conjuncts, is_op
 from allo_like.ir.expr import Apply, Const, Expr, Var
 from allo_like.ir.linear import Linear, differ, linear
 from allo_like.ir.ops import Op
+from allo_like.ir.places import rivals
 from allo_like.ir.stmt import Print
 from allo_like.ir.symbols import Stream
 from allo_like.ir.visit import subexpressions
@@ -66,7 +67,10 @@ def relay_edges(graph: Graph) -> Iterator[Edge]:
 
 def _memory_edges(nodes: list[Node], distances: _Distances) -> Iterator[Edge]:
     # One cycle apart in every case: a RAM may answer anything to a read that meets a write.
-    for earlier, later in itertools.combinations(nodes, 2):
+    if len(nodes) < 2 or all(node.kind is Kind.LOAD for node in nodes):
+        return
+    near = rivals([node.index for node in nodes])
+    for earlier, later in ((nodes[a], nodes[b]) for a, others in enumerate(near) for b in others if a < b):
         if Kind.STORE not in (earlier.kind, later.kind):
             continue
         if (

@@ -12,7 +12,8 @@ from allo_like.analysis.model import Model
 from allo_like.analysis.trips import trips
 from allo_like.ir.build import FALSE, TRUE, guarded
 from allo_like.ir.expr import Const, Expr, Load
-from allo_like.ir.linear import differ, linear
+from allo_like.ir.linear import linear
+from allo_like.ir.places import Places
 from allo_like.ir.scalars import BOOL
 from allo_like.ir.stmt import Block, Call, Declare, Design, For, Function, Stmt, Store, View, While
 from allo_like.ir.substitute import load_or_zero
@@ -104,7 +105,14 @@ class _Promotion:
             # An input with a free port is as cheap to read again.
             is_free = len(groups) <= 2 or (_in_own_banks(buffer, groups) and not self.has_rivals(buffer))
             return {} if is_free else fixed
-        return {index: group for index, group in fixed.items() if self.is_alone(index, group, groups)}
+        places = Places(groups if fixed else ())
+        return {
+            index: group
+            for index, group in fixed.items()
+            if self.is_alone(
+                index, group, [a for i in places.meeting(index) if i != index for a in groups[i]]
+            )
+        }
 
     def has_rivals(self, buffer: Buffer) -> bool:
         """Whether another process reads the array, and so may want its ports."""
@@ -114,11 +122,8 @@ class _Promotion:
         written = {b for name in self.design.functions for b in effects.of_function(name)[1]}
         return any(array in arrays and param is not buffer and param not in written for param, array in bound)
 
-    def is_alone(self, index: Index, group: list[Access], groups: dict[Index, list[Access]]) -> bool:
+    def is_alone(self, index: Index, group: list[Access], others: list[Access]) -> bool:
         """Whether no other subscript reaches the element while either of the two is written."""
-        others = [
-            a for other, rest in groups.items() if other != index and not differ(index, other) for a in rest
-        ]
         written = any(access.writes for access in group)
         rivals = [access for access in others if written or access.writes]
         if not rivals or len(rivals) > _MOST_PAIRS:

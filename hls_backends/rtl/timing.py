@@ -146,6 +146,7 @@ class Problem:
                 read, write = sorted(pair, key=lambda node: node.kind is Kind.WRITE)
                 self.edges += [Edge(read, write, 0), *[Edge(write, read, 1, 1)] * graph.repeats]
         self.accesses = graph.by_target(Kind.LOAD, Kind.STORE)
+        self._uncrowded = {bank: cycles_needed(nodes, crowded=False) for bank, nodes in self.accesses.items()}
         self.can_stall = any(map(self.can_block, graph.effects))
         self.nodes = self._ordered()
         self.unit_uses: dict[Function, int] = {}
@@ -248,9 +249,7 @@ class Problem:
     def options(self, node: Node, ii: int) -> tuple[Hashable, tuple[int, ...]] | None:
         """The hardware that the node needs for one cycle of each `ii`, and the copies that would do."""
         if node.kind in (Kind.LOAD, Kind.STORE):
-            crowded = cycles_needed(self.accesses[node.target], crowded=False) > (
-                ii if self.graph.repeats else 4
-            )
+            crowded = self._uncrowded[node.target] > (ii if self.graph.repeats else 4)
             return node.target, ports_for(node.bank, node.kind, crowded)
         if node.kind in (Kind.GET, Kind.PUT):
             return (node.target, node.kind), (0,)
