@@ -23,7 +23,7 @@ from allo_like.hardware.devices import Area
 #: Of one stage, after those that waste the most are dropped.
 _MOST_PLANS = 2500
 #: Beyond these, compiling would take far longer than any gain is worth.
-_MOST_BANKS, _MOST_CROSSINGS = 4096, 3000
+_MOST_BANKS, _MOST_CROSSINGS = 4096, 1500
 #: A design is worth twice the share of its budget, or twice the LUTs, if it is faster by 2 to this power.
 _THRIFT, _LUT_THRIFT = 0.01, 0.03
 #: Evaluations of a whole table, times the stages, that the trials of one search may take.
@@ -74,7 +74,7 @@ class Balancer:
         """For another search, under a budget no larger than the first."""
         self.budget = budget
         self._banned = {
-            stage: (table.cycles > table.cycles[0]) & (not may_slow_down)
+            stage: ((table.cycles > table.cycles[0]) | (table.asked > table.asked[0])) & (not may_slow_down)
             for stage, table in self.tables.items()
         }
 

@@ -92,7 +92,10 @@ class Plans:
             self._operator(operator, np.ones(len(factors), bool))
         for total in stage.body.sums:
             self._sum(total)
-        self._choose_order(self._connect(arrays), waits)
+        interval = self._connect(arrays)
+        # Lanes that mostly wait for ports are never the way.
+        self.is_valid &= interval <= 2
+        self._choose_order(interval, waits)
         self.lut += costs.lut_scale * stage.repeats * (_CONTROL + _COUNTER * len(stage.loops) + self._depth)
 
     def __len__(self) -> int:

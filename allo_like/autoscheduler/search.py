@@ -28,6 +28,7 @@ Kernel = Callable[..., Any] | str | Schedule
 #: The checks of one search may compile so many memory accesses. A larger design has only the model's figures.
 _CHECKED_ACCESSES = 2000
 _MOST_ATTEMPTS = 8
+_CLEAR_GAIN = 0.7
 #: Each budget of `candidates` is this part of the design before.
 _STEP = 0.65
 
@@ -52,6 +53,7 @@ class _Trial:
     score: float
     #: The stages whose pipelines came out slower than planned.
     laggards: list[Stage]
+    is_counted: bool
 
 
 def autoschedule(
@@ -146,7 +148,9 @@ class _Search:
             return True
         for stage in trial.laggards:
             balancer.ban(stage, outcome.rows[stage])
-        if trial.candidate.estimate.cycles is not None or not trial.laggards:
+        # Without the back end's count, only a clear gain over the plain kernel is trusted.
+        is_clear = not trial.laggards and trial.cycles < _CLEAR_GAIN * self._plain.cycles
+        if trial.is_counted or is_clear or not self._plain.candidate.area.fits(budget):
             trials.append(trial)
         is_over = not outcome.excess and trial.candidate.area.dsp > budget.dsp
         if is_over:
@@ -166,14 +170,15 @@ class _Search:
         apply_layouts(schedule, outcome.totals)
         estimate, cycles = _estimate(balancer, outcome), float(outcome.totals.cycles)
         laggards: list[Stage] = []
-        if report := self._report(schedule, int(outcome.totals.accesses + outcome.totals.crossings / 2)):
+        counted = None
+        if report := self._report(schedule, int(outcome.totals.accesses + outcome.totals.crossings)):
             counted = report.estimated_cycles
             estimate = replace(estimate, dsp=report.estimated_dsp, cycles=counted or estimate.cycles)
             if counted is None or counted > 1.03 * cycles:
                 laggards = _laggards(balancer, outcome, report)
             cycles = counted or cycles
         score = outcome.score * cycles / float(outcome.totals.cycles)
-        return _Trial(Candidate(schedule, estimate), cycles, score, laggards)
+        return _Trial(Candidate(schedule, estimate), cycles, score, laggards, counted is not None)
 
     def _report(self, schedule: Schedule, accesses: int) -> Any:
         """None for a design that is too large to compile in good time, or that Verilog cannot take."""

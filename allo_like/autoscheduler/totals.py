@@ -28,8 +28,8 @@ Choice = Mapping[Stage, Row]
 
 #: An array of fewer elements may be split into registers, which a scope would prevent.
 _SMALLEST_PLACED = 17
-#: A question to ISL takes as long as scheduling so many accesses.
-_QUESTION = 1.5
+#: In a nest that works in place, each pair of accesses costs the compiler as much as so many others.
+_QUESTION = 70
 #: LUTs of the block protocol.
 _PROTOCOL = 12
 #: The estimate of LUTs is raised by this factor, so that synthesis stays below it.
@@ -139,8 +139,11 @@ class Totals:
                 for joined, need, count, pattern in zip(joins, needs, counts, patterns, strict=True):
                     units, operations = np.maximum(units, need * joined), operations + count * joined
                     alike = alike & (~joined | ((pattern == patterns[own]) & (need == count)))
+                # One LUT chooses among three operands.
                 extra = operations - units
-                multiplexers = 0.62 * np.minimum(units, extra) + 0.42 * extra
+                multiplexers = (
+                    np.minimum(units, extra) + 0.06 * extra + 0.45 * np.maximum(extra - 2 * units, 0)
+                )
             bits = np.where(alike, use.distinct_bits[row], use.operand_bits[row])
             whole = Part(units * use.dsp[row], units * use.lut[row] + multiplexers * bits * self._scale)
             self.parts[stage].add(whole, processes * counts[own] / np.maximum(operations, 1))
@@ -149,14 +152,15 @@ class Totals:
         """LUTs that choose among the banks of one array at run time."""
         buffer, lut = taps[0].reference.buffer, 0
         turns = max(array.turns for array in self._outline.arrays.behind(buffer))
-        accesses = stores = 0
+        accesses = stores = touched = written = 0
         for tap in taps:
             elements, bits = tap.elements[row], buffer.dtype.bits
             ways, rotates = self._ways(tap, row)
             accesses = accesses + elements * ways * turns
+            touched = touched + elements
             self.crossings = self.crossings + copies * elements * (ways - 1)
             if tap.reference.writes:
-                stores = stores + elements * ways * (ways > 1)
+                stores, written = stores + elements * ways * (ways > 1), written + elements
                 data = bits * rotates * 0.5 * ways
             else:
                 data = bits * np.maximum(1, (ways * turns - 1) / 2.4)
@@ -165,7 +169,8 @@ class Totals:
         if not isinstance(stores, int):
             # The compiler asks ISL about each store that may meet another access at a bank.
             banks = math.prod(self.banks_along(reach.dimension) for reach in taps[0].reaches)
-            self.crossings = self.crossings + copies * _QUESTION * stores * accesses / banks
+            pairs = np.minimum(stores * (accesses - stores) / banks, written * touched)
+            self.crossings = self.crossings + copies * pairs * (_QUESTION if len(taps) > 2 else 2)
         return self._scale * lut
 
     def _ways(self, tap: Tap, row: Row) -> tuple[Figure, Figure]:

@@ -27,7 +27,7 @@ class _Luts:
 
 
 #: By whether a LUT has six inputs.
-_LUTS = {True: _Luts((3.0, 6.15), 8, 42, 6.2, 15), False: _Luts((4.8, 10.2), 14, 36, 9.5, 23)}
+_LUTS = {True: _Luts((3.0, 6.4), 8, 42, 6.2, 15), False: _Luts((4.8, 10.2), 14, 36, 9.5, 23)}
 
 
 @dataclass(frozen=True)

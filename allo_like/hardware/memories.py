@@ -37,9 +37,9 @@ def block_ram(words: ArrayLike, bits: int, readers: ArrayLike = 1) -> tuple[Coun
     blocks = np.min(others, axis=0)
     blocks = np.where(np.asarray(readers) > 1, blocks, np.minimum(widest, blocks))
     # Yosys cuts a deep memory by rows as well as by columns.
-    is_deep = depth > 2048
-    return np.where(is_deep, 4 * blocks + bits, 0), np.where(
-        depth > 1, np.ceil(blocks * (1 + 0.15 * is_deep)), 0
+    is_deep = depth > 1024
+    return np.where(is_deep, 6 * blocks + bits, 0), np.where(
+        depth > 1, np.ceil(blocks * (1 + 0.15 * (depth > 2048))), 0
     )
 
 

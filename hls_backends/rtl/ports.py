@@ -12,6 +12,7 @@ from allo_like.ir.expr import Expr, Var
 from allo_like.ir.ops import Op
 from allo_like.ir.scalars import BOOL, integer, raw_type
 from allo_like.ir.symbols import Symbol
+from allo_like.ir.visit import subexpressions
 from hls_backends.rtl.graph import Bank, Edge, Graph, Kind, Node, calc, choice, every, rebuilt, some
 from hls_backends.rtl.hazards import exclusive
 
@@ -124,9 +125,11 @@ def _whichever(group: list[Node], position: int) -> Expr:
 
 def forward_stores(graph: Graph, banks: Sequence[Bank], depth: int) -> None:
     """Keeps the stores of the last `depth` iterations in registers, so that loads need not wait for them."""
+    # The graph is rewritten once for all the loads, since a banked array has hundreds.
+    fresher: dict[Expr, Expr] = {}
+    accesses = graph.by_target(Kind.LOAD, Kind.STORE)
     for bank in banks:
-        nodes = graph.by_target(Kind.LOAD, Kind.STORE)[bank]
-        stores = [node for node in nodes if node.kind is Kind.STORE]
+        stores = [node for node in accesses[bank] if node.kind is Kind.STORE]
         if len(stores) != 1:
             continue
         (store,) = stores
@@ -138,10 +141,12 @@ def forward_stores(graph: Graph, banks: Sequence[Bank], depth: int) -> None:
             if edge.distance <= depth
         ]
         if waiting:
-            _forward(graph, store, waiting, depth)
+            _forward(graph, store, waiting, depth, fresher)
+    if fresher:
+        substitute(graph, fresher)
 
 
-def _forward(graph: Graph, store: Node, waiting: list[Edge], depth: int) -> None:
+def _forward(graph: Graph, store: Node, waiting: list[Edge], depth: int, fresher: dict[Expr, Expr]) -> None:
     bank = store.bank
     types = (BOOL, integer(bank.address_width, False), raw_type(bank.buffer.dtype))
     history = [
@@ -154,12 +159,15 @@ def _forward(graph: Graph, store: Node, waiting: list[Edge], depth: int) -> None
     for edge in waiting:
         load = edge.sink
         assert isinstance(load.result, Var)
+        if not fresher.keys().isdisjoint(subexpressions([load.inputs[1]])):
+            substitute(graph, fresher)
+            fresher.clear()
         stale, load.result = load.result, Var(replace(load.result.symbol))
         address = build.bare(build.cast(load.inputs[1], types[1]))
         value: Expr = load.result
         for stored, at, was in reversed(history[edge.distance - 1 :]):
             value = choice(every([Var(stored), calc(Op.EQ, address, Var(at))]), Var(was), value)
-        substitute(graph, {stale: value})
+        fresher[stale] = value
         graph.edges[graph.edges.index(edge)] = replace(edge, distance=depth + 1)
     newer: tuple[Expr, ...] = store.inputs
     for symbols in history:
