@@ -10,7 +10,7 @@ import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from types import CodeType, ModuleType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 from allo_like.cli.common import ScriptError
@@ -18,10 +18,12 @@ from allo_like.cli.scripts import prepare
 from allo_like.errors import ConfigError, InternalError
 from allo_like.ir import types
 from allo_like.schedule.schedule import Schedule
-from allo_like.subjects import Subject, is_example, is_kernel, promises_design, subject_of
+from allo_like.subjects import Subject, is_example, is_kernel, needed_arguments, promises_design, subject_of
 
 #: The `__name__` of a file, whose own name may be no identifier, or that of another module.
 _SCRIPT_NAME = "__design__"
+
+_SCHEDULERS = {"customize", "autoschedule"}
 
 
 def load(text: str, size: str | None = None) -> Subject:
@@ -115,6 +117,26 @@ def _code_of(module: ModuleType) -> CodeType:
     return compile(Path(inspect.getfile(module)).read_bytes(), "", "exec", dont_inherit=True)
 
 
+def _returns_a_schedule(function: FunctionType) -> bool:
+    """Whether it needs no argument, and each of its `return`s gives what it got from `customize`."""
+    if needed_arguments(function) or not _SCHEDULERS & _names_in(function.__code__):
+        return False
+
+    def schedules(value: ast.expr | None) -> bool:
+        return isinstance(value, ast.Call) and ast.unparse(value.func).rpartition(".")[2] in _SCHEDULERS
+
+    try:
+        nodes = list(ast.walk(ast.parse(inspect.getsource(function))))
+    except (OSError, SyntaxError):
+        # A function that is nested, or part of a statement, has no source that stands alone.
+        return False
+    held = {ast.unparse(n.targets[0]) for n in nodes if isinstance(n, ast.Assign) and schedules(n.value)}
+    results = [node.value for node in nodes if isinstance(node, ast.Return)]
+    return bool(results) and all(
+        schedules(value) or (value and ast.unparse(value) in held) for value in results
+    )
+
+
 def _candidates(module: ModuleType) -> list[list[str]]:
     """Schedules, functions that return one, and kernels that no other calls."""
     values = {name: value for name, value in vars(module).items() if not name.startswith("_")}
@@ -136,7 +158,8 @@ def _candidates(module: ModuleType) -> list[list[str]]:
     called = {used for name in kernels for used in _names_in(own[name].__code__) if used != name}
     return [
         [name for name in schedules.values() if tops.get(name) not in inner],
-        [name for name, function in own.items() if promises_design(function)],
+        [name for name, function in own.items() if promises_design(function)]
+        or [name for name, function in own.items() if _returns_a_schedule(function)],
         [name for name in kernels if name not in called],
     ]
 

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import functools
+import inspect
 import reprlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from types import MethodType
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
@@ -34,6 +35,8 @@ class Step:
     primitive: str
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
+    #: What it was applied to, and so what its names mean.
+    design: Design = field(compare=False, repr=False)
 
 
 @dataclass(frozen=True)
@@ -63,14 +66,28 @@ def primitive(
         named = {name: _unshadowed(value) for name, value in kwargs.items()}
         try:
             result = self._in_each_group([*given, *named.values()], lambda: method(self, *given, **named))
-        except BaseException:
+        except BaseException as error:
             self.design, self.steps = design, steps
+            if isinstance(error, TypeError):
+                _require_fitting(MethodType(method, self), given, named)
             raise
         kept = tuple(map(_snapshot, given)), {name: _snapshot(value) for name, value in named.items()}
-        self.steps = (*steps, Step(method.__name__, *kept))
+        self.steps = (*steps, Step(method.__name__, *kept, design))
         return result
 
     return recorded
+
+
+def _require_fitting(method: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> None:
+    """Python's own message names a class that users never see, and not the parameters."""
+    signature = inspect.signature(method)
+    try:
+        signature.bind(*args, **kwargs)
+    except TypeError as misfit:
+        plain = [parameter.replace(annotation=parameter.empty) for parameter in signature.parameters.values()]
+        raise ScheduleError(
+            f"{method.__name__}: {misfit}", remedy=f"call it as {method.__name__}{inspect.Signature(plain)}"
+        ) from None
 
 
 def _unshadowed(value: Any) -> Any:

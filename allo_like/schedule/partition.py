@@ -1,5 +1,6 @@
 """`partition` and `pack`: an array's banks and words, in every function that sees it."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -39,6 +40,13 @@ def partition(design: Design, buffer: Buffer, kind: int, dim: int | Sequence[int
         if buffer.is_unbounded:
             raise ScheduleError(f"cannot partition {buffer.name}: its length is not constant", buffer.span)
         extent = buffer.shape[axis]
+        # Allo's programs pass factors that mean nothing, so this cannot be a refusal.
+        if kind is Partition.Complete and factor in range(1, extent):
+            warnings.warn(
+                f"a complete partition ignores factor={factor}: dimension {axis + 1} of {buffer.name} gets "
+                f"{extent} banks; for {factor}, pass Partition.Cyclic or Partition.Block",
+                stacklevel=6,
+            )
         requests.append(
             (buffer, Banking(axis, kind, extent if kind is Partition.Complete else min(factor, extent)))
         )

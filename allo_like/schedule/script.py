@@ -8,8 +8,8 @@ from typing import Any
 from allo_like.ir.scalars import AlloType, Float, IntegerType
 from allo_like.ir.utils import MockBuffer
 from allo_like.memory import Memory
-from allo_like.schedule.base import ScheduleBase
-from allo_like.schedule.handles import LoopHandle
+from allo_like.schedule.base import ScheduleBase, Step
+from allo_like.schedule.handles import LoopHandle, bands_of, buffers_of
 
 
 def script(schedule: ScheduleBase) -> str:
@@ -28,8 +28,10 @@ class _Writer:
         instantiate = f", instantiate={self.value(schedule.inst_list, name)}" if schedule.inst_list else ""
         self.lines.append(f"{name} = allo.customize({schedule.top_func_name}{instantiate})")
         for step in schedule.steps:
-            args = [self.value(arg, name) for arg in step.args]
-            args += [f"{keyword}={self.value(arg, name)}" for keyword, arg in step.kwargs.items()]
+            args = [self.value(_plain(arg, step), name) for arg in step.args]
+            args += [
+                f"{keyword}={self.value(_plain(arg, step), name)}" for keyword, arg in step.kwargs.items()
+            ]
             self.lines.append(f"{name}.{step.primitive}({', '.join(args)})")
         return name
 
@@ -55,6 +57,15 @@ class _Writer:
         if hasattr(value, "__index__"):
             return repr(int(value))
         return str(getattr(value, "__name__", None) or repr(value))
+
+
+def _plain(arg: Any, step: Step) -> Any:
+    """A loop's name in place of its handle, where that can mean nothing else."""
+    if not isinstance(arg, LoopHandle) or arg.func != step.design.top_name:
+        return arg
+    bands = [band for band, loops in bands_of(step.design, arg.func).items() if arg.name in loops]
+    others = {*step.design.functions, *(buffer.name for buffer in buffers_of(step.design.top))}
+    return arg.name if bands == [arg.band] and arg.name not in others else arg
 
 
 def _type_name(dtype: AlloType) -> str:

@@ -129,11 +129,20 @@ class StagePrimitives(ScheduleBase):
     @primitive
     def dataflow(self, axis: LoopHandle | str | None = None) -> None:
         """Overlaps the stages of a function (by name), or of a loop's successive iterations."""
-        if isinstance(axis, LoopHandle):
+        if isinstance(axis, LoopHandle) or (axis is not None and self._names_only_a_loop(axis)):
             at = self._loop(axis)
             self._commit(at.replaced_by(replace(at.loop, dataflow=True)), "dataflow")
         else:
             self._commit(self.design.with_functions(replace(self._function(axis), dataflow=True)), "dataflow")
+
+    def _names_only_a_loop(self, name: str) -> bool:
+        if self._naming.function(name) in self.design.functions:
+            return False
+        try:
+            self._loop(name)
+        except handles.UnknownNameError:
+            return False
+        return True
 
     @primitive
     def double_buffer(self, target: Target, preload: int = 1) -> None:

@@ -55,6 +55,9 @@ def loaded(tmp_path):
         (INNER + "@allo.kernel\n" + TOP, "my_design.py", "top", []),
         (REGION, "my_design.py", "top", []),
         (KERNELS + MAKE, "my_design.py", "top", [("i", 2)]),
+        (KERNELS + MAKE.replace(" -> allo.Schedule", ""), "my_design.py", "top", [("i", 2)]),
+        (KERNELS + "def make():\n    return allo.customize(inner)", "my_design.py", "inner", []),
+        (KERNELS + MAKE + "def plain():\n    return allo.customize(top)", "my_design.py", "top", [("i", 2)]),
         (KERNELS + MAKE, "my_design:make(4)", "top", [("i", 4)]),
         (
             KERNELS + MAKE + "s = same = make(4)\npart = allo.customize(inner)",
@@ -82,6 +85,7 @@ def test_what_is_found(loaded, text, name, top, steps):
         (KERNELS, "my_design.py:tpo", "has no tpo\nhelp: use one of: top"),
         (KERNELS, "my_design.py:top(", "is no name or call"),
         (KERNELS + "def main():\n    allo.customize(top).pipeline('i')", "my_design.py", "cannot see it"),
+        (KERNELS + "def main():\n    return allo.customize(top).build()", "my_design.py", "cannot see it"),
         (KERNELS + "def make(): pass", "my_design.py:make", "returned nothing"),
         (KERNELS + "def make(n: int, m): pass", "my_design.py:make", r"call it: make\(n, m\)"),
         ("import sys; sys.exit(0)", "my_design.py", "exited with 0"),

@@ -86,6 +86,45 @@ def test_an_array_may_have_the_name_of_a_primitive():
     assert s.script.splitlines()[1:] == ["s.partition('kernel:tile')", "s.partition(target='kernel:relay')"]
 
 
+def test_a_script_names_a_loop_plainly_where_that_is_enough():
+    def kernel(A: int32[4, 4]):
+        for i, j in allo.grid(4, 4, name="first"):
+            A[i, j] = 0
+        for i in range(4, name="second"):
+            A[i, i] = 1
+
+    s = allo.customize(kernel)
+    loops = s.get_loops()
+    s.pipeline(s.split(loops.first.j, 2)[0])
+    s.unroll(loops.second.i)
+    assert s.script.splitlines()[1:] == [
+        "s.split('j', 2)",
+        "s.pipeline('j.outer')",
+        "s.unroll(s.get_loops('kernel')['second']['i'])",
+    ]
+    s.dataflow(s.get_loops().first["j.inner"])
+    assert s.script.endswith("s.dataflow('j.inner')\n")
+    scope = {"allo": allo, "kernel": kernel}
+    exec(s.script, scope)
+    assert scope["s"].loops_text == s.loops_text
+
+
+def test_a_call_that_does_not_fit_shows_the_parameters(refusal):
+    s = allo.customize(blur)
+    assert refusal(s, s.unroll, "x", by=2) == (
+        "unroll: got an unexpected keyword argument 'by'\nhelp: call it as unroll(axis, factor=0)"
+    )
+
+
+def test_a_factor_that_a_complete_partition_ignores_is_warned_of():
+    s = allo.customize(blur)
+    with pytest.warns(
+        UserWarning, match="dimension 2 of X gets 8 banks; for 2, pass Partition.Cyclic"
+    ) as seen:
+        s.partition(s.X, dim=2, factor=2)
+    assert seen[0].filename == __file__
+
+
 def test_arguments_of_the_wrong_type_are_refused():
     s = allo.customize(blur)
     with pytest.raises(allo.ScheduleError, match="takes the name of a function"):
