@@ -4,6 +4,8 @@ Each run starts with an empty cache, unless ALLO_LIKE_TEST_CACHE names a folder 
 """
 
 import contextlib
+import functools
+import io
 import os
 import re
 import runpy
@@ -16,6 +18,7 @@ from hypothesis.configuration import set_hypothesis_home_dir
 
 from allo_like import ScheduleError
 from hls_backends.simulation.verilator import find_verilator
+from tests.pages import blocks, text_of
 
 settings.register_profile(
     "repeatable", database=None, deadline=None, derandomize=True, suppress_health_check=[HealthCheck.too_slow]
@@ -67,15 +70,26 @@ def refusal():
     return message
 
 
-@pytest.fixture
-def manual(tmp_path):
-    """`manual("memory.md")` runs the Python blocks of a page as one script, and gives its variables."""
+@pytest.fixture(scope="session")
+def manual(tmp_path_factory):
+    """`manual("sizes.md")` runs the Python blocks of a page as one script, once, and gives its variables.
 
+    A block that starts with `# NAME.py` is that file instead. Two more variables are `folder`, where it
+    ran, and `printed`.
+    """
+
+    @functools.cache
     def run(page):
-        text = (Path(__file__).parents[1] / "docs" / page).read_text("utf-8")
-        script = tmp_path / "manual.py"
-        script.write_text("\n".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL)), "utf-8")
-        return runpy.run_path(str(script))
+        folder = tmp_path_factory.mktemp("manual")
+        for block in blocks(text_of(page)):
+            named = re.match(r"# (\w+\.py)\b", block)
+            with (folder / (named[1] if named else "manual.py")).open("a", encoding="utf-8") as file:
+                file.write(f"{block}\n")
+        with pytest.MonkeyPatch.context() as patch, contextlib.redirect_stdout(io.StringIO()) as output:
+            patch.chdir(folder)
+            patch.syspath_prepend(folder)
+            names = runpy.run_path(str(folder / "manual.py"))
+        return names | {"folder": folder, "printed": output.getvalue()}
 
     return run
 

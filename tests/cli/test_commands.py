@@ -8,7 +8,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-PAGE = (Path(__file__).parents[2] / "docs" / "cli.md").read_text()
+from tests.pages import blocks, text_of
+
+PAGE = text_of("cli.md")
 
 
 def answer(finished, status=0):
@@ -117,8 +119,8 @@ def test_doctor_finds_the_tools_and_misses_them(command):
 
 @pytest.mark.system
 def test_the_manual(command, tmp_path):
-    (tmp_path / "scale.py").write_text(re.search(r"```python\n(.*?)```", PAGE, re.DOTALL)[1])
-    lines = [line for block in re.findall(r"```sh\n(.*?)```", PAGE, re.DOTALL) for line in block.splitlines()]
+    (tmp_path / "scale.py").write_text(blocks(PAGE)[0])
+    lines = [line for block in blocks(PAGE, "sh") for line in block.splitlines()]
     assert len(lines) > 5
     for line in lines:
         finished = command(*shlex.split(line, comments=True)[1:])

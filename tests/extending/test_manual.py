@@ -5,9 +5,10 @@ import re
 import subprocess
 import sys
 import tomllib
-from pathlib import Path
 
-PAGE = (Path(__file__).parents[2] / "docs" / "extending.md").read_text()
+from tests.pages import text_of
+
+PAGE = text_of("extending.md")
 
 
 def test_an_instruction_a_pass_and_a_target_from_outside_the_package(source, tmp_path):

@@ -1,7 +1,5 @@
 import linecache
-import re
 import runpy
-from pathlib import Path
 
 import pytest
 
@@ -9,6 +7,7 @@ import allo_like as allo
 from allo_like.frontend import elaborate
 from allo_like.ir.types import int32
 from tests.frontend.support import built, refusal, run
+from tests.pages import blocks, text_of
 
 PLAIN = "from allo_like.ir.types import int32\ndef f(größe: int32) -> int32:\n    return größe + 1\n"
 SIZE = 2
@@ -112,8 +111,7 @@ def test_callers_locals_come_after_globals_and_innermost_first():
 
 
 def test_the_examples_of_the_manual():
-    manual = (Path(__file__).parents[2] / "docs" / "language.md").read_text(encoding="utf-8")
-    matvec, popcount = re.findall("```python\n(.*?)```", manual, re.DOTALL)
+    matvec, popcount = blocks(text_of("language.md"))
     assert run(matvec, [[100] * 8] * 4, [2] * 8) == [1600] * 4
     assert run(popcount, 0xF00D) == 7
 

@@ -1,10 +1,7 @@
 """The templates that Allo's programs import, with their stock schedules."""
 
-import re
-import runpy
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -153,10 +150,3 @@ def test_each_spelling_of_the_imports_works(tmp_path):
 def test_two_columns_share_a_dsp():
     s = schedule_systolic(allo.customize(packed_int8xint8_systolic, instantiate=[4, 4, 4, 4, 4, 4]))
     assert s.build("verilog", configs={"device": "u280"}).report.estimated_dsp == 4 * 4 // 2
-
-
-def test_the_examples_of_the_manual_run(tmp_path):
-    page = (Path(__file__).parents[2] / "docs" / "library.md").read_text("utf-8")
-    script = tmp_path / "manual.py"
-    script.write_text("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)))
-    assert runpy.run_path(str(script))["C"].any()

@@ -1,19 +1,16 @@
 import re
-import runpy
-from pathlib import Path
 
 import pytest
 
 from allo_like.networks.onnx.operators import OPERATORS
+from tests.pages import text_of
 
-PAGE = (Path(__file__).parents[2] / "docs" / "networks.md").read_text("utf-8")
+PAGE = text_of("networks.md")
 
 
 @pytest.mark.torch
-def test_the_examples_of_the_manual_run(tmp_path):
-    script = tmp_path / "manual.py"
-    script.write_text("\n".join(re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)))
-    assert sum(layer.dsp for layer in runpy.run_path(str(script))["hw"].layers) <= 16
+def test_the_example_keeps_to_its_budget(manual):
+    assert sum(layer.dsp for layer in manual("networks.md")["hw"].layers) <= 16
 
 
 def test_the_manual_lists_the_operators_of_onnx():

@@ -9,8 +9,6 @@ import itertools
 import json
 import random
 import re
-import runpy
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -23,8 +21,6 @@ from hls_backends.reporting import layout, words
 from hls_backends.reporting.graph import graph_of
 from hls_backends.reporting.grids import grids_of
 from hls_backends.reporting.groups import _share_of_group, channels_of, groups_of
-
-MANUAL = Path(__file__).parents[2] / "docs" / "report.md"
 
 
 def text_of(page, section):
@@ -164,11 +160,8 @@ def test_boxes_never_overlap_even_with_cycles(count):
         assert box.height / 2 <= box.y <= drawing.height - box.height / 2
 
 
-def test_the_manual(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    Path("manual.py").write_text("\n".join(re.findall(r"```python\n(.*?)```", MANUAL.read_text(), re.DOTALL)))
-    runpy.run_path("manual.py")
-    assert "Line buffers" in Path("pipeline.html").read_text("utf-8")
+def test_the_table_of_the_manual(manual):
+    assert "Line buffers" in (manual("report.md")["folder"] / "pipeline.html").read_text("utf-8")
 
 
 def test_an_automatic_schedule_shows_its_stages():

@@ -5,11 +5,12 @@ import re
 import shlex
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
-PAGE = (Path(__file__).parents[2] / "docs" / "testing.md").read_text()
+from tests.pages import blocks, text_of
+
+PAGE = text_of("testing.md")
 BROKEN = """
 import pytest
 import allo_like as allo
@@ -35,9 +36,9 @@ def run(pytester):
 
 
 def test_the_manual(pytester, run):
-    design, *tests = re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)
+    design, *tests = blocks(PAGE)
     pytester.makepyfile(scale=design, test_scale="\n".join(tests))
-    workflow = re.search(r"```yaml\n(.*?)```", PAGE, re.DOTALL)[1]
+    (workflow,) = blocks(PAGE, "yaml")
     result = run(*shlex.split(re.search(r"run: pytest (.*)", workflow)[1]))
     result.assert_outcomes(passed=2)
     result.stdout.re_match_lines([r".*test_scale: PASS: scale on llvm, vitis_hls, verilog .* 20 inputs"])

@@ -1,19 +1,15 @@
 import re
-import runpy
-from pathlib import Path
 
 from hls_backends.vitis.boards import BOARDS
+from tests.pages import text_of
 
-PAGE = (Path(__file__).parents[2] / "docs" / "hls.md").read_text("utf-8")
+PAGE = text_of("hls.md")
 
 
-def test_the_example_of_the_manual_runs(tmp_path):
-    script = tmp_path / "manual.py"
-    script.write_text("\n".join(re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)))
-    names = runpy.run_path(str(script))
-    assert (names["B"] == 3).all() and "sp=scale_1.B:DDR[1]" in (
-        names["card"].project / "scale.cfg"
-    ).read_text()
+def test_the_results_of_the_example(manual):
+    page = manual("hls.md")
+    assert (page["B"] == 3).all()
+    assert "sp=scale_1.B:DDR[1]" in (page["folder"] / "scale.prj/scale.cfg").read_text()
 
 
 def test_the_manual_lists_each_device():
