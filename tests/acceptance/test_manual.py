@@ -9,7 +9,7 @@ import pytest
 
 from tests.pages import DOCS, blocks, text_of
 
-#: These need an installed plugin and a pytest run of their own, which tests/extending and tests/testing give them.
+#: These need an installed plugin, or a pytest run of their own: see tests/extending and tests/testing.
 NO_SCRIPTS = {"extending.md", "testing.md"}
 MARKS = {"networks.md": pytest.mark.torch, "streaming.md": pytest.mark.system}
 PAGES = [

@@ -1,4 +1,4 @@
-"""The manual shows each primitive at work, and refusing. ALLO_LIKE_UPDATE_GOLDENS=1 rewrites what it shows."""
+"""The manual shows each primitive at work, and refusing. ALLO_LIKE_UPDATE_GOLDENS=1 rewrites that."""
 
 import contextlib
 import difflib
