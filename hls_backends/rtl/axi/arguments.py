@@ -113,7 +113,7 @@ class _Planner:
         obstacle = order.obstacle or _obstacle(groups, order)
         fits = array.size * item_bytes(array.dtype) <= MOST_COPIED_BYTES
         if fits and (why := obstacle or _waste(array, groups)):
-            self._copy_locally(array, why)
+            self._copy_locally(array, f"{why}; cache_read or cache_write at a loop would move tiles instead")
             outer = self.exchanges[array]
             wanted = array in self.top.params and needs_old_contents(self.model, array), array in self.writes
             for is_output in (way for way in (False, True) if wanted[way]):
