@@ -135,25 +135,26 @@ class Balancer:
         """The fastest that fits, or if none does, the nearest."""
         found = [self.outcome(self.plain), self._polished(self.plain)]
         if len(self._free) > 1:
-            lead, *others = self._free
-            fixed = {stage: 0 for stage in self.plain if stage not in self._free}
-            excess, waste = self._ranks(fixed, lead, 1.0)
-            trials = max(_EFFORT // (len(others) * len(self._free)), 8)
-            cycles, (rows,) = self.tables[lead].cycles, np.nonzero(excess == 0)
-
-            def tried(seeds: Column) -> list[Outcome]:
-                return [self.outcome(self._fitted({**fixed, lead: int(row)}, others, 1.0)) for row in seeds]
-
-            # First one plan of each speed, and then many of the speed that did best.
-            fastest = cycles[rows].min(initial=np.inf)
-            rows = rows[cycles[rows] < 8 * len(self._free) * fastest]
-            coarse = best_of_each_size(cycles[rows] ** 0.5, waste[rows], min(trials // 3, 18))
-            outcomes = tried(rows[coarse])
-            if outcomes:
-                speed = cycles[min(outcomes, key=lambda outcome: outcome.rank).rows[lead]]
-                rows = rows[(cycles[rows] > 0.7 * speed) & (cycles[rows] < 1.2 * speed)]
-                outcomes += tried(rows[best_of_each_size(cycles[rows] ** 3, waste[rows], trials)])
+            trials = max(_EFFORT // ((len(self._free) - 1) * len(self._free)), 8)
+            outcomes = self._trials(trials)
             # One that is just over the budget may be a step from the best.
             outcomes.sort(key=lambda outcome: outcome.score * (1 + 3 * outcome.excess))
             found += [*outcomes, *(self._polished(outcome.rows) for outcome in outcomes[: 2 + trials // 25])]
         return min(found, key=lambda outcome: outcome.rank)
+
+    def _trials(self, count: int) -> list[Outcome]:
+        """First one plan of each speed for the leading stage, and then many near the speed that does best."""
+        lead, *others = self._free
+        fixed = {stage: 0 for stage in self.plain if stage not in self._free}
+        excess, waste = self._ranks(fixed, lead, 1.0)
+        cycles, (rows,) = self.tables[lead].cycles, np.nonzero(excess == 0)
+        rows = rows[cycles[rows] < 8 * len(self._free) * cycles[rows].min(initial=np.inf)]
+        seeds = rows[best_of_each_size(cycles[rows] ** 0.5, waste[rows], min(count // 3, 18))]
+        outcomes: list[Outcome] = []
+        for _ in range(3 if len(seeds) else 0):
+            outcomes += [self.outcome(self._fitted({**fixed, lead: int(row)}, others, 1.0)) for row in seeds]
+            speed = cycles[min(outcomes, key=lambda outcome: outcome.rank).rows[lead]]
+            rows = np.setdiff1d(rows, seeds)
+            near = rows[(cycles[rows] > 0.7 * speed) & (cycles[rows] < 1.3 * speed)]
+            seeds = near[best_of_each_size(cycles[near] ** 3, waste[near], count * 2 // 3)]
+        return outcomes

@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 
 from allo_like.analysis.effects import Effects
 from allo_like.analysis.updates import update_operator
+from allo_like.autoscheduler.arrays import Arrays
 from allo_like.autoscheduler.naming import handle_at, last_first, loops_of, place_of
 from allo_like.autoscheduler.outline import Outline, shared_inputs
-from allo_like.autoscheduler.stages import Stage
+from allo_like.autoscheduler.stages import Recurrence, Stage
 from allo_like.errors import ScheduleError
 from allo_like.hardware.operators import Costs
-from allo_like.ir.stmt import Declare, Fill, For, Stmt, Store
+from allo_like.ir.stmt import Call, Declare, Fill, For, Function, Stmt, Store
 from allo_like.ir.symbols import Buffer, Lifetime, Stream, Symbol
 from allo_like.ir.utils import MockBuffer
-from allo_like.ir.visit import block_around, buffers_in, declared_in, loops_in, symbols_in
+from allo_like.ir.visit import buffers_in, declared_in, loops_in, symbols_in
 from allo_like.lowering.overlap import overlapped, stage_lags, stages_of
 from allo_like.schedule.schedule import Schedule
 
@@ -31,19 +32,17 @@ def forms(schedule: Schedule, costs: Costs) -> Iterator[tuple[Schedule, Outline]
     seen = {schedule.loops_text}
     yield written
 
-    def rewritten(base: tuple[Schedule, Outline], *rewrites: Rewrite) -> tuple[Schedule, Outline]:
-        for rewrite in rewrites:
-            changed = base[0].copy()
-            rewrite(changed, base[1])
-            base = base if changed.design is base[0].design else (changed, Outline(changed.design, costs))
-        return base
+    def rewritten(base: tuple[Schedule, Outline], rewrite: Rewrite) -> tuple[Schedule, Outline]:
+        changed = base[0].copy()
+        rewrite(changed, base[1])
+        return base if changed.design is base[0].design else (changed, Outline(changed.design, costs))
 
     apart = rewritten(written, _separate_nests)
     windowed = rewritten(apart, _slide_windows)
     for form in (
         apart,
         rewritten(apart, _perfect_nests),
-        rewritten(apart, _fuse_beginnings, _fuse_endings),
+        rewritten(apart, _fuse_neighbours),
         rewritten(apart, _run_side_by_side),
         rewritten(apart, _skew_wavefronts),
         rewritten(written, _overlap_iterations),
@@ -120,61 +119,49 @@ def _perfect_nests(schedule: Schedule, outline: Outline) -> None:
     _cut(schedule, outline, cuts)
 
 
-def _neighbours(outline: Outline) -> Iterator[tuple[Stage, Stage]]:
-    """Pairs of open nests with no work between them; last first."""
-    for later, earlier in itertools.pairwise(
-        sorted(last_first(outline.stages), key=lambda stage: stage.function.name)
-    ):
-        if later.function is earlier.function:
-            block = block_around(later.function.body, later.loops[0])
-            work = [stmt for stmt in block if not isinstance(stmt, Declare | Fill)]
-            if (earlier.loops[0], later.loops[0]) in itertools.pairwise(work):
-                yield earlier, later
-
-
-def _element_loops(stage: Stage, buffers: list[Buffer]) -> int:
-    """How many outer loops choose an element of one of these, while all the others sum into it."""
-    for recurrence in stage.recurrences:
+def _element_loops(stage: Stage, recurrences: Iterable[Recurrence]) -> int:
+    """How many outer loops choose the element of one of these sums, while all the others add to it."""
+    for recurrence in recurrences:
         free = [loop for loop in stage.loops if loop.var not in recurrence.carriers]
-        if recurrence.buffer in buffers and recurrence.in_place and free == stage.loops[: len(free)]:
+        if recurrence.in_place and free == stage.loops[: len(free)]:
             return len(free)
     return 0
 
 
-def _fuse(schedule: Schedule, outline: Outline, depth: Callable[[Stage, Stage], int]) -> None:
-    """Moves a nest into the next where that makes `depth` loops of the two into one."""
-    taken: set[Stage] = set()
-    for earlier, later in _neighbours(outline):
-        if later not in taken and (shared := depth(earlier, later)):
-            name, trial = later.function.name, schedule.copy()
-            places = place_of(earlier, earlier.loops[0]), place_of(later, later.loops[shared - 1])
-            with suppress(ScheduleError):
-                trial.compute_at(*(handle_at(trial, name, place) for place in places))
-            if len(loops_of(trial, name)) == len(loops_of(schedule, name)) - shared:
-                schedule.design, schedule.steps = trial.design, trial.steps
-                taken.add(earlier)
+def _as_beginning(first: Stage, sums: Stage, arrays: Arrays) -> int:
+    """The loops that two nests would share, if the first only gives the second's sums their first values."""
+    written = {array for buffer in first.body.written for array in arrays.behind(buffer)}
+    loops = _element_loops(sums, (r for r in sums.recurrences if written & {*arrays.behind(r.buffer)}))
+    return loops if not first.recurrences and loops == len(first.loops) else 0
 
 
-def _fuse_beginnings(schedule: Schedule, outline: Outline) -> None:
-    """A nest that only gives sums their first values moves into the nest of the sums."""
+def _as_ending(first: Stage, last: Stage, arrays: Arrays) -> int:
+    """The loops that two nests would share, if the second only finishes the elements of the first."""
+    written = {array for buffer in first.body.written for array in arrays.behind(buffer)}
+    reads = [reference for reference in last.body.references if written & {*arrays.behind(reference.buffer)}]
+    loops = _element_loops(first, first.recurrences) if first.recurrences else len(first.loops)
+    is_pointwise = reads and not last.recurrences and all(len(read.offsets) == 1 for read in reads)
+    return loops if is_pointwise and loops == len(last.loops) else 0
 
-    def depth(first: Stage, sums: Stage) -> int:
-        loops = _element_loops(sums, first.body.written)
-        return loops if not first.recurrences and loops == len(first.loops) else 0
 
-    _fuse(schedule, outline, depth)
+def _fuse_neighbours(schedule: Schedule, outline: Outline) -> None:
+    """Moves nests into the next, also across calls, where that makes whole loops of the two into one."""
 
+    def count(each: Schedule) -> int:
+        return sum(len(loops_in(function.body)) for function in each.design.functions.values())
 
-def _fuse_endings(schedule: Schedule, outline: Outline) -> None:
-    """A nest moves into one that only finishes its elements."""
-
-    def depth(first: Stage, last: Stage) -> int:
-        reads = [reference for reference in last.body.references if reference.buffer in first.body.written]
-        loops = _element_loops(first, [r.buffer for r in reads]) if first.recurrences else len(first.loops)
-        is_pointwise = reads and not last.recurrences and all(len(read.offsets) == 1 for read in reads)
-        return loops if is_pointwise and loops == len(last.loops) else 0
-
-    _fuse(schedule, outline, depth)
+    for shared_loops in (_as_beginning, _as_ending):
+        for pair in itertools.pairwise(outline.series.parts):
+            stages = [x for x in pair if isinstance(x, Stage) and x.is_open and len(x.visits) == 1]
+            if len(stages) == 2 and (shared := shared_loops(stages[0], stages[1], outline.arrays)):
+                trial, loops = schedule.copy(), (stages[0].loops[0], stages[1].loops[shared - 1])
+                places = [(x.function.name, place_of(x, loop)) for x, loop in zip(stages, loops, strict=True)]
+                with suppress(ScheduleError):
+                    trial.compute_at(*(handle_at(trial, *place) for place in places))
+                if count(trial) == count(schedule) - shared:
+                    schedule.design, schedule.steps = trial.design, trial.steps
+                    _fuse_neighbours(schedule, Outline(schedule.design, outline.costs))
+                    return
 
 
 def _skew_wavefronts(schedule: Schedule, outline: Outline) -> None:
@@ -242,25 +229,27 @@ def _slide_windows(schedule: Schedule, outline: Outline) -> None:
             schedule.pipeline(handles[points[-1].var])
 
 
-def _top_nests(schedule: Schedule) -> list[For]:
-    """The nests of the top function, if it has several, in order, and nothing else to do."""
-    top = schedule.design.top
-    work = [stmt for stmt in top.body if not isinstance(stmt, Declare | Fill)]
-    nests = [stmt for stmt in work if isinstance(stmt, For)]
-    return nests if len(nests) == len(work) > 1 and not top.dataflow else []
+def _work_of(function: Function) -> list[Stmt]:
+    return [stmt for stmt in function.body if not isinstance(stmt, Declare | Fill)]
 
 
 def _run_side_by_side(schedule: Schedule, outline: Outline) -> None:
-    """Nests that share only inputs run at once, each on its own port."""
-    is_open = all(stage.is_open for stage in outline.stages)
-    shared = shared_inputs(schedule.design.top.body, Effects(schedule.design))
-    if is_open and _top_nests(schedule) and shared is not None:
-        schedule.dataflow(schedule.top_func_name)
+    """Nests and calls that share only inputs run at once, each on its own port."""
+    effects = Effects(schedule.design)
+    for function in schedule.design.functions.values() if all(x.is_open for x in outline.stages) else ():
+        work = _work_of(function)
+        is_several = len(work) > 1 and all(isinstance(stmt, For | Call) for stmt in work)
+        if is_several and not function.dataflow and shared_inputs(function.body, effects) is not None:
+            schedule.dataflow(function.name)
+            return
 
 
 def _stream_chain(schedule: Schedule, outline: Outline) -> None:
     """If each nest feeds only the next, element by element, FIFOs of two items replace the arrays."""
-    top, nests = schedule.design.top, _top_nests(schedule)
+    top = schedule.design.top
+    nests = [stmt for stmt in top.body if isinstance(stmt, For)]
+    if top.dataflow or len(nests) != len(_work_of(top)):
+        return
     uses = [{buffer for buffer in buffers_in([nest]) if buffer.shape} for nest in nests]
     links = [earlier & later for earlier, later in itertools.pairwise(uses)]
     shared = {buffer for one, other in itertools.combinations(uses, 2) for buffer in one & other}

@@ -25,7 +25,6 @@ from allo_like.ir.ops import Op
 from allo_like.ir.scalars import Float
 from allo_like.ir.symbols import Buffer, Lifetime
 from allo_like.ir.visit import symbols_in
-from allo_like.schedule.sums import MOST_LANES
 
 #: Slower pipelines, for budgets that do not buy each operation a unit.
 _INTERVALS = (2, 3, 4, 6, 8, 12, 16, 32, 64)
@@ -33,6 +32,8 @@ _INTERVALS = (2, 3, 4, 6, 8, 12, 16, 32, 64)
 _ONCE = 1 << 10
 #: Of one tile.
 _MOST_LANES = 1 << 13
+#: Wider fused sums would save few LUTs, and take far longer to compile and to synthesise.
+_WIDEST_SUM = 64
 #: LUTs for a pipeline's control, for each of its counters, and for each dimension of an address.
 _CONTROL, _COUNTER, _ADDRESS = 30, 22, 14
 
@@ -134,7 +135,7 @@ class Plans:
         allowed = {loop.var for loop in stage.band[stage.perfect_from :]}
         allowed = allowed.intersection(*(recurrence.commuting for recurrence in sums))
         lanes = tiles.lanes(*sums[0].carriers)
-        return (lanes > 1) & (lanes <= MOST_LANES) & (tiles.lanes(*sums[0].carriers - allowed) == 1)
+        return (lanes > 1) & (lanes <= _WIDEST_SUM) & (tiles.lanes(*sums[0].carriers - allowed) == 1)
 
     def _wait(self, recurrence: Recurrence) -> Column:
         lanes = self.tiles.lanes(*recurrence.carriers)
@@ -160,7 +161,7 @@ class Plans:
 
     def _fused_units(self, total: Sum, lanes: Column, factors: int, scaled: bool) -> Column:
         """By unit (dot, scale, accumulate) and figure (DSP, LUT, latency), a column."""
-        sizes, rows = np.unique(np.clip(lanes, 2, MOST_LANES), return_inverse=True)
+        sizes, rows = np.unique(np.clip(lanes, 2, 4 * _WIDEST_SUM), return_inverse=True)
         table = np.array([_fused_figures(total.dtype, int(n), self._costs, factors, scaled) for n in sizes])
         return np.moveaxis(table[rows], 0, -1)
 
