@@ -101,6 +101,8 @@ class IcarusSimulator:
     def _require_known(self, image: Image, unknown: NDArray[np.bool_]) -> None:
         for array in self._arrays:
             flags = unknown[image.span(array.number)]
+            if array.argument.interface == "s_axilite" and (register := array.argument.register):
+                flags = flags[: 4 * register.words]
             # A status register that was never set has nothing to tell.
             if flags.any() and (not array.is_stream or image.entry(array.number, Entry.MOVED)):
                 position = flags.argmax() // array.item_bytes

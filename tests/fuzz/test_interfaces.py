@@ -3,7 +3,7 @@
 import pytest
 
 from hls_backends.rtl.axi import arguments
-from tests.fuzz.harness import failures
+from tests.fuzz.harness import Case, failures
 from tests.fuzz.schedules import trial
 from tests.fuzz.sweeping import drawn, kernel_cases, option
 
@@ -27,6 +27,18 @@ def faults(count, seed, monkeypatch):
 @pytest.mark.system
 def test_a_few(monkeypatch):
     assert list(faults(12, 1, monkeypatch)) == []
+
+
+@pytest.mark.system
+def test_a_result_of_three_words_after_a_loop_whose_bounds_are_in_memory(monkeypatch):
+    source = """def kernel(A: uint8[2], B: Int(65)[5]) -> Int(65):
+    total: Int(65) = 0
+    for i in range(A[0] & 3, (A[1] & 3) + 2):
+        total += B[i]
+    return total
+"""
+    monkeypatch.setattr(arguments, "MOST_COPIED_BYTES", 0)
+    assert failures([Case(source, ('s.unroll("kernel:i")',))], ["verilog"], HARDWARE) == []
 
 
 @pytest.mark.sweep

@@ -8,11 +8,12 @@ from dataclasses import dataclass, field, replace
 from allo_like.analysis.effects import Effects
 from allo_like.analysis.model import Model
 from allo_like.errors import KernelError
-from allo_like.ir.build import is_op, loop_nest
+from allo_like.ir.build import cast, is_op, loop_nest
 from allo_like.ir.expr import Cast, Expr, Load
 from allo_like.ir.interface import Interface, item_bytes
 from allo_like.ir.names import unused_name
 from allo_like.ir.ops import Op
+from allo_like.ir.scalars import holding
 from allo_like.ir.stmt import Block, Declare, Design, For, Pipeline, Put, Stmt, Store, While
 from allo_like.ir.substitute import captured, exchanged, substituted
 from allo_like.ir.symbols import Banking, Buffer, Partition, Stream
@@ -247,7 +248,10 @@ def _hoisted(block: Block, array: Buffer) -> Block:
         setup: list[Stmt] = []
 
         def held(value: Expr) -> Expr:
-            return captured(f"{array.name}_held", value, setup, stmt) if array in loaded_by(value) else value
+            if array not in loaded_by(value):
+                return value
+            # A bound's range says how far its loop can be unrolled.
+            return captured(f"{array.name}_held", cast(value, holding(value.lo, value.hi)), setup, stmt)
 
         if is_straight(stmt):
             return stmt
