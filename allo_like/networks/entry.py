@@ -9,7 +9,7 @@ from types import ModuleType
 from typing import Any
 
 from allo_like.errors import MissingExtraError
-from allo_like.networks.network import Network
+from allo_like.networks.network import Network, clock_of
 
 
 def _importer(module: str, extra: str) -> ModuleType:
@@ -65,7 +65,7 @@ def from_pytorch(
     dsp: int | None = None,
     configs: Mapping[str, Any] | None = None,
 ) -> Any:
-    """The built module, or for `target="mlir"` the schedule of the plain nests.
+    """The built module, or for `target="mlir"` a schedule: of the plain nests, or with `dsp` of the pipeline.
 
     Every module is traced through, so `leaf_modules` changes nothing; nor does `enable_tensor`.
     """
@@ -102,7 +102,7 @@ def _built(
     if verbose:
         print(network.schedule().loops_text)
     if target == "mlir":
-        return network.schedule()
-    if target not in ("llvm", "simulator", "verilog", None):
+        return network.schedule() if dsp is None else network.pipeline(dsp, *clock_of(target, configs))
+    if target != "verilog":
         mode, project = mode or "csim", project or "top.prj"
     return network.build(target, mode, project, configs, dsp)

@@ -97,15 +97,7 @@ class Network:
         back_end(target)
         if target in _CPU:
             return self._schedule(vectorised(self._program)).build(target, configs=configs)
-        if not isinstance(configs, Mapping | None):
-            raise ConfigError(f"configs is a dict, not {configs!r}")
-        clock = (
-            {"device": "ecp5-85f", "frequency": 100}
-            if target == "verilog"
-            else {"device": "u280", "frequency": 300}
-        )
-        clock = {key: (configs or {}).get(key, default) for key, default in clock.items()}
-        return self.pipeline(dsp, **clock).build(target, mode, project, configs)  # type: ignore[arg-type]
+        return self.pipeline(dsp, *clock_of(target, configs)).build(target, mode, project, configs)
 
     def _schedule(self, design: Design | None) -> NetworkSchedule:
         schedule = NetworkSchedule(sequential(self._program))
@@ -113,13 +105,20 @@ class Network:
         return schedule
 
 
+def clock_of(target: str, configs: Mapping[str, Any] | None) -> tuple[str, float]:
+    """The device and the MHz that the target builds for."""
+    if not isinstance(configs, Mapping | None):
+        raise ConfigError(f"configs is a dict, not {configs!r}")
+    device, mhz = ("ecp5-85f", 100) if target in ("verilog", "mlir") else ("u280", 300)
+    return (configs or {}).get("device", device), (configs or {}).get("frequency", mhz)
+
+
 def _samples(calibration: object) -> list[Data]:
     listed = calibration if isinstance(calibration, list | tuple) else [calibration]
     try:
-        samples = [np.asarray(x.detach() if hasattr(x, "detach") else x) for x in listed]
+        return [np.asarray(x.detach() if hasattr(x, "detach") else x) for x in listed]
     except (TypeError, ValueError) as error:
         raise ConfigError(f"calibration has an array of samples for each input: {error}") from None
-    return samples
 
 
 def _arguments(graph: Graph) -> set[Tensor]:

@@ -72,11 +72,18 @@ class Stage:
         return math.prod(map(extent_of, (*self.space, *self.inner)))
 
     def folded(self, total: Expr, *terms: Expr) -> Expr:
-        assert self.op
-        result: object = total
-        for term in terms:
-            result = arithmetic.apply(self.op, (result, term), self.span)
-        return convert(result, self.target.dtype, self.span)
+        """Several terms are exact numbers, and make a tree."""
+
+        def joined(values: Sequence[object]) -> object:
+            assert self.op
+            halves = values[: len(values) // 2], values[len(values) // 2 :]
+            return (
+                values[0]
+                if len(values) == 1
+                else arithmetic.apply(self.op, [*map(joined, halves)], self.span)
+            )
+
+        return convert(joined([total, joined(terms)]), self.target.dtype, self.span)
 
 
 class _Axes:

@@ -23,6 +23,16 @@ def test_a_file_with_an_open_batch_and_shapes_that_it_computes(tmp_path):
     np.testing.assert_allclose(module(m.inputs()), m.reference(y), atol=1e-6)
 
 
+def test_an_older_opset_has_its_own_meanings():
+    m = Model(2, 3, 2)
+    y = m.Softmax(m.Clip(m.Add(m.x, m.Unsqueeze(np.float32([1, 2, 3]), axes=[1])), max=2.5))
+    model = m.proto(y)
+    model.opset_import[0].version = 9
+    powers = np.exp(np.minimum(m.inputs() + np.array([[1], [2], [3]]), 2.5))
+    expected = powers / powers.sum((1, 2), keepdims=True)
+    np.testing.assert_allclose(allo.frontend.from_onnx(model)(m.inputs()), expected, rtol=1e-5)
+
+
 def test_weights_as_arguments_are_supplied_unless_given():
     m = Model(2, 3)
     y = m.linear(m.x, 3, 4)

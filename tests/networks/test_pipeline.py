@@ -31,7 +31,7 @@ def sweep(quick, all):
     return [seed if seed < quick else pytest.param(seed, marks=pytest.mark.sweep) for seed in range(all)]
 
 
-@pytest.mark.parametrize("seed", sweep(10, 200))
+@pytest.mark.parametrize("seed", sweep(5, 200))
 def test_a_random_pipeline_has_the_same_bits_and_does_not_deadlock(seed):
     s, x, results = read(seed, 3)
     np.testing.assert_array_equal(s.build("simulator")(x), results)

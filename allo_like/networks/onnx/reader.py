@@ -166,9 +166,13 @@ def _evaluated(t: Tracer, node: onnx.NodeProto, inputs: list[Tensor | None], ops
     from onnx.reference import ReferenceEvaluator
 
     values = {name: tensor.value for name, tensor in zip(node.input, inputs, strict=True) if tensor}
-    results = ReferenceEvaluator(node, opsets={node.domain: opset}).run(None, values)
+    # Given a bare node, the evaluator takes the latest opset.
+    sources, sinks = (
+        [onnx.ValueInfoProto(name=name) for name in names] for names in (values, filter(None, node.output))
+    )
+    evaluator = ReferenceEvaluator(
+        onnx.helper.make_graph([node], "constant", sources, sinks), opsets={node.domain: opset}
+    )
+    results = iter(evaluator.run(None, values))
     weight = node.op_type != "Shape" and any(tensor.weight for tensor in inputs if tensor)
-    return [
-        constant(value, name, weight, t.origin.span)
-        for name, value in zip(node.output, results, strict=False)
-    ]
+    return [constant(next(results) if name else 0, name, weight, t.origin.span) for name in node.output]
