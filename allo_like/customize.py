@@ -7,7 +7,10 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from allo_like.analysis.balance import check_streams
-from allo_like.analysis.bounds import check_bounds, check_depth
+from allo_like.analysis.bounds import check_bounds
+from allo_like.analysis.effort import bounded
+from allo_like.analysis.limits import check_limits
+from allo_like.errors import KernelError
 from allo_like.frontend import elaborate
 from allo_like.ir.symbols import Partition
 from allo_like.ir.verify import verify
@@ -32,10 +35,11 @@ def customize(
     `enable_tensor`, `lower_linalg`, `context`, `typing_rule_set` and `unroll` choose among Allo's internal
     forms. There is one form here, so they change nothing.
     """
-    design = verify(elaborate(fn, instantiate=instantiate, global_vars=global_vars), after="the front end")
-    check_depth(design)
-    check_bounds(design)
-    check_streams(design)
+    design = elaborate(fn, instantiate=instantiate, global_vars=global_vars)
+    with bounded(f"check {design.top_name}", KernelError, design.top.span):
+        check_limits(verify(design, after="the front end"))
+        check_bounds(design)
+        check_streams(design)
     schedule = Schedule(design, instantiate or ())
     if verbose:
         print(schedule)

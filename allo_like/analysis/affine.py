@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
 
+from allo_like.analysis.effort import next_question
 from allo_like.ir.build import bare, connective, is_op
 from allo_like.ir.expr import Const, Expr, Operation, Var
 from allo_like.ir.linear import Linear, linear, quotient_parts
@@ -40,6 +41,7 @@ class Writer:
         self._choices: dict[str, str] = {}
 
     def text(self, tuples: str, constraints: Iterable[str]) -> str:
+        next_question()
         formula = " and ".join([*constraints, *self._ranges(), *self._choices.values()]) or "true"
         if self._choices:
             formula = f"exists ({', '.join(self._choices)} : {formula})"

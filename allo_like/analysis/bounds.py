@@ -1,22 +1,21 @@
-"""Decides which subscripts stay inside their arrays, and which kernels inside the compiler's limits."""
+"""Decides which subscripts stay inside their arrays."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 from allo_like.analysis.accesses import Access, Collector
+from allo_like.analysis.effort import unless_too_hard
 from allo_like.errors import KernelError
 from allo_like.ir.stmt import Design, View
-from allo_like.ir.visit import all_expressions
 
 if TYPE_CHECKING:
     import islpy as isl
 
     from allo_like.analysis.model import Model
-
-DEEPEST_EXPRESSION = 300
 
 
 def doubtful_dims(access: Access) -> list[int]:
@@ -44,33 +43,26 @@ def check_bounds(design: Design) -> None:
     if not any(map(doubtful_dims, Collector(design, design.top.body, through_calls=True).accesses)):
         return
     # Most kernels never get here, and so never load ISL.
-    from allo_like.analysis.model import Model, element_text
+    from allo_like.analysis.model import Model
 
     model = Model(design, design.top.body)
-    for access in model.accesses:
-        for _, outside, certain in strays(model, access):
-            if certain:
-                wrong = model.relation(access.site, View(access.buffer, access.index))[0]
-                values, given = model.sample(wrong.intersect_domain(outside.domain()).wrap().flatten())
-                element = element_text(replace(access, private=0), values[model.width :])
-                shape = ", ".join(map(str, access.buffer.shape))
-                raise KernelError(
-                    f"this access is out of bounds: {access.buffer.name} has the shape [{shape}]",
-                    access.span,
-                    witness=f"{model.describe(access, values)} touches {element}{given}",
-                    remedy="narrow the loop, guard the access, or enlarge the array",
-                )
+    for access in filter(doubtful_dims, model.accesses):
+        # What is not decided here keeps its check at run time.
+        unless_too_hard(partial(_check_access, model, access), None)
 
 
-def check_depth(design: Design) -> None:
-    """Refuses an expression too deep for the passes that recurse on it."""
-    for function in design.functions.values():
-        depths: dict[int, int] = {}
-        for expr in all_expressions(function.body):
-            depths[id(expr)] = 1 + max((depths[id(operand)] for operand in expr.operands), default=0)
-            if depths[id(expr)] > DEEPEST_EXPRESSION:
-                raise KernelError(
-                    f"this expression is more than {DEEPEST_EXPRESSION} operators deep",
-                    expr.span,
-                    remedy="name its parts, or write a long sum as a loop",
-                )
+def _check_access(model: Model, access: Access) -> None:
+    from allo_like.analysis.model import element_text
+
+    for _, outside, certain in strays(model, access):
+        if certain:
+            wrong = model.relation(access.site, View(access.buffer, access.index))[0]
+            values, given = model.sample(wrong.intersect_domain(outside.domain()).wrap().flatten())
+            element = element_text(replace(access, private=0), values[model.width :])
+            shape = ", ".join(map(str, access.buffer.shape))
+            raise KernelError(
+                f"this access is out of bounds: {access.buffer.name} has the shape [{shape}]",
+                access.span,
+                witness=f"{model.describe(access, values)} touches {element}{given}",
+                remedy="narrow the loop, guard the access, or enlarge the array",
+            )

@@ -280,7 +280,7 @@ def _declared_stream(stream: Stream, span: Span) -> Declared:
     item, depth, *extra = (*stream.arguments, 2) if len(stream.arguments) == 1 else stream.arguments or (0, 0)
     type, depth = declared(item, span), constant_integer(depth, "a stream's depth", span)
     if extra or type != Declared(type.dtype, type.shape) or not 0 < depth < UNBOUNDED:
-        cause = "a stream has a plain scalar or array type, and a depth of 1 or more"
+        cause = f"a stream has a plain scalar or array type, and a depth of 1 or more, up to {UNBOUNDED - 1}"
         raise KernelError(cause, span, remedy="write `Stream[int32, 4]` or `Stream[int8[M, N], 2]`")
     block = checked_shape(type.shape, span)
     if not isinstance(stream, Live | Status):

@@ -1,9 +1,11 @@
 """Marks the subscripts that a simulation has to check."""
 
 from dataclasses import replace
+from functools import partial
 
-from allo_like.analysis.accesses import Collector
+from allo_like.analysis.accesses import Access, Collector
 from allo_like.analysis.bounds import doubtful_dims, strays
+from allo_like.analysis.effort import unless_too_hard
 from allo_like.errors import Span
 from allo_like.ir.build import exact, with_operands
 from allo_like.ir.expr import Expr, Load
@@ -27,8 +29,12 @@ def _checked_body(design: Design, function: Function) -> Block:
 
     model = Model(design, function.body, through_calls=False)
     unproved: _Unproved = {}
-    for access in model.accesses:
-        for dim, _, _ in strays(model, access):
+
+    def straying(access: Access) -> list[int]:
+        return [dim for dim, _, _ in strays(model, access)]
+
+    for access in filter(doubtful_dims, model.accesses):
+        for dim in unless_too_hard(partial(straying, access), doubtful_dims(access)):
             unproved.setdefault((access.stmt, access.buffer), set()).add((dim, access.index[dim]))
     affected = {stmt for stmt, _ in unproved}
 

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from allo_like.analysis.accesses import Access
 from allo_like.analysis.bounds import strays
 from allo_like.analysis.effects import Effects
+from allo_like.analysis.effort import unless_too_hard
 from allo_like.ir.build import FALSE, all_of, guarded, negation, select
 from allo_like.ir.expr import Const, Expr, Load
 from allo_like.ir.linear import is_affine
@@ -53,7 +54,8 @@ def _lower(design: Design, effects: Effects, block: Block) -> Block:
             buffer = stmt.target.buffer
             declared_here = any(isinstance(s, Declare) and s.buffer is buffer for s in done)
             outlives = not declared_here or buffer.lifetime is not Lifetime.LOCAL
-            loops, rest = _FillLowering(design, effects, stmt, rest, outlives).run()
+            lowering = _FillLowering(design, effects, stmt, rest, outlives)
+            loops, rest = unless_too_hard(lowering.run, None) or (fill_loops(stmt), rest)
             done += loops
         else:
             done.append(with_blocks(stmt, lambda inner: _lower(design, effects, inner)))

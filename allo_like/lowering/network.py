@@ -10,6 +10,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from allo_like.analysis.accesses import Access
+from allo_like.analysis.limits import check_instances
 from allo_like.analysis.trips import constant_trips, most_trips
 from allo_like.ir.expr import Const, Var
 from allo_like.ir.names import unused_name
@@ -37,6 +38,7 @@ def outline_processes(design: Design, leading_views: bool = True) -> Design:
     """Without `leading_views`, a process may take any slice of an array, as hardware can and C++ cannot."""
     design = replicate_parallel_loops(map_bodies(design, lambda function: _dissolved(design, function)))
     design = map_bodies(design, lambda function: transform(function.body, boxed))
+    check_instances(design)
     grids = [loop for f in design.functions.values() for loop in loops_in(f.body) if loop.spatial]
     wanted = [request for loop in grids for request in wanted_banking(design, loop)]
     design, _ = with_banking(design, wanted, insist=False)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from allo_like.analysis.effects import Effects
+from allo_like.analysis.limits import check_arithmetic
 from allo_like.ir.external import CppFunction
 from allo_like.ir.ports import has_processes
 from allo_like.ir.stmt import Block, Call, Design, Fill, Function, Stmt, View
@@ -23,6 +24,8 @@ from allo_like.mlir.types import Layout, MemRef, storage_attributes, table_liter
 from allo_like.mlir.writer import Event, Shared
 
 #: What a program with events needs from its host. `operand` passes one word of the next event.
+#: LLVM writes a wide product or quotient out in full.
+WIDEST_FACTOR = 8192
 _HOST = (
     "func.func private @allo.operand(i64)",
     "func.func private @allo.print(i32)",
@@ -60,6 +63,7 @@ def mlir_text(design: Design) -> str:
 def translate(design: Design, tune: Callable[[Design], Design] | None = None) -> Program:
     """`tune` schedules a design that has no processes for the processor."""
     design = pruned(design)
+    check_arithmetic(design, WIDEST_FACTOR, "the CPU")
     concurrent = has_processes(design)
     tune = None if concurrent else tune
     # A first value that is sunk into a sum saves hardware cycles, but keeps a processor from its vectors.

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field, replace
 from types import MethodType
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
+from allo_like.analysis.effort import bounded
 from allo_like.analysis.kernels import groups_named
 from allo_like.errors import ScheduleError
 from allo_like.hardware.estimates import Estimate
@@ -65,7 +66,8 @@ def primitive(
         given = [_unshadowed(arg) for arg in args]
         named = {name: _unshadowed(value) for name, value in kwargs.items()}
         try:
-            result = self._in_each_group([*given, *named.values()], lambda: method(self, *given, **named))
+            with bounded(f"apply {method.__name__}", ScheduleError, design.top.span):
+                result = self._in_each_group([*given, *named.values()], lambda: method(self, *given, **named))
         except BaseException as error:
             self.design, self.steps = design, steps
             if isinstance(error, TypeError):
@@ -136,7 +138,7 @@ class ScheduleBase:
         return self.design.top_name
 
     def _commit(self, design: Design, step: str) -> None:
-        self.design = verify(design, after=step)
+        self.design = verify(design, after=step, before=self.design)
 
     @contextmanager
     def _named(self, naming: Naming) -> Iterator[None]:

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
-from allo_like.analysis.bounds import check_bounds, check_depth
+from allo_like.analysis.bounds import check_bounds
+from allo_like.analysis.limits import check_limits
 from allo_like.errors import InternalError, KernelError, ScheduleError
 from allo_like.ir.marks import marks_in
 from allo_like.ir.printer import signature_text
@@ -50,7 +51,7 @@ def _verified(before: Design, after: object, name: str) -> Design:
     try:
         verify(after, after=f"the pass {name}")
         after = pruned(after)
-        check_depth(after)
+        check_limits(after)
         check_bounds(after)
     except (InternalError, KernelError) as fault:
         raise ScheduleError(f"the pass {name} made an invalid design: {fault}") from None

@@ -10,8 +10,10 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from allo_like.analysis.effort import bounded
+from allo_like.analysis.limits import check_limits
 from allo_like.analysis.ports import as_built
-from allo_like.errors import ConfigError, ScheduleError
+from allo_like.errors import ConfigError, KernelError, ScheduleError
 from allo_like.ir.printer import python_text
 from allo_like.ir.utils import MockBuffer
 from allo_like.lowering.bursts import widen_bursts
@@ -126,7 +128,8 @@ class Schedule(LoopPrimitives, StagePrimitives, ExtensionPrimitives, MemoryPrimi
         design, original = (as_built(d, configs or {}) for d in (design, self.original))
         folder = None if project is None else Path(project)
         options = BuildOptions(target or "llvm", mode, folder, dict(configs or {}), wrap_io, original)
-        with _no_collections():
+        with _no_collections(), bounded(f"build {design.top_name}", KernelError, design.top.span):
+            check_limits(design)
             module = back_end(options.target)(widen_bursts(streamed_where_possible(design)), options)
         # A user's own target may return anything that can be called.
         if self.cost_estimate and hasattr(module, "tables"):

@@ -11,9 +11,11 @@ import math
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 
 from allo_like.analysis.dependences import carried
 from allo_like.analysis.effects import is_total
+from allo_like.analysis.effort import unless_too_hard
 from allo_like.analysis.model import Model
 from allo_like.analysis.trips import constant_trips
 from allo_like.errors import ScheduleError
@@ -118,7 +120,8 @@ class _Tuner:
             self.design = self.design.with_functions(replace(self.top, body=self._share_out(self.top.body)))
         while inner := self._hottest():
             self.settled.add(inner.var)
-            self._improve(self._around(inner))
+            before = self.design
+            self.design = unless_too_hard(partial(self._improved, self._around(inner)), before)
         body = transform(self.top.body, self._outlined)
         return self.design.with_functions(replace(self.top, body=body))
 
@@ -144,6 +147,10 @@ class _Tuner:
         if design.reassociated:
             raise ScheduleError("a float sum would be reordered")
         self.design = design
+
+    def _improved(self, nest: list[For]) -> Design:
+        self._improve(nest)
+        return self.design
 
     def _improve(self, nest: list[For]) -> None:
         inner = nest[-1]
@@ -241,7 +248,7 @@ class _Tuner:
                 isinstance(stmt, For)
                 and loops_in(stmt.body)
                 and typical_trips(stmt) > 1
-                and self._is_free(stmt)
+                and unless_too_hard(partial(self._is_free, stmt), False)
             ):
                 return replace(stmt, units=self.processor.threads)
             return with_blocks(stmt, self._share_out)

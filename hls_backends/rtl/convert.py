@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from allo_like.analysis.effects import surely_inside
-from allo_like.errors import Span
+from allo_like.errors import KernelError, Span
 from allo_like.ir import build
 from allo_like.ir.build import FALSE, TRUE, as_expr, bare, conjuncts, is_op
 from allo_like.ir.expr import Cast, Const, Expr, Load, Operation, Var
@@ -26,6 +26,8 @@ from hls_backends.rtl.graph import Bank, Event, Graph, Kind, Node, calc, choice,
 
 #: Up to this many words, a ROM is logic, which needs no cycle.
 _LOGIC_ROM_WORDS = 16
+#: Of pairs of accesses to one array, in one iteration, that have to be kept in order.
+MOST_OVERLAPS = 1 << 18
 
 Conditions = tuple[Expr, ...]
 Index = tuple[Expr, ...]
@@ -64,9 +66,18 @@ class _Memory:
     #: The stores whose element nothing may have touched since.
     latest: dict[Index, _Written] = field(default_factory=dict)
 
-    def touch(self, index: Index) -> list[Index]:
+    overlaps: int = 0
+
+    def touch(self, index: Index, span: Span) -> list[Index]:
         """Records an access, and returns the other subscripts that may name its element."""
         others = [other for other in self.places.meeting(index) if other != index]
+        self.overlaps += len(others)
+        if self.overlaps > MOST_OVERLAPS:
+            raise KernelError(
+                f"more than {MOST_OVERLAPS} pairs of unrolled accesses here may touch the same element",
+                span,
+                remedy="unroll less: accesses that may collide have to take turns anyway",
+            )
         self.places.add(index)
         for other in others:
             self.latest.pop(other, None)
@@ -357,7 +368,7 @@ class Converter:
             value = choice(store.stored.when, store.stored.value, value)
         elif self._stores[buffer]:
             memory.latest.pop(index, None)
-            memory.touch(index)
+            memory.touch(index, span)
         value = self._intern(value)
         known.append(_Known(value, frozenset(conditions), tuple(loads)))
         return value
@@ -391,7 +402,7 @@ class Converter:
         stored = _Assigned(value, every(conditions))
         if not is_registers(buffer):
             stored = self._absorb_earlier_store(buffer, index, stored)
-            self._remember(buffer, index, value, conditions)
+            self._remember(buffer, index, value, conditions, span)
             self._memories[buffer].latest[index] = _Written(stored, nodes)
         for bank, chosen, address in self._banks(buffer, index):
             if bank.words > 1:
@@ -412,14 +423,16 @@ class Converter:
         value = choice(stored.when, stored.value, earlier.stored.value)
         return _Assigned(value, either_of(stored.when, earlier.stored.when))
 
-    def _remember(self, buffer: Buffer, index: tuple[Expr, ...], value: Expr, conditions: Conditions) -> None:
+    def _remember(
+        self, buffer: Buffer, index: tuple[Expr, ...], value: Expr, conditions: Conditions, span: Span
+    ) -> None:
         memory = self._memories[buffer]
-        for other in memory.touch(index):
+        for other in memory.touch(index, span):
             memory.known.pop(other, None)
-        older = memory.known.get(index, [])
+        older, when = memory.known.get(index, []), every(conditions)
         memory.known[index] = [
             _Known(value, frozenset(conditions)),
-            *(replace(entry, value=choice(every(conditions), value, entry.value)) for entry in older),
+            *(replace(entry, value=choice(when, value, entry.value)) for entry in older),
         ]
 
 

@@ -5,8 +5,10 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Iterator
+from functools import partial
 
 from allo_like.analysis.affine import Parameters, Writer
+from allo_like.analysis.effort import unless_too_hard
 from allo_like.ir.build import conjuncts, is_op
 from allo_like.ir.expr import Apply, Const, Expr, Var
 from allo_like.ir.linear import Linear, differ, linear
@@ -110,7 +112,8 @@ class _Distances:
         shifted = tuple((a - a.constant, b - a.constant) for a, b in zip(ours, theirs, strict=True))
         key = (shifted, self._enable(source), self._enable(sink), carried)
         if key not in self._answers:
-            self._answers[key] = self._solve(source, sink, shifted, carried)
+            solve = partial(self._solve, source, sink, shifted, carried)
+            self._answers[key] = unless_too_hard(solve, int(carried))
         return self._answers[key]
 
     def _enable(self, node: Node) -> Expr:

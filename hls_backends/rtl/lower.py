@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from allo_like.analysis.effects import Effects
+from allo_like.analysis.limits import check_arithmetic
 from allo_like.errors import KernelError
 from allo_like.ir.build import loop_nest
 from allo_like.ir.interface import Interface
@@ -31,12 +32,16 @@ from allo_like.lowering.units import apply_units
 from allo_like.lowering.words import lower_packing, write_whole_words
 from hls_backends.rtl.axi.arguments import Edge, reach_arguments
 from hls_backends.rtl.axi.blocking import fence_blocking
+from hls_backends.rtl.crossbars import check_crossbars
 from hls_backends.rtl.fences import fenced, needing_fences
 from hls_backends.rtl.interleaving import interleave_sums
 from hls_backends.rtl.intrinsics import apply_intrinsics
 from hls_backends.rtl.promotion import promote
 from hls_backends.rtl.registers import with_registers
 from hls_backends.rtl.unrolling import unroll
+
+#: A product of two such has some ten thousand DSPs.
+WIDEST_FACTOR = 2048
 
 
 def inline_everything(design: Design) -> Design:
@@ -111,6 +116,7 @@ HARDWARE_PASSES: tuple[Pass, ...] = (
     unroll_loops,
     write_whole_words,
     apply_units,
+    check_crossbars,
     promote_elements,
     fence_blocking,
     share_rams,
@@ -118,6 +124,7 @@ HARDWARE_PASSES: tuple[Pass, ...] = (
 
 
 def lower(design: Design, interfaces: Mapping[str, Interface]) -> tuple[Design, Edge]:
+    check_arithmetic(design, WIDEST_FACTOR, "Verilog")
     design, edge = reach_arguments(_run(PLAIN_PASSES, design), interfaces)
     return _run(HARDWARE_PASSES, design), edge
 

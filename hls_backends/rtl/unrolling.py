@@ -18,7 +18,7 @@ from allo_like.ir.sizes import is_size
 from allo_like.ir.stmt import Block, Call, Declare, For, Stmt, Store, While
 from allo_like.ir.substitute import substituted
 from allo_like.ir.symbols import Buffer
-from allo_like.ir.visit import blocks, loaded_by, walk, with_blocks
+from allo_like.ir.visit import blocks, loaded_by, with_blocks
 
 #: Of statements in one unrolled loop, nested ones included.
 MOST_STATEMENTS = 1 << 17
@@ -38,6 +38,18 @@ def unrolled_size(block: Block) -> int | None:
     return size if size <= MOST_STATEMENTS else None
 
 
+def _directed_size(block: Block) -> int:
+    """Statements once the loops are unrolled as their directives ask."""
+    size = 0
+    for stmt in block:
+        copies = 1
+        if isinstance(stmt, For) and stmt.unroll != 1:
+            # A triangular loop is counted as its copies are made, when its length is known.
+            copies = min(stmt.unroll or MOST_COPIES, max(trips(stmt).lo, 1))
+        size += copies * sum(map(_directed_size, blocks(stmt))) + (copies == 1)
+    return size
+
+
 def unroll(block: Block, effects: Effects, everything: bool = False) -> Block:
     result: list[Stmt] = []
     for stmt in block:
@@ -55,7 +67,7 @@ def _loop(loop: For, effects: Effects, everything: bool) -> Block:
     whole = everything or loop.unroll == 0 or loop.unroll >= most
     factor = most if whole else loop.unroll
     pipelined = bool(loop.pipeline and loop.pipeline.ii) and unrolled_size(loop.body) is not None
-    if factor > MOST_COPIES or factor * sum(1 for _ in walk(loop.body)) > MOST_STATEMENTS:
+    if factor > MOST_COPIES or factor * _directed_size(loop.body) > MOST_STATEMENTS:
         raise KernelError(
             f"unrolling {loop.var.name} would make too much hardware: the limits are {MOST_COPIES} copies "
             f"and {MOST_STATEMENTS} statements",
