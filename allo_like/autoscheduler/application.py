@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import itertools
+from typing import Any
 
 from allo_like.autoscheduler.naming import handle_at, place_of
 from allo_like.autoscheduler.plans import Plan
 from allo_like.autoscheduler.stages import Stage
-from allo_like.autoscheduler.totals import Totals
+from allo_like.autoscheduler.totals import SCOPES, Totals
 from allo_like.ir.symbols import Partition
 from allo_like.schedule.handles import LoopHandle
 from allo_like.schedule.schedule import Schedule
@@ -32,9 +33,10 @@ def apply_layouts(schedule: Schedule, totals: Totals) -> None:
             schedule.partition(array, Partition.Complete, dim=dim)
         elif count > 1:
             schedule.partition(array, Partition.Cyclic, dim=dim, factor=int(count))
-    for storage, in_blocks in totals.in_blocks.items():
-        if storage.handle and any(totals.banks_along(each) < each.extent for each in storage.dimensions):
-            schedule.set_scope(storage.handle, "bram" if in_blocks else "lutram")
+    for storage, scope in totals.scopes.items():
+        is_ram = any(totals.banks_along(each) < each.extent for each in storage.dimensions)
+        if storage.handle and is_ram and scope:
+            schedule.set_scope(storage.handle, SCOPES[int(scope)])
 
 
 def describe(stage: Stage, plan: Plan | None) -> str:
@@ -79,7 +81,8 @@ class _Tiling:
         if plan.fused:
             terms = [self._handle(piece) for piece in lanes if stage.band[piece[0]].var in summed]
             s.fuse_sum(s.fuse(*terms) if len(terms) > 1 else terms[0])
-        options = {"initiation_interval": plan.interval} if plan.interval > 1 else {}
+        # The script shows only what differs from the defaults.
+        options: dict[str, Any] = {"initiation_interval": plan.interval} if plan.interval > 1 else {}
         s.pipeline(self._handle(tiles[-1]), **options, **({"share": True} if plan.shares_multipliers else {}))
 
     def _reorder(self, wanted: list[Piece]) -> None:

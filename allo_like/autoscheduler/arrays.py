@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from allo_like.errors import ScheduleError
 from allo_like.ir.interface import interfaces_of
@@ -24,6 +24,10 @@ class Dimension:
     #: An array and a dimension of it, as `partition` takes them.
     target: tuple[MockBuffer, int] | None
 
+    @property
+    def is_banked(self) -> bool:
+        return (self.fixed or 1) > 1 or self.extent == 1
+
 
 @dataclass(eq=False)
 class Array:
@@ -40,6 +44,8 @@ class Array:
     #: How many pipelines use it, and write it.
     users: int = 0
     writers: int = 0
+    #: The dimensions, counted from the last, whose subscripts are not all constants.
+    moving: set[int] = field(default_factory=set)
     #: Of each bank, for one process.
     ports: int = 2
 

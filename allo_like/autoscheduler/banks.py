@@ -11,7 +11,6 @@ from allo_like.analysis.points import Column
 from allo_like.autoscheduler.arrays import Dimension
 from allo_like.autoscheduler.bodies import Reference
 from allo_like.autoscheduler.tiles import Tiles
-from allo_like.ir.expr import Var
 from allo_like.ir.linear import Linear
 
 
@@ -47,14 +46,14 @@ class Tap:
         for reach, count in zip(self.reaches, banks, strict=True):
             box = box * np.minimum(-(-reach.span // count), reach.elements)
             each = each * -(-(reach.span - reach.spread) // count)
-        return np.minimum(box, np.minimum(self.elements, each * len(self.reference.offsets)))
+        return np.asarray(np.min([box, self.elements, each * len(self.reference.offsets)], axis=0))
 
 
 def tap_of(reference: Reference, dimensions: Sequence[Dimension], tiles: Tiles) -> Tap:
     reaches = tuple(_reach(reference, dim, dimension, tiles) for dim, dimension in enumerate(dimensions))
     lanes = tiles.lanes(*reference.symbols)
     box = np.prod([reach.elements for reach in reaches], axis=0)
-    gone = {Var(symbol) for symbol in tiles.stage.unrolled.keys() - {loop.var for loop in tiles.stage.loops}}
+    gone = tiles.stage.gone
     moving = tuple(Linear({a: n for a, n in s.terms.items() if a not in gone}) for s in reference.subscripts)
     return Tap(
         reference, reaches, np.minimum(box, lanes * len(reference.offsets)), (reference.writes, moving)

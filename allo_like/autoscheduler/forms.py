@@ -10,7 +10,7 @@ from allo_like.analysis.effects import Effects
 from allo_like.analysis.updates import update_operator
 from allo_like.autoscheduler.arrays import Arrays
 from allo_like.autoscheduler.naming import handle_at, last_first, loops_of, place_of
-from allo_like.autoscheduler.outline import Outline, shared_inputs
+from allo_like.autoscheduler.outline import Outline, precedence
 from allo_like.autoscheduler.stages import Recurrence, Stage
 from allo_like.errors import ScheduleError
 from allo_like.hardware.operators import Costs
@@ -38,12 +38,14 @@ def forms(schedule: Schedule, costs: Costs) -> Iterator[tuple[Schedule, Outline]
         return base if changed.design is base[0].design else (changed, Outline(changed.design, costs))
 
     apart = rewritten(written, _separate_nests)
+    perfect = rewritten(apart, _perfect_nests)
     windowed = rewritten(apart, _slide_windows)
     for form in (
         apart,
-        rewritten(apart, _perfect_nests),
+        perfect,
         rewritten(apart, _fuse_neighbours),
         rewritten(apart, _run_side_by_side),
+        rewritten(perfect, _run_side_by_side),
         rewritten(apart, _skew_wavefronts),
         rewritten(written, _overlap_iterations),
         windowed,
@@ -234,12 +236,13 @@ def _work_of(function: Function) -> list[Stmt]:
 
 
 def _run_side_by_side(schedule: Schedule, outline: Outline) -> None:
-    """Nests and calls that share only inputs run at once, each on its own port."""
+    """Nests and calls that do not wait for each other run at once, each on its own port of an input."""
     effects = Effects(schedule.design)
     for function in schedule.design.functions.values() if all(x.is_open for x in outline.stages) else ():
         work = _work_of(function)
         is_several = len(work) > 1 and all(isinstance(stmt, For | Call) for stmt in work)
-        if is_several and not function.dataflow and shared_inputs(function.body, effects) is not None:
+        order = precedence(function.body, effects) if is_several and not function.dataflow else None
+        if order and any(len(earlier) < number for number, earlier in enumerate(order.after)):
             schedule.dataflow(function.name)
             return
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
@@ -18,7 +17,7 @@ from allo_like.hardware.operators import Costs
 from allo_like.ir.stmt import Block, Call, Declare, Design, Fill, For, Function, If, Stmt, Store, While
 from allo_like.ir.substitute import inline_calls
 from allo_like.ir.symbols import Buffer, Lifetime, Stream, Symbol
-from allo_like.ir.visit import buffers_in, loaded_by, map_bodies, pruned, walk
+from allo_like.ir.visit import buffers_in, declared_in, loaded_by, loops_in, map_bodies, pruned, walk
 from allo_like.lowering.fixed import lower_fixed
 from allo_like.lowering.overlap import stage_lags, stages_of
 
@@ -44,6 +43,15 @@ class Overlap:
     processes: list[Series]
     lags: list[int]
     items: int
+    #: For each process, those that must finish first.
+    after: list[set[int]] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Precedence:
+    after: list[set[int]]
+    #: The arrays that two stages may read at once.
+    shared: list[Buffer]
 
 
 @dataclass
@@ -83,11 +91,14 @@ class Outline:
     def _function(self, place: _Place) -> None:
         function = place.function
         if function.dataflow:
-            shared = shared_inputs(function.body, self._effects)
-            for buffer in shared or ():
-                for array in self.arrays.behind(buffer):
-                    array.ports = 1
-            self._overlap(function.body, replace(place, is_closed=place.is_closed or shared is None))
+            order = precedence(function.body, self._effects)
+            for array in (
+                (array for buffer in order.shared for array in self.arrays.behind(buffer)) if order else ()
+            ):
+                array.ports = 1
+            work = tuple(stmt for stmt in function.body if not isinstance(stmt, Fill))
+            overlap = self._overlap(work, replace(place, is_closed=place.is_closed or not order))
+            overlap.after = order.after if order else []
         elif not function.external:
             self._block(function.body, place)
 
@@ -122,6 +133,9 @@ class Outline:
             self._loop(stmt, place)
 
     def _loop(self, loop: For, place: _Place) -> None:
+        exits = loops_in([loop]) if _is_nest(loop) else [loop]
+        if any(early_exit(each, self._effects) for each in exits):
+            place = replace(place, points=place.points.times(1, exact=False), is_closed=True)
         inside = replace(place, points=place.points.inside(loop))
         lags = [] if loop.spatial or loop.concurrent else stage_lags(self.design, loop)
         copies = most_trips(loop) if loop.spatial else loop.units
@@ -138,16 +152,13 @@ class Outline:
             )
             self._double(loop.body, lags)
         elif _is_nest(loop):
-            is_closed = place.is_closed or any(
-                early_exit(inner, self._effects) for inner in walk([loop]) if isinstance(inner, For)
-            )
-            self._stage((loop,), replace(place, is_closed=is_closed), repeats=True)
+            self._stage((loop,), place, repeats=True)
         else:
             copies = min(loop.unroll or most_trips(loop), most_trips(loop))
             for _ in range(copies):
                 self._block(loop.body, replace(inside, points=inside.points.times(1 / copies)))
 
-    def _overlap(self, block: Block, place: _Place, lags: Sequence[int] = (), items: int = 1) -> None:
+    def _overlap(self, block: Block, place: _Place, lags: Sequence[int] = (), items: int = 1) -> Overlap:
         self._declare(tuple(stmt for stmt in block if isinstance(stmt, Declare)), place)
         overlap = Overlap([], list(lags) or [0] * len(stages_of(block)), items)
         place.series.parts.append(overlap)
@@ -155,6 +166,7 @@ class Outline:
             overlap.processes.append(Series())
             self.processes.append(Process(place.process.copies))
             self._block(stage, replace(place, series=overlap.processes[-1], process=self.processes[-1]))
+        return overlap
 
     def _double(self, block: Block, lags: list[int]) -> None:
         """An array between overlapped stages has a copy for each iteration in flight."""
@@ -189,6 +201,12 @@ class Outline:
             own = [reference for reference in references if reference.buffer is buffer]
             for array in self.arrays.behind(buffer):
                 array.users += len(stage.visits)
+                array.moving |= {
+                    dim - len(buffer.shape)
+                    for reference in own
+                    for dim, subscript in enumerate(reference.subscripts)
+                    if not stage.gone.issuperset(subscript.terms)
+                }
                 array.writers += len(stage.visits) * any(reference.writes for reference in own)
         for reference in references:
             for dim in range(len(reference.subscripts)):
@@ -211,13 +229,23 @@ def _for_analysis(design: Design) -> Design:
     return lower_fixed(pruned(map_bodies(design, lambda f: inline_calls(design, f.body, is_plain))))
 
 
-def shared_inputs(block: Block, effects: Effects) -> list[Buffer] | None:
-    """The arrays that two of the block's stages read. None if anything more joins them."""
+def precedence(block: Block, effects: Effects) -> Precedence | None:
+    """Of the block's stages as processes. None if they would need FIFOs, or take turns at a port."""
     stages = stages_of(tuple(stmt for stmt in block if not isinstance(stmt, Fill)))
-    users = Counter(b for stage in stages for b in buffers_in(stage) if b.lifetime is not Lifetime.CONSTANT)
-    shared = [buffer for buffer, count in users.items() if count > 1]
-    is_crowded = any(users[buffer] > 2 for buffer in shared)
-    return shared if effects.writes(block).isdisjoint(shared) and not is_crowded else None
+    uses = [{b for b in buffers_in(stage) if b.lifetime is not Lifetime.CONSTANT} for stage in stages]
+    writes, own = [effects.writes(stage) for stage in stages], set(declared_in(block))
+    after: list[set[int]] = [set() for _ in stages]
+    shared: dict[Buffer, None] = {}
+    for later, earlier in ((n, m) for n in range(len(stages)) for m in reversed(range(n))):
+        common = uses[earlier] & uses[later]
+        if common & own or any(isinstance(buffer, Stream) for buffer in common):
+            return None
+        if common & (writes[earlier] | writes[later]):
+            after[later] |= {earlier, *after[earlier]}
+        elif earlier not in after[later]:
+            shared |= dict.fromkeys(common)
+    is_crowded = any(sum(buffer in used for used in uses) > 2 for buffer in shared)
+    return None if is_crowded else Precedence(after, list(shared))
 
 
 def _is_nest(loop: For) -> bool:

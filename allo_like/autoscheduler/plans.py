@@ -124,7 +124,7 @@ class Plans:
                         valid &= (tiles.lanes(outer) == 1) | tiles.is_whole(inner)
         # With no loop left there would be no pipeline.
         is_gone = np.all([tiles.is_whole(var) for var in band], axis=0) & (tiles.lanes(*band) > 1)
-        return valid & ~is_gone
+        return np.asarray(valid & ~is_gone)
 
     def _can_fuse(self) -> Column:
         """Whether the unrolled carriers can become one loop that holds nothing but its sums."""
@@ -135,7 +135,8 @@ class Plans:
         allowed = {loop.var for loop in stage.band[stage.perfect_from :]}
         allowed = allowed.intersection(*(recurrence.commuting for recurrence in sums))
         lanes = tiles.lanes(*sums[0].carriers)
-        return (lanes > 1) & (lanes <= _WIDEST_SUM) & (tiles.lanes(*sums[0].carriers - allowed) == 1)
+        stay_apart = tiles.lanes(*sums[0].carriers - allowed)
+        return np.asarray((lanes > 1) & (lanes <= _WIDEST_SUM) & (stay_apart == 1))
 
     def _wait(self, recurrence: Recurrence) -> Column:
         lanes = self.tiles.lanes(*recurrence.carriers)
@@ -279,9 +280,9 @@ class Plans:
             self._operator(Operator(joining, frozenset()), (self.partials > 0) & self.fused)
             self.lut += (self.partials > 0) * (2 * _CONTROL + 4 * recurrence.sum.dtype.bits)
 
-    def _held(self, order: Order, counts: Column) -> tuple[Column, Column]:
+    def _held(self, order: Order, counts: Column) -> Column:
         """LUTs and block RAMs for the scalars that become arrays when a loop moves out across them."""
-        band, lut, bram = self.stage.band, np.zeros(len(self)), np.zeros(len(self))
+        band, area = self.stage.band, np.zeros((2, len(self)))
         for local, around in self.stage.body.locals.items():
             if local in self.stage.body.written and not local.shape:
                 words, crossed = self.tiles.lanes(), np.zeros(len(self), bool)
@@ -291,9 +292,8 @@ class Plans:
                     else:
                         crossed |= counts[:, depth] > 1
                 copies = self.tiles.lanes(*(loop.var for loop in around))
-                each = ram_area(words, local.dtype.bits, self._costs.fabric)
-                lut, bram = lut + copies * each[0], bram + copies * each[1]
-        return lut, bram
+                area += copies * np.array(ram_area(words, local.dtype.bits, self._costs.fabric))
+        return area
 
 
 @cache

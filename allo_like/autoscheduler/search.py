@@ -186,9 +186,10 @@ class _Search:
             return None
         self._allowance -= accesses
         try:
-            return getattr(schedule.build("verilog", configs=self._configs), "report")  # noqa: B009
+            hardware: Any = schedule.build("verilog", configs=self._configs)
         except KernelError:
             return None
+        return hardware.report
 
 
 class _RefusedPlanError(Exception):
@@ -240,7 +241,6 @@ def _estimate(balancer: Balancer, outcome: Outcome) -> Estimate:
         )
         shares.append(Share(stage.name, stage.loops[0].span, describe(stage, plans[stage]), *figures))
     is_exact = all(stage.is_exact for stage in outline.stages)
-    area = (math.ceil(figure - 1e-6) for figure in (totals.area.dsp, totals.area.lut, totals.area.bram))
-    return Estimate(
-        round(float(totals.cycles)) if is_exact else None, *area, int(totals.banks), tuple(shares)
-    )
+    dsp, lut, bram = (math.ceil(used - 1e-6) for used in (totals.area.dsp, totals.area.lut, totals.area.bram))
+    cycles = round(float(totals.cycles)) if is_exact else None
+    return Estimate(cycles, dsp, lut, bram, int(totals.banks), tuple(shares))

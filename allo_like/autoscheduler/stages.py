@@ -201,6 +201,11 @@ class Stage:
         return found
 
     @cached_property
+    def gone(self) -> set[Expr]:
+        """The counters of the loops that the user's directives unroll completely."""
+        return {Var(symbol) for symbol in self.unrolled.keys() - {loop.var for loop in self.loops}}
+
+    @cached_property
     def adrift(self) -> set[Symbol]:
         """The loops whose start moves, so that a lane does not stay with one bank."""
         return {loop.var for loop in loops_in(self.block) if loop.start.lo < loop.start.hi}

@@ -9,6 +9,7 @@ import numpy as np
 
 from allo_like.analysis.points import Column
 from allo_like.autoscheduler.stages import Stage
+from allo_like.ir.expr import Var
 from allo_like.ir.symbols import Symbol
 
 _MOST_ROWS = 12_000
@@ -40,8 +41,7 @@ class Tiles:
         for loop, (length, is_constant) in zip(self.stage.band, self.stage.lengths, strict=True):
             if loop.var is symbol:
                 return (self.lanes(symbol) >= length) & is_constant
-        is_gone = symbol in self.stage.unrolled and all(loop.var is not symbol for loop in self.stage.loops)
-        return np.full(len(self), is_gone)
+        return np.full(len(self), Var(symbol) in self.stage.gone)
 
 
 def tight_factors(length: int) -> set[int]:

@@ -26,10 +26,10 @@ Row = int | slice
 #: A stage that is left out costs nothing.
 Choice = Mapping[Stage, Row]
 
-#: An array of fewer elements may be split into registers, which a scope would prevent.
-_SMALLEST_PLACED = 17
 #: In a nest that works in place, each pair of accesses costs the compiler as much as so many others.
 _QUESTION = 70
+#: The first leaves an array to the tools, which would choose LUT RAM too.
+SCOPES = ("", "lutram", "bram")
 #: LUTs of the block protocol.
 _PROTOCOL = 12
 #: The estimate of LUTs is raised by this factor, so that synthesis stays below it.
@@ -71,8 +71,8 @@ class Totals:
             self.area.add(part)
         self.banks: Figure = 0
         self.most_banks: Figure = 1
-        #: Whether block RAM is to hold each array that has a scope.
-        self.in_blocks: dict[Array, Figure] = {}
+        #: Of each array that may get one, as a place in `SCOPES`.
+        self.scopes: dict[Array, Figure] = {}
         for array in outline.arrays.all.values():
             self._array(array)
         self.area.lut = self.area.lut * _MARGIN
@@ -92,7 +92,10 @@ class Totals:
 
     def _overlapped(self, overlap: Overlap) -> Figure:
         """Each step takes as long as its slowest process. The first and last steps have only some of them."""
-        pairs = list(zip(overlap.lags, map(self._cycles, overlap.processes), strict=True))
+        ends = [self._cycles(process) for process in overlap.processes]
+        for number, earlier in enumerate(overlap.after):
+            ends[number] = ends[number] + reduce(np.maximum, (ends[other] + 1 for other in earlier), 0)
+        pairs = list(zip(overlap.lags, ends, strict=True))
         last, items = max(overlap.lags, default=0), overlap.items
 
         def step(number: int) -> Figure:
@@ -100,8 +103,8 @@ class Totals:
                 reduce(np.maximum, (cycles for lag, cycles in pairs if 0 <= number - lag < items), 0) / items
             )
 
-        ends = sum(map(step, [*range(last), *range(max(items, last), items + last)]))
-        return ends + max(items - last, 0) * step(last)
+        edges = sum(map(step, [*range(last), *range(max(items, last), items + last)]))
+        return edges + max(items - last, 0) * step(last)
 
     def _process(self, process: Process) -> None:
         pools: dict[str, list[tuple[Stage, Use]]] = defaultdict(list)
@@ -152,7 +155,8 @@ class Totals:
         """LUTs that choose among the banks of one array at run time."""
         buffer, lut = taps[0].reference.buffer, 0
         turns = max(array.turns for array in self._outline.arrays.behind(buffer))
-        accesses = stores = touched = written = 0
+        zeros: list[Figure] = [0] * 4
+        accesses, stores, touched, written = zeros
         for tap in taps:
             elements, bits = tap.elements[row], buffer.dtype.bits
             ways, rotates = self._ways(tap, row)
@@ -210,11 +214,17 @@ class Totals:
         buffer, readers = array.buffer, 1 + self._crowded.get(array, False)
         luts = lut_ram(words, buffer.dtype.bits, self._fabric, readers)
         joining, blocks = block_ram(words, buffer.dtype.bits, readers)
+        natural = Part(0, *ram_area(words, buffer.dtype.bits, self._fabric, readers))
+        # The back end splits an array along a dimension of constant subscripts, unless it has a scope.
+        is_split = any(
+            dim - len(buffer.shape) not in array.moving and not dimension.is_banked
+            for dim, dimension in enumerate(array.dimensions)
+        )
         if buffer.memory and buffer.memory.resource in ("LUTRAM", "BRAM"):
             in_blocks = buffer.memory.resource == "BRAM"
-        elif buffer.memory or not array.handle or buffer.size < _SMALLEST_PLACED or buffer.data:
-            return Part(0, *ram_area(words, buffer.dtype.bits, self._fabric, readers))
+        elif buffer.memory or not array.handle or is_split or buffer.data:
+            return natural
         else:
             in_blocks = blocks * self._budget.lut < (luts - joining) * self._budget.bram
-            self.in_blocks[array] = in_blocks
+            self.scopes[array] = np.where(in_blocks, 2, natural.bram > 0)
         return Part(0, np.where(in_blocks, joining, luts), blocks * in_blocks)
