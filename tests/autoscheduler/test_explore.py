@@ -117,6 +117,7 @@ def test_processes_measure_the_same(front, forgetful):
     assert (figures(found), found.ran, found.recalled) == (figures(front), len(front), 0)
 
 
+@pytest.mark.system
 def test_a_dask_cluster_measures_the_same(front, forgetful, tmp_path):
     from distributed import Client, LocalCluster, get_task_stream
 

@@ -27,6 +27,7 @@ def dot(tmp_path):
     (tmp_path / "dot.py").write_text(DOT)
 
 
+@pytest.mark.system
 def test_the_output_is_the_schedule_as_python(command, tmp_path):
     done = command("tune", "dot.py", "--dsp", "4", "-o", "schedule.py")
     assert done.returncode == 0, done.stderr
@@ -38,6 +39,7 @@ def test_the_output_is_the_schedule_as_python(command, tmp_path):
     assert f" {checked['cycles']} " in done.stdout
 
 
+@pytest.mark.system
 def test_the_front_in_processes_with_a_plot(command, tmp_path):
     found = json.loads(command("tune", "dot.py", "--dsp", "4", "--plot", "f.png", "-j", "2", "--json").stdout)
     cycles = [point["measured"]["cycles"] for point in found["points"]]

@@ -201,7 +201,7 @@ def test_the_one_rounding_is_to_nearest_even():
     ("dtype", "term", "target", "configs"),
     [
         (float32, SCALED, "verilog", {"device": "u280", "frequency": 300}),
-        (float16, PRODUCTS, "verilog", {}),
+        pytest.param(float16, PRODUCTS, "verilog", {}, marks=pytest.mark.system),
         (float32, SCALED, "vitis_hls", {}),
         (float32, SCALED, "simulator", {}),
         *(

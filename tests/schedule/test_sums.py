@@ -184,6 +184,7 @@ def test_two_sums_across_each_other_reach_an_ii_of_1():
     assert report.cycles <= 12 * 13 + 20
 
 
+@pytest.mark.system
 def test_products_in_turn_share_one_engine():
     example = two_mm.example(3, 12, 7, 10)
     s = allo.customize(example.kernel)
@@ -233,6 +234,7 @@ def whole_numbers(*shapes):
     return [rng.integers(-9, 10, shape).astype(np.float32) for shape in shapes]
 
 
+@pytest.mark.system
 def test_a_lone_sum_of_run_time_length_reaches_an_ii_of_1():
     s = allo.customize(LONE, global_vars={"N": allo.Dim(max=1000)})
     outer, inner = s.split("k", 2)
