@@ -17,6 +17,7 @@ from benchmarks import (
     compiling,
     exploring,
     hardware,
+    networks,
     running,
     simulating,
     sizes,
@@ -47,8 +48,12 @@ SECTIONS = {
     "simulation": simulating.simulation,
     "bus-speed": simulating.buses,
     "cpu": running.cpu,
+    "digits": networks.digits,
+    "resnet": networks.resnet,
     "polybench": running.polybench,
 }
+#: They need the extra `dev-torch`, so they run only by name.
+_ON_REQUEST = ("digits", "resnet")
 
 
 def _machine() -> str:
@@ -75,7 +80,7 @@ def main(
     with tempfile.TemporaryDirectory() as scratch:
         bench = Bench("cpu" if cpu_time else "wall", repeats, Path(scratch))
         bench.isolate()
-        for name in sections or SECTIONS:
+        for name in sections or [name for name in SECTIONS if name not in _ON_REQUEST]:
             print(f"## {name}\n")
             SECTIONS[name](bench)
 

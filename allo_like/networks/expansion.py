@@ -194,11 +194,8 @@ class _Expansion:
                 arrays.append(array if keeps else self._converted(array, dtype, tensor.is_real))
         result = OPERATORS[node.op].layer(self.b, *arrays, **node.options)
         out = node.output
-        return (
-            result
-            if keeps
-            else self._converted(result, format.out if format and out.is_real else out.dtype, out.is_real)
-        )
+        dtype = format.out if format and out.is_real else out.dtype
+        return result if keeps else self._converted(result, dtype, out.is_real)
 
     def _converted(self, array: Array, dtype: AlloType, is_real: bool) -> Array:
         conversion, span = nearest if is_real else as_model_does, self.b.span

@@ -93,9 +93,8 @@ def latency(stage: Stage, costs: Costs) -> int:
     own = costs.of_values(used_bits([root]))
     ready: dict[Expr, float] = {}
     for expr in subexpressions([root]):
-        ready[expr] = max((ready[e] for e in expr.operands), default=0) + (
-            own[expr].cycles if expr in own else 0
-        )
+        start = max((ready[operand] for operand in expr.operands), default=0)
+        ready[expr] = start + (own[expr].cycles if expr in own else 0)
     return _MEMORY_CYCLES + math.ceil(2 * ready[root])
 
 
@@ -128,10 +127,8 @@ def foldings(stage: Stage, streamed: Collection[Buffer], costs: Costs, dsp: int)
             bits += 2 * width * dtype.bits
         pairs = width // 2 * (size // width) if pairing else 0
         for turns, interval in _turns(stage, width, math.ceil(adder)):
-            area = lane * size + Area(
-                -pairs, pairs * _PAIR_LUTS + 3 * bits + (turns - 1) * width * dtype.bits / 16
-            )
-            found.append(Folding(stage, lanes, turns, interval, pairing, area))
+            luts = pairs * _PAIR_LUTS + 3 * bits + (turns - 1) * width * dtype.bits / 16
+            found.append(Folding(stage, lanes, turns, interval, pairing, lane * size + Area(-pairs, luts)))
     return found
 
 
