@@ -6,6 +6,7 @@ zeros, so that "earlier" is ISL's lexicographic order. The loop at depth `d` is 
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 
@@ -152,12 +153,29 @@ class Model:
     def exposed(self, read: Access) -> isl.Map:
         """The part of `touched(read)` that may see a value from before the block."""
         sure = [w for w in self.of_buffer(read.buffer) if w.writes and self.is_exact(w)]
-        return self.touched(read).subtract(self.after_any(sure, read))
+        return self.touched(read).subtract(self._after(sure, read, self._surely_earlier(read.site)))
+
+    def _surely_earlier(self, site: Site) -> isl.Map:
+        """`earlier`, but for pairs in different processes of a region around the site: those race."""
+        order = self.earlier
+        for depth, loop in enumerate(site.loops):
+            if isinstance(loop, For) and loop.concurrent:
+                grid = itertools.takewhile(
+                    lambda x: isinstance(x, For) and x.spatial, site.loops[depth + 1 :]
+                )
+                run = 2 * depth + 2
+                process = run + max(1, 2 * len(list(grid)))
+                racing = self.pairs(agree(range(run))).subtract(self.pairs(agree(range(process))))
+                order = order.subtract(racing)
+        return order
 
     def after_any(self, writes: Sequence[Access], read: Access) -> isl.Map:
         """The part of `touched(read)` whose element one of `writes` has touched before."""
+        return self._after(writes, read, self.earlier)
+
+    def _after(self, writes: Sequence[Access], read: Access, order: isl.Map) -> isl.Map:
         written = self.union(writes, read.buffer, read.private)
-        later = self.earlier.intersect_range(self.touched(read).domain())
+        later = order.intersect_range(self.touched(read).domain())
         return self.touched(read).intersect(later.reverse().apply_range(written))
 
     def describe(self, access: Access, time: Sequence[int]) -> str:

@@ -1,11 +1,13 @@
 """Whether an array parameter is an input of its function, or only an output."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import islpy as isl
 
+from allo_like.analysis.accesses import Access
 from allo_like.analysis.model import Model
-from allo_like.ir.stmt import Design, View
+from allo_like.ir.stmt import Design, If, Stmt, Store, View
 from allo_like.ir.symbols import Buffer
 
 
@@ -21,25 +23,45 @@ def inputs_among(design: Design, params: Sequence[Buffer], effort: int = 0) -> l
     """
     model = Model(design, design.top.body)
 
-    def is_input(param: Buffer) -> bool:
-        accesses = model.of_buffer(param)
-        unwritten = model.elements(View.of(param))
-        # One at a time: the complement of a union of many strided sets, as unrolled code has, is vast.
-        for access in (access for access in accesses if access.writes and model.is_exact(access)):
-            unwritten = unwritten.subtract(model.touched(access).range()).coalesce()
-        return not unwritten.is_empty() or any(
-            not access.writes and not model.exposed(access).is_empty() for access in accesses
-        )
-
     def may_be_input(param: Buffer) -> bool:
         context = isl.DEFAULT_CONTEXT
         context.reset_operations()
         context.set_max_operations(effort)
         try:
-            return is_input(param)
+            return is_input(model, param)
         except isl.Error:
             return True
         finally:
             context.set_max_operations(0)
 
-    return list(filter(may_be_input if effort else is_input, params))
+    return [param for param in params if (may_be_input(param) if effort else is_input(model, param))]
+
+
+def is_input(model: Model, array: Buffer) -> bool:
+    """Whether the model's block may read an element that it has not written, or leave one as it was."""
+    accesses = model.of_buffer(array)
+    unwritten = model.elements(View.of(array))
+    # One at a time: the complement of a union of many strided sets, as unrolled code has, is vast.
+    for written in (
+        found for access in accesses if access.writes for found in _surely_written(model, access)
+    ):
+        unwritten = unwritten.subtract(written).coalesce()
+    return not unwritten.is_empty() or any(
+        not access.writes and not model.exposed(access).is_empty() for access in accesses
+    )
+
+
+def _surely_written(model: Model, write: Access) -> Iterator[isl.Set]:
+    """A condition does not count if the element is stored whichever way it goes."""
+
+    def stores(stmt: Stmt) -> bool:
+        if isinstance(stmt, If):
+            return any(map(stores, stmt.then)) and any(map(stores, stmt.otherwise))
+        return isinstance(stmt, Store) and stmt.buffer is write.buffer and stmt.index == write.index
+
+    site = write.site
+    branches = [stmt for stmt in site.path if isinstance(stmt, If)]
+    kept = tuple(c for c, branch in zip(site.conditions, branches, strict=True) if not stores(branch))
+    relation, exact = model.relation(replace(site, conditions=kept), View(write.buffer, write.index))
+    if exact:
+        yield relation.range()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Literal
 
@@ -18,6 +18,7 @@ Kind = Literal["m_axi", "axis", "s_axilite", "ap_memory", "ap_fifo", "ap_none"]
 #: The block's own registers, as Vitis has them.
 CONTROL, GLOBAL_ENABLE, INTERRUPT_ENABLE, INTERRUPT_STATUS, FIRST_ARGUMENT = 0x00, 0x04, 0x08, 0x0C, 0x10
 ADDRESS_BITS = 64
+WIDEST_MASTER = 1024
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,7 +75,9 @@ class Place:
         return self.offset + 4 * self.words
 
 
-def register_map(interfaces: Mapping[Parameter, Interface]) -> dict[Parameter, Place]:
+def register_map(
+    interfaces: Mapping[Parameter, Interface], stride: Callable[[AlloType], int] = item_bytes
+) -> dict[Parameter, Place]:
     """Vitis's layout: scalars and addresses in order, then arrays, each aligned to its size."""
     places: dict[Parameter, Place] = {}
     arrays: list[Buffer] = []
@@ -87,7 +90,7 @@ def register_map(interfaces: Mapping[Parameter, Interface]) -> dict[Parameter, P
             places[param] = Place(offset, -(-bits // 32))
             offset = places[param].handshake + 4
     for array in arrays:
-        words = -(-array.size * item_bytes(array.dtype) // 4)
+        words = -(-array.size * stride(array.dtype) // 4)
         span = 4 << (words - 1).bit_length()
         places[array] = Place(-(-offset // span) * span, words)
         offset = places[array].offset + span

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from allo_like.ir.expr import Var
-from allo_like.ir.interface import first_free, item_bytes, register_map
+from allo_like.ir.interface import first_free, item_bytes
 from allo_like.ir.printer import expr_text
 from allo_like.ir.stmt import extent
 from allo_like.ir.symbols import Buffer
@@ -33,7 +33,7 @@ def overlay_files(flow: Flow, layout: Layout) -> dict[str, str]:
 def _manifest(layout: Layout) -> Manifest:
     """As much as the driver needs. Only the HLS tool knows the pins."""
     ports, top, settings = layout.shell.ports, layout.design.top, layout.settings
-    places = register_map({port.param: port.interface for port in ports})
+    places = layout.shell.places
     extents = {*top.extents, *lengths(top)}
     arguments = []
     for position, (port, name) in enumerate(zip(ports, layout.port_names, strict=True)):

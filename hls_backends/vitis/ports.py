@@ -9,8 +9,9 @@ from functools import cached_property
 
 from allo_like.analysis.effects import Effects
 from allo_like.errors import ConfigError, KernelError
-from allo_like.ir.interface import Interface, interfaces_of, item_bytes
+from allo_like.ir.interface import WIDEST_MASTER, Interface, Place, interfaces_of, item_bytes, register_map
 from allo_like.ir.ports import is_free_running, ports_of
+from allo_like.ir.scalars import AlloType
 from allo_like.ir.stmt import Call, Design, Function, View, extent
 from allo_like.ir.symbols import UNBOUNDED, Buffer, Parameter, Stream, Symbol
 from allo_like.ir.visit import (
@@ -28,7 +29,6 @@ from hls_backends.vitis.in_order import as_fifo
 from hls_backends.vitis.patterns import Pattern, mapped_patterns, row_major
 from hls_backends.vitis.settings import Settings
 
-_WIDEST_MASTER = 1024
 #: Of ISL, to prove that an array need not be copied in: about a second.
 _EFFORT = 1_000_000
 
@@ -46,6 +46,11 @@ def lengths(function: Function) -> dict[Symbol, Buffer]:
 
 def is_pointer(param: Symbol | Buffer) -> bool:
     return isinstance(param, Buffer) and bool(param.dynamic) and param.shape[0] == UNBOUNDED
+
+
+def _stride(dtype: AlloType) -> int:
+    """The bytes of an element behind a master or in registers. Vitis pads it to a power of two."""
+    return 1 << (item_bytes(dtype) - 1).bit_length()
 
 
 @dataclass(frozen=True)
@@ -84,8 +89,7 @@ class Port:
 
     @property
     def stride(self) -> int:
-        """The bytes of an element behind a master or in registers. Vitis pads it to a power of two."""
-        return 1 << (item_bytes(self.param.dtype) - 1).bit_length()
+        return _stride(self.param.dtype)
 
 
 @dataclass(frozen=True)
@@ -108,6 +112,10 @@ class Shell:
     @property
     def has_slave(self) -> bool:
         return any(port.kind in ("m_axi", "s_axilite") for port in self.ports)
+
+    @property
+    def places(self) -> dict[Parameter, Place]:
+        return register_map({port.param: port.interface for port in self.ports}, _stride)
 
     @property
     def masters(self) -> dict[str, Port]:
@@ -204,7 +212,7 @@ class _Planner:
         if position in self.patterns and port.kind != "m_axi":
             self.notes.append(f"the mapping of {array.name} has no effect on {port.kind} pins")
             del self.patterns[position]
-        if port.kind == "m_axi" and 8 * port.stride > _WIDEST_MASTER:
+        if port.kind == "m_axi" and 8 * port.stride > WIDEST_MASTER:
             self.notes.append(f"the elements of {array.name} are too wide for an AXI master; use ap_memory")
         elif port.kind == "m_axi" and port.bus_bits > 8 * port.stride and self.settings.is_vivado_hls:
             self.notes.append(f"Vivado HLS cannot widen the master of {array.name} beyond an element")
@@ -286,10 +294,6 @@ class _Planner:
         source = self.source
         outputs = set(source.top.results)
         params = [param for param in written if param not in outputs]
-        if params and any(function.concurrent for function in self.design.functions.values()):
-            # The order in which a region's kernels are written says nothing about what they read.
-            reads = Effects(source).of_function(source.top_name)[0]
-            params = [param for param in params if param not in reads]
         if not params:
             return outputs
         from allo_like.analysis.operands import inputs_among

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from allo_like.ir.interface import register_map
 from allo_like.ir.linear import linear
 from allo_like.ir.stmt import For
 from allo_like.ir.symbols import UNBOUNDED, Buffer, Lifetime, Partition, Stream
@@ -40,7 +39,7 @@ def of_loop(loop: For, may_break: bool, style: str = "") -> list[str]:
 def of_shell(shell: Shell, names: Sequence[str], settings: Settings) -> list[str]:
     """The top function's. `names` has that of each port."""
     # XRT reads a kernel's offsets from the binary. The driver of any other block counts on these.
-    places = {} if shell.is_kernel else register_map({port.param: port.interface for port in shell.ports})
+    places = {} if shell.is_kernel else shell.places
     found = []
     for port, name in zip(shell.ports, names, strict=True):
         found += _of_port(port, name, settings)
