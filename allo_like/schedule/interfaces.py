@@ -6,7 +6,7 @@ import re
 from dataclasses import replace
 
 from allo_like.errors import ScheduleError
-from allo_like.ir.interface import Interface, Kind, item_bytes, kinds_for
+from allo_like.ir.interface import Interface, Kind, interfaces_of, item_bytes, kinds_for
 from allo_like.ir.stmt import Design
 from allo_like.ir.symbols import Buffer, Parameter, Stream
 from allo_like.ir.utils import MockBuffer
@@ -33,6 +33,7 @@ class InterfacePrimitives(ScheduleBase):
             interface = Interface(_kind(param, kind), bundle or "", width)
             _check_bundle(self.design, param, interface)
             _check_width(param, interface)
+            _check_shared_width(self.design, param, interface)
             self.design = replace(self.design, interfaces={**self.design.interfaces, name: interface})
 
 
@@ -80,6 +81,14 @@ def _check_bundle(design: Design, param: Parameter, interface: Interface) -> Non
                 param.span,
                 remedy="give the width once",
             )
+
+
+def _check_shared_width(design: Design, param: Parameter, interface: Interface) -> None:
+    """A width given for one array holds for all of its bundle."""
+    chosen = {**design.interfaces, param.name: interface}
+    for array, given in interfaces_of(replace(design, interfaces=chosen), axi=False).items():
+        if given.kind == "m_axi":
+            _check_width(array, given)
 
 
 def _check_width(param: Parameter, interface: Interface) -> None:

@@ -64,7 +64,8 @@ def _with_arguments(node: Node, edge: Edge) -> Node:
         )
         for own, writing in ((node.reads, False), (node.writes, True))
     )
-    gets, puts = (tuple(end for end in ends if end.stream not in carried) for ends in (node.gets, node.puts))
+    hidden = {*carried, *(s.name for barrier in edge.barriers for s in (barrier.arrival, *barrier.releases))}
+    gets, puts = (tuple(end for end in ends if end.stream not in hidden) for ends in (node.gets, node.puts))
     return replace(node, reads=reads, writes=writes, gets=gets, puts=puts)
 
 

@@ -101,6 +101,9 @@ class IcarusSimulator:
     def _require_known(self, image: Image, unknown: NDArray[np.bool_]) -> None:
         for array in self._arrays:
             flags = unknown[image.span(array.number)]
+            if array.argument.interface == "s_axilite":
+                # Registers have no word for the padding of a wide value.
+                flags = flags & (np.arange(flags.size) % array.item_bytes < -(-array.dtype.bits // 8))
             if array.argument.interface == "s_axilite" and (register := array.argument.register):
                 flags = flags[: 4 * register.words]
             # A status register that was never set has nothing to tell.

@@ -202,6 +202,56 @@ def wide_streams():
     return s
 
 
+def passes():
+    def relax(A: int32[LARGE], B: int32[LARGE], rounds: uint8):
+        for t in range((rounds & 1) + 2):
+            for i in range(1, 40):
+                B[i] = A[i - 1] + A[i + 1]
+            B[7] = B[6] + t
+            for j in range(t * 20):
+                A[j] = B[39 - j] >> 1
+
+    s = allo.customize(relax)
+    s.unroll("i", 4)
+    return shared(s, 128)
+
+
+def late_writer():
+    @df.region()
+    def save(A: int32[8], B: int32[8]):
+        saved: Stream[int32, 2]
+
+        @df.kernel(mapping=[1], args=[A])
+        def overwrite(a: int32[8]):
+            first: int32 = saved.get()
+            for i in range(8):
+                a[i] = first + i
+
+        @df.kernel(mapping=[1], args=[A, B])
+        def keep(a: int32[8], b: int32[8]):
+            for i in range(8):
+                b[i] = a[i]
+            saved.put(5)
+
+    return df.customize(save)
+
+
+def branches():
+    def clamp(x: int16[9], y: int16[9], wide: Int(70)) -> Int(70):
+        for i in range(9):
+            if x[i] > 99:
+                y[i] = 99
+            elif x[i] < 0:
+                y[i] = 0
+            else:
+                y[i] = x[i]
+        return wide + 1
+
+    s = allo.customize(clamp)
+    s.interface(s.y, "axis")
+    return s
+
+
 #: Each schedule, and the arrays that do not stream as they are used.
 CASES = {
     uneven_lanes: "",
@@ -219,4 +269,7 @@ CASES = {
     kernels: "",
     other_pins: "z",
     wide_streams: "",
+    passes: "",
+    late_writer: "A",
+    branches: "",
 }

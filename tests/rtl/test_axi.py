@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import allo_like as allo
-from allo_like.ir.types import Stream, int8, int32
+from allo_like.ir.types import Stream, UInt, int8, int32, int64
 from allo_like.runtime.interpreted import InterpretedModule
 from tests.rtl.axi_kernels import CASES, LARGE, shared
 
@@ -13,7 +13,7 @@ def inputs_for(s, rng):
     def draw(param):
         shape, dtype = getattr(param, "shape", ()), param.dtype
         if dtype.bits > 64:
-            return rng.integers(-(2**62), 2**62, shape).astype(object) << 60
+            return np.asarray(rng.integers(-(2**62), 2**62, shape)).astype(object) << dtype.bits - 70
         values = rng.integers(max(dtype.lo, -(2**20)), min(dtype.hi, 2**20), shape)
         return values.astype(np.float32) if "float" in dtype.name else values if shape else int(values)
 
@@ -79,6 +79,53 @@ def test_a_vector_add_keeps_each_bus_busy(lanes, width):
         beats = traffic.read_beats + traffic.write_beats
         assert beats >= 0.95 * hw.cycles
         assert beats >= 15 * (traffic.read_bursts + traffic.write_bursts)
+
+
+def test_tiles_that_are_read_back_pay_a_round_trip_each():
+    def mirror(A: int32[300, 256]):
+        for t in range(20):
+            for i in range(256):
+                A[t + 1, i] = A[t, 255 - i] + 1
+
+    s = allo.customize(mirror)
+    s.dma_copy(s.cache_read(s.A, axis="t"))
+    hw = s.build(target="verilog", configs=AXI | {"write_latency": 40})
+    A = np.arange(300 * 256).reshape(300, 256)
+    first = A[0].copy()
+    hw(A)
+    assert (A[20] == first + 20).all() and hw.cycles < 20 * (2 * 256 + 200)
+    assert "A_arrival" not in hw.report.html()
+
+
+def test_no_master_is_narrower_than_an_element():
+    def widen(A: int8[4], B: int64[4], C: UInt(1100)[4]):
+        for i in range(4):
+            B[i] = A[i] + C[i]
+
+    for first, second in (
+        ({"arg": "A", "width": 32}, {"arg": "B"}),
+        ({"arg": "B"}, {"arg": "A", "width": 32}),
+    ):
+        s = allo.customize(widen)
+        s.interface(kind="m_axi", bundle="memory", **first)
+        with pytest.raises(allo.ScheduleError, match="for B, with elements of 64 bits, cannot be 32"):
+            s.interface(kind="m_axi", bundle="memory", **second)
+    with pytest.raises(allo.KernelError, match="the elements of C are wider than the 1024 bits"):
+        allo.customize(widen).build(target="verilog", configs=AXI)
+
+
+def test_a_stream_output_must_be_written_whichever_way_a_branch_goes():
+    def halves(x: int8[8], y: int8[8]):
+        for i in range(8):
+            if x[i] > 0:
+                y[i] = 1
+            else:
+                y[7 - i] = 0
+
+    s = allo.customize(halves)
+    s.interface(s.y, "axis")
+    with pytest.raises(allo.KernelError, match="y cannot leave on a stream"):
+        s.build(target="verilog")
 
 
 def test_a_stray_subscript_is_a_fault_and_not_a_transfer():

@@ -7,10 +7,11 @@ from dataclasses import dataclass, field, replace
 
 from allo_like.analysis.effects import Effects
 from allo_like.analysis.model import Model
+from allo_like.analysis.operands import is_input
 from allo_like.errors import KernelError
 from allo_like.ir.build import cast, is_op, loop_nest
 from allo_like.ir.expr import Cast, Expr, Load
-from allo_like.ir.interface import Interface, item_bytes
+from allo_like.ir.interface import WIDEST_MASTER, Interface, item_bytes
 from allo_like.ir.names import unused_name
 from allo_like.ir.ops import Op
 from allo_like.ir.scalars import holding
@@ -30,10 +31,11 @@ from allo_like.ir.visit import (
 from allo_like.lowering.bursts import widened
 from hls_backends.rtl.axi.blocking import blocking
 from hls_backends.rtl.axi.groups import Group, groups_of, is_straight
-from hls_backends.rtl.axi.order import Order, needs_old_contents, order_of
-from hls_backends.rtl.axi.ports import Port, extents_of
+from hls_backends.rtl.axi.order import Order, order_of
+from hls_backends.rtl.axi.ports import Barrier, Port, extents_of, once
 from hls_backends.rtl.axi.serial import Serial, flat_copy, flattened, is_in_order, serialised
 from hls_backends.rtl.axi.transfers import Transfers
+from hls_backends.rtl.axi.turns import in_turns
 from hls_backends.rtl.unrolling import unroll
 
 #: A larger array is never copied to the chip whole, unless the schedule says so.
@@ -49,6 +51,7 @@ class Edge:
     """What a design's shell has to serve, beside the core's own arguments."""
 
     ports: list[Port] = field(default_factory=list)
+    barriers: list[Barrier] = field(default_factory=list)
     serials: dict[str, Serial] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     #: No put may overtake an earlier get, since an element is read and then overwritten.
@@ -67,12 +70,6 @@ def reach_arguments(design: Design, interfaces: Mapping[str, Interface]) -> tupl
     return verify(planner.finish(), after="reach_arguments"), planner.edge
 
 
-def _once(name: str, body: Block, at: Buffer, dataflow: bool = False, concurrent: bool = False) -> Stmt:
-    (loop,) = loop_nest([name], [1], lambda _: body, at.span, name)
-    assert isinstance(loop, For)
-    return replace(loop, dataflow=dataflow, concurrent=concurrent)
-
-
 class _Planner:
     def __init__(self, design: Design) -> None:
         self.design, self.top = design, design.top
@@ -82,7 +79,7 @@ class _Planner:
         self.reads, self.writes = self.effects.of(self.top.body)
         self.body = self.top.body
         self.transfers = Transfers([param.name for param in self.top.signature])
-        self.edge = Edge(self.transfers.ports)
+        self.edge = Edge(self.transfers.ports, self.transfers.barriers)
         self.exchanges: dict[Buffer, Buffer] = {}
         self.copies: list[Stmt] = []
         self.loads: list[Stmt] = []
@@ -96,6 +93,12 @@ class _Planner:
             return
         self.exchanges[array] = replace(array, banking=(), packing=None, memory=None)
         size = item_bytes(array.dtype)
+        if interface.kind == "m_axi" and 8 * size > WIDEST_MASTER:
+            raise KernelError(
+                f"the elements of {array.name} are wider than the {WIDEST_MASTER} bits of the widest AXI master",
+                array.span,
+                remedy=f'use narrower elements, or s.interface(s.{array.name}, "ap_memory")',
+            )
         if interface.kind == "m_axi":
             self._in_memory(
                 array, interface.width // 8 if interface.width else max(size, WIDEST_DEFAULT_BYTES)
@@ -116,12 +119,16 @@ class _Planner:
         if fits and (why := obstacle or _waste(array, groups)):
             self._copy_locally(array, f"{why}; cache_read or cache_write at a loop would move tiles instead")
             outer = self.exchanges[array]
-            wanted = array in self.top.params and needs_old_contents(self.model, array), array in self.writes
+            wanted = array in self.top.params and is_input(self.model, array), array in self.writes
             for is_output in (way for way in (False, True) if wanted[way]):
                 copy = _copy(array, outer, is_output, Pipeline(burst=True))
                 self._add_copy(
                     self.transfers.stream(*self._grouped(copy, outer, bus_bytes), False), array, is_output
                 )
+        elif obstacle and self._in_turns(array, bus_bytes):
+            self.edge.notes.append(
+                f"{array.name} streams in turns, since it is used again after it is written"
+            )
         elif obstacle:
             self.edge.notes.append(
                 f"each use of {array.name} waits for memory, because {obstacle}, and it is too large to "
@@ -132,9 +139,22 @@ class _Planner:
             self.edge.relays |= order.overwrites_read
             self.body = self.transfers.stream(body, groups, order.overwrites_read)
 
+    def _in_turns(self, array: Buffer, bus_bytes: int) -> bool:
+        """Streams the array that way, if it can be."""
+        cut = in_turns(self.design, _hoisted(self.body, array), array)
+        if not cut:
+            return False
+        body, groups = self._grouped(cut[0], array, bus_bytes)
+        turns = [(turn, own) for turn in cut[1] if (own := list(filter(turn.holds, groups)))]
+        if _obstacle(groups, Order()) or any(_obstacle(own, turn.order) for turn, own in turns):
+            return False
+        self.edge.relays |= any(turn.order.overwrites_read for turn, _ in turns)
+        self.body = self.transfers.stream_in_turns(body, turns)
+        return True
+
     def _on_stream(self, array: Buffer, lanes: int) -> None:
         is_output = array in self.writes or array in self.top.results
-        if is_output and array in self.top.params and needs_old_contents(self.model, array):
+        if is_output and array in self.top.params and is_input(self.model, array):
             raise KernelError(
                 f"{array.name} cannot leave on a stream: the kernel may read or keep its old contents",
                 array.span,
@@ -161,29 +181,30 @@ class _Planner:
         self.copies.append(Declare(array, span=array.span))
 
     def _add_copy(self, copy: Block, array: Buffer, is_output: bool) -> None:
-        (self.stores if is_output else self.loads).append(_once(f"{array.name}_copy", copy, array))
+        (self.stores if is_output else self.loads).append(once(f"{array.name}_copy", copy, array.span))
 
     def finish(self) -> Design:
-        top, anchor = self.top, next(iter(self.exchanges))
+        top, anchor = self.top, next(iter(self.exchanges)).span
         body, dataflow = self.body, top.dataflow
         if self.copies:
             stages = {"load": self.loads, "store": self.stores}
             first, last = (
-                [_once(name, tuple(copies), anchor, dataflow=True)] if len(copies) > 1 else copies
+                [once(name, tuple(copies), anchor, dataflow=True)] if len(copies) > 1 else copies
                 for name, copies in stages.items()
             )
             body = (
                 *self.copies,
                 *first,
-                *([_once("main", body, anchor, True)] if dataflow else body),
+                *([once("main", body, anchor, True)] if dataflow else body),
                 *last,
             )
             dataflow = False
         if self.transfers.askers:
-            askers = (_once(name, loops, anchor) for name, loops in self.transfers.askers)
-            body = (_once("edge", (*askers, _once("main", body, anchor, dataflow)), anchor, True, True),)
+            askers = (once(name, loops, anchor) for name, loops in self.transfers.askers)
+            body = (once("edge", (*askers, once("main", body, anchor, dataflow)), anchor, True, True),)
             dataflow = False
         streams: list[Stream] = [s for port in self.edge.ports for s in (port.requests, port.replies) if s]
+        streams += [s for barrier in self.edge.barriers for s in (barrier.arrival, *barrier.releases)]
         streams += [serial.stream for serial in self.edge.serials.values()]
         params = (self.exchanges.get(p, p) if isinstance(p, Buffer) else p for p in top.params)
         results = tuple(self.exchanges.get(result, result) for result in top.results)

@@ -19,6 +19,8 @@ from hls_backends.rtl.netlist import (
     Signal,
     bits,
     both,
+    either,
+    invert,
     part,
 )
 from hls_backends.rtl.storage import Cores
@@ -116,6 +118,15 @@ class Client:
     replies: Mapping[str, Signal]
 
 
+@dataclass(frozen=True)
+class Gate:
+    """A barrier of an array: the core's pins for its FIFOs, by role."""
+
+    array: str
+    arrival: Mapping[str, Signal]
+    releases: Sequence[Mapping[str, Signal]]
+
+
 class Bundle:
     def __init__(self, module: Module, cores: Cores, name: str, bus: int) -> None:
         self.module, self.cores, self.name, self.bus = module, cores, name, bus
@@ -129,7 +140,7 @@ class Bundle:
         #: High with each answer that is SLVERR or DECERR.
         self.errors = [both(self._pins[f"{c}VALID"], part(self._pins[f"{c}RESP"], 1, 1)) for c in "RB"]
 
-    def serve(self, clients: Sequence[Client], start: Net, flush: Net) -> Net:
+    def serve(self, clients: Sequence[Client], gates: Sequence[Gate], start: Net, flush: Net) -> Net:
         """Returns whether all that was written has reached memory."""
         module, pins = self.module, self._pins
         module.items.append(Heading(f"The master {self.name}"))
@@ -137,11 +148,20 @@ class Bundle:
         inputs: dict[str, Net] = {"ap_clk": CLOCK, "ap_rst": RESET}
         outputs = {"settled": settled}
         readers, writers = ([c for c in clients if c.port.writes == writes] for writes in (False, True))
+        closed = [(gate, module.declare(f"{gate.array}_closed", 1)) for gate in gates]
+
+        def waits(client: Client) -> list[Net]:
+            return [flag for gate, flag in closed if gate.array == client.port.array.name]
+
         for number, client in enumerate(readers):
-            self._reader(client, f"reader{number}", start, inputs, outputs)
+            self._reader(client, f"reader{number}", either(start, *waits(client)), inputs, outputs)
         empty = [
-            self._writer(c, f"writer{n}", flush, settled, inputs, outputs) for n, c in enumerate(writers)
+            self._writer(c, f"writer{n}", either(flush, *waits(c)), settled, inputs, outputs)
+            for n, c in enumerate(writers)
         ]
+        for gate, flag in closed:
+            own = (net for c, net in zip(writers, empty, strict=True) if c.port.array.name == gate.array)
+            self._barrier(gate, flag, both(settled, *own))
         used = ["ARVALID", "ARREADY", "ARADDR", "ARLEN", "RVALID"] * bool(readers) + ["RLAST"] * (
             len(readers) > 1
         )
@@ -166,6 +186,18 @@ class Bundle:
         master = self.cores.rendered("axi_master", "axi/master.v.j2", **shape)
         module.items.append(Instance(master, module.namer.fresh(f"u_{self.name}"), inputs, outputs))
         return both(settled, *empty)
+
+    def _barrier(self, gate: Gate, closed: Signal, written: Net) -> None:
+        module = self.module
+        opens = module.wire(f"{gate.array}_opens", both(closed, written))
+        module.update(closed, (either(RESET, opens), LOW), (gate.arrival["write"], HIGH))
+        owed = []
+        for release in gate.releases:
+            flag = module.declare(f"{gate.array}_released", 1)
+            owed.append(module.update(flag, (RESET, LOW), (opens, HIGH), (release["read"], LOW)))
+            module.assign(release["empty_n"], flag)
+            module.assign(release["dout"], HIGH)
+        module.assign(gate.arrival["full_n"], invert(either(closed, *owed)))
 
     def _place(
         self, client: Client, role: str, inputs: dict[str, Net], outputs: dict[str, Signal]
@@ -202,11 +234,11 @@ class Bundle:
         return instance
 
     def _reader(
-        self, client: Client, role: str, start: Net, inputs: dict[str, Net], outputs: dict[str, Signal]
+        self, client: Client, role: str, forget: Net, inputs: dict[str, Net], outputs: dict[str, Signal]
     ) -> None:
         instance = self._place(client, role, inputs, outputs)
         instance.inputs |= {
-            "forget": start,
+            "forget": forget,
             "data": self._pins["RDATA"],
             "reply_read": client.replies["read"],
         }

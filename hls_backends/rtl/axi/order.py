@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from allo_like.analysis.accesses import Access
 from allo_like.analysis.dependences import dependences
 from allo_like.analysis.model import Model
-from allo_like.ir.stmt import Declare, For, Stmt, View
+from allo_like.ir.stmt import Declare, For, Stmt
 from allo_like.ir.symbols import Buffer
 from hls_backends.rtl.axi.groups import grid_around
 
@@ -69,12 +69,3 @@ def _overlaps(stmt: Stmt) -> bool:
     return isinstance(stmt, For) and (
         stmt.dataflow or any(inner.buffer.ahead for inner in stmt.body if isinstance(inner, Declare))
     )
-
-
-def needs_old_contents(model: Model, array: Buffer) -> bool:
-    """Whether a run may read an element that it has not written, or leave one as it was."""
-    uses = model.of_buffer(array)
-    if any(not model.exposed(use).is_empty() for use in uses if not use.writes):
-        return True
-    written = model.union((use for use in uses if use.writes and model.is_exact(use)), array).range()
-    return not model.elements(View.of(array)).is_subset(written)

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import itertools
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -41,6 +41,7 @@ from allo_like.ir.visit import (
 from hls_backends.rtl.axi.groups import Foresight, Group, unchecked
 from hls_backends.rtl.axi.order import common_path
 from hls_backends.rtl.axi.ports import (
+    Barrier,
     MemoryStream,
     Port,
     chunk_type,
@@ -48,6 +49,7 @@ from hls_backends.rtl.axi.ports import (
     request,
     request_type,
 )
+from hls_backends.rtl.axi.turns import Turn
 
 
 @dataclass
@@ -97,17 +99,20 @@ class Transfers:
 
     def __init__(self, taken: Sequence[str]) -> None:
         self.ports: list[Port] = []
+        self.barriers: list[Barrier] = []
         self.askers: list[tuple[str, Block]] = []
         self._taken = list(taken)
 
+    def _fifo(
+        self, array: Buffer, role: str, dtype: AlloType, grid: Sequence[For], blocking: bool
+    ) -> MemoryStream:
+        self._taken.append(unused_name(f"{array.name}_{role}", self._taken))
+        shape = tuple(loop.stop.hi - loop.start.lo for loop in grid)
+        return MemoryStream(self._taken[-1], dtype, shape, array.span, blocking=blocking)
+
     def port(self, array: Buffer, writes: bool, grid: Sequence[For], group: Group | None = None) -> Port:
         """A blocking one, unless it is for a group."""
-
-        def stream(role: str, dtype: AlloType) -> MemoryStream:
-            self._taken.append(unused_name(f"{array.name}_{role}", self._taken))
-            shape = tuple(loop.stop.hi - loop.start.lo for loop in grid)
-            return MemoryStream(self._taken[-1], dtype, shape, array.span, blocking=not group)
-
+        stream = partial(self._fifo, array, grid=grid, blocking=not group)
         lanes = group.lanes if group else 1
         requests = stream("writes" if writes else "reads", request_type(array, lanes, writes))
         replies = (
@@ -120,25 +125,54 @@ class Transfers:
     def stream(self, body: Block, groups: Sequence[Group], needs_token: bool) -> Block:
         edits, foresee = Edits(), Foresight(body)
         if needs_token:
-            paths = [(*group.around, group.stretch[0]) for group in groups]
-            shared = common_path(paths)
-            first = block_around(body, paths[0][min(len(shared), len(paths[0]) - 1)])[0]
-            # The arms of one branch have no block in common but the one around it.
-            first = shared[-1] if shared and isinstance(shared[-1], If) else first
-            token = scalar(f"{groups[0].array.name}_order", BOOL, first, edits.before[first])
-            for group in groups:
-                edits.before[group.stretch[0]].append(stamp(token, group.stretch[0]))
+            _keep_in_order(body, groups, edits)
         for group in groups:
-            port = self.port(group.array, group.writes, group.grid, group)
-            for touch in group.touches:
-                edits.checks[touch.access.stmt] += _checks(touch.access)
-            if group.writes:
-                _post(group, port, edits)
-            else:
-                assert port.replies
-                receive(group, port.replies, edits)
-                self.askers.append((port.requests.name, _asker(group, port, foresee)))
+            self._serve(group, edits, foresee, {})
         return edits.applied(body)
+
+    def stream_in_turns(self, body: Block, turns: Sequence[tuple[Turn, Sequence[Group]]]) -> Block:
+        edits, foresee, array = Edits(), Foresight(body), turns[0][1][0].array
+        token = scalar(f"{array.name}_turns", BOOL, body[0], edits.before[body[0]])
+        for turn, groups in turns:
+            loop = next(loop for loop in groups[0].loops if loop.var is turn.loop.var)
+            barrier = Barrier(array, self._fifo(array, "arrival", BOOL, (), True), [])
+            self.barriers.append(barrier)
+            arrive = Put(barrier.arrival, (), TRUE, span=loop.span)
+            edits.before[loop.body[0]] += stamp(token, loop), arrive, *self._wait(barrier, loop)
+            if turn.order.overwrites_read:
+                _keep_in_order(body, groups, edits)
+            for group in groups:
+                self._serve(group, edits, foresee, {} if group.writes else {loop: self._wait(barrier, loop)})
+        return edits.applied(body)
+
+    def _wait(self, barrier: Barrier, at: Stmt) -> Block:
+        barrier.releases.append(release := self._fifo(barrier.array, "release", BOOL, (), True))
+        steps: list[Stmt] = []
+        released = scalar(release.name, BOOL, at, steps)
+        return (*steps, Get(release, (), released, span=at.span))
+
+    def _serve(self, group: Group, edits: Edits, foresee: Foresight, waits: Mapping[Stmt, Block]) -> None:
+        """`waits` has what the process that asks ahead does first in a loop."""
+        port = self.port(group.array, group.writes, group.grid, group)
+        for touch in group.touches:
+            edits.checks[touch.access.stmt] += _checks(touch.access)
+        if group.writes:
+            _post(group, port, edits)
+        else:
+            assert port.replies
+            receive(group, port.replies, edits)
+            self.askers.append((port.requests.name, _asker(group, port, foresee, waits)))
+
+
+def _keep_in_order(body: Block, groups: Sequence[Group], edits: Edits) -> None:
+    paths = [(*group.around, group.stretch[0]) for group in groups]
+    shared = common_path(paths)
+    first = block_around(body, paths[0][min(len(shared), len(paths[0]) - 1)])[0]
+    # The arms of one branch have no block in common but the one around it.
+    first = shared[-1] if shared and isinstance(shared[-1], If) else first
+    token = scalar(f"{groups[0].array.name}_order", BOOL, first, edits.before[first])
+    for group in groups:
+        edits.before[group.stretch[0]].append(stamp(token, group.stretch[0]))
 
 
 def _checks(access: Access) -> list[Stmt]:
@@ -198,7 +232,7 @@ def _post(group: Group, port: Port, edits: Edits) -> None:
     gather(group, edits, send)
 
 
-def _asker(group: Group, port: Port, foresee: Foresight) -> Block:
+def _asker(group: Group, port: Port, foresee: Foresight, waits: Mapping[Stmt, Block]) -> Block:
     """The loops and branches around the group, with nothing in them but its requests."""
 
     def ahead(expr: Expr) -> Expr:
@@ -213,6 +247,7 @@ def _asker(group: Group, port: Port, foresee: Foresight) -> Block:
     for outer, inner in reversed(list(itertools.pairwise([*group.around, group.stretch[0]]))):
         if isinstance(outer, For):
             spatial = outer.spatial and most_trips(outer) > 1
+            body = (*waits.get(outer, ()), *body)
             loop = For(outer.var, ahead(outer.start), ahead(outer.stop), body, span=outer.span)
             body = (replace(loop, spatial=spatial),)
         else:
