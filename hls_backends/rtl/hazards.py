@@ -148,17 +148,23 @@ class _Distances:
             sides.append([writer.sum(pair[side]) for pair in subscripts])
         constraints += [f"{a} = {b}" for a, b in zip(*sides, strict=True) if a and b]
         same = [f"s{depth} = t{depth}" for depth in range(len(counters))]
-        cases = [" and ".join([*same[:depth], self._gap(depth, stops)]) for depth in range(len(counters))]
-        cases += [self._gap(-1, stops)] if self._graph.endless and counters else []
-        order = (
-            " or ".join(f"({case})" for case in cases or ["gap = 1"])
-            if carried
-            else " and ".join([*same, "gap = 0"])
-        )
         names = ["gap", *(f"{prefix}{depth}" for prefix in "st" for depth in range(len(counters)))]
-        found = isl.Set(writer.text(f"[{', '.join(names)}]", [*constraints, f"({order})"]))
-        found = found.project_out(isl.dim_type.param, 0, found.dim(isl.dim_type.param))
-        return None if found.is_empty() else max(int(carried), found.dim_min_val(0).to_python())
+
+        def least(*order: str) -> int | None:
+            found = isl.Set(writer.text(f"[{', '.join(names)}]", [*constraints, *order]))
+            found = found.project_out(isl.dim_type.param, 0, found.dim(isl.dim_type.param))
+            return None if found.is_empty() else max(int(carried), found.dim_min_val(0).to_python())
+
+        if not (carried and counters):
+            return least(*same, f"gap = {carried:d}")
+        # From the inside out: a near answer comes early, and keeps the outer questions of a deep nest easy.
+        best: int | None = None
+        for level in reversed(range(-self._graph.endless, len(counters))):
+            nearer = [f"gap < {best}"] if best else []
+            best = least(*same[: max(level, 0)], self._gap(level, stops), *nearer) or best
+            if best == 1:
+                break
+        return best
 
     def _gap(self, level: int, stops: list[str | None]) -> str:
         """A lower bound on the distance, where `level` is the outermost loop that has moved on.
@@ -169,12 +175,16 @@ class _Distances:
         least = [max(1, counter.stop.lo - counter.first) for counter in counters]
         terms = ["1", *[f"{math.prod(least[level + 1 :])}*(t{level} - s{level} - 1)"] * (level >= 0)]
         constraints = [f"s{level} < t{level}"] * (level >= 0)
+        hidden: list[str] = []
         for depth in range(level + 1, len(counters)):
             size = math.prod(least[depth + 1 :])
             terms.append(f"{size}*(t{depth} - {counters[depth].first})")
-            if stops[depth]:
+            if stops[depth] and counters[depth].stop.lo > counters[depth].first:
+                terms.append(f"{size}*({stops[depth]} - 1 - s{depth})")
+            elif stops[depth]:
+                # A loop with no iteration still makes one pass, so its counter may be past its stop.
+                hidden.append(f"left{depth}")
                 terms.append(f"{size}*left{depth}")
                 constraints += [f"left{depth} >= 0", f"left{depth} >= {stops[depth]} - 1 - s{depth}"]
-        hidden = [f"left{depth}" for depth in range(level + 1, len(counters)) if stops[depth]]
         text = " and ".join([*constraints, f"gap >= {' + '.join(terms)}"])
         return f"exists ({', '.join(hidden)} : {text})" if hidden else text
