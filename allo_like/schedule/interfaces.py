@@ -77,7 +77,8 @@ def _check_bundle(design: Design, param: Parameter, interface: Interface) -> Non
         widths = {other.width, interface.width} - {None}
         if bundle and name != param.name and other.bundle == bundle and len(widths) > 1:
             raise ScheduleError(
-                f"the bundle {bundle} is {other.width} bits wide for {name}, so it cannot be {interface.width}",
+                f"the bundle {bundle} is {other.width} bits wide for {name}, "
+                f"so it cannot be {interface.width}",
                 param.span,
                 remedy="give the width once",
             )
@@ -98,7 +99,8 @@ def _check_width(param: Parameter, interface: Interface) -> None:
         allowed = [bits for bits in _BUS_WIDTHS if bits >= item]
         if not allowed or not (width is None or (isinstance(width, int) and width in allowed)):
             raise ScheduleError(
-                f"a master for {param.name}, with elements of {item} bits, cannot be {width or item!r} bits wide",
+                f"a master for {param.name}, with elements of {item} bits, "
+                f"cannot be {width or item!r} bits wide",
                 param.span,
                 remedy=f"use a width of {', '.join(map(str, allowed))}"
                 if allowed

@@ -23,7 +23,9 @@ from allo_like.ir.visit import (
     buffers_in,
     expressions,
     loaded_by,
+    loops_in,
     map_bodies,
+    reachable,
     subexpressions,
     symbols_in,
     transform,
@@ -84,6 +86,17 @@ def shape_bursts(design: Design, in_memory: Collection[Buffer]) -> Design:
         return transform(block, lambda s: s if isinstance(s, For) and s.var in unrolled else shaped(s))
 
     return map_bodies(design, lambda function: outside_pipelines(function.body)) if in_memory else design
+
+
+def missed_bursts(design: Design, in_memory: Collection[Buffer]) -> list[str]:
+    """A note for each array that a pipeline still uses under a condition, after `shape_bursts`."""
+    pipelines = [x for f in reachable(design) for x in loops_in(f.body) if x.pipeline and x.pipeline.ii]
+    names = (a.name for a in in_memory if any(next(_guards(loop.body, [a]), None) for loop in pipelines))
+    return [
+        f"a pipeline uses {name} under a condition, so the HLS tool may move it an element at a time, not in "
+        "bursts; move it in tiles with cache_read or cache_write"
+        for name in sorted(set(names))
+    ]
 
 
 def _guards(block: Block, arrays: Collection[Buffer]) -> Iterator[tuple[Expr, bool]]:

@@ -5,18 +5,25 @@ from __future__ import annotations
 from dataclasses import replace
 
 from allo_like.ir.expr import Load
+from allo_like.ir.linear import linear
 from allo_like.ir.stmt import Block, Call, Declare, Design, Function, Get, If, Put, Store, View
 from allo_like.ir.symbols import Buffer, Stream
 from allo_like.ir.visit import buffers_in, expressions, replaced, walk, with_replacements
+from hls_backends.vitis.patterns import position_of
 from hls_backends.vitis.sharing import always_evaluated
 
 
-def as_fifo(design: Design, function: Function, array: Buffer) -> Design | None:
-    """The design with a stream in the place of this parameter, or None if that could change a result."""
-    stream = Stream(array.name, array.dtype, (), array.span)
+def fifos_for(array: Buffer, lanes: int) -> Stream:
+    """The elements go to the lanes in turn, so that an unrolled loop can take one from each in a cycle."""
+    return Stream(array.name, array.dtype, (lanes,) * (lanes > 1), array.span)
+
+
+def as_fifo(design: Design, function: Function, array: Buffer, lanes: int) -> Design | None:
+    """The design with streams in the place of this parameter, or None if that could change a result."""
+    stream = fifos_for(array, lanes)
     match [stmt for stmt in function.body if array in buffers_in([stmt])]:
         case [Call() as call]:
-            changed = _in_callee(design, call, array)
+            changed = _in_callee(design, call, array, lanes)
             args = tuple(View.of(stream) if arg == View.of(array) else arg for arg in call.args)
             body: Block | None = replaced(function.body, {call: (replace(call, args=args),)})
         case _:
@@ -28,7 +35,7 @@ def as_fifo(design: Design, function: Function, array: Buffer) -> Design | None:
     return changed.with_functions(replace(function, params=params, results=results, body=body))
 
 
-def _in_callee(design: Design, call: Call, array: Buffer) -> Design | None:
+def _in_callee(design: Design, call: Call, array: Buffer, lanes: int) -> Design | None:
     callee = design.functions[call.callee]
     stmts = (stmt for function in design.functions.values() for stmt in walk(function.body))
     if callee.external or sum(isinstance(stmt, Call) and stmt.callee == call.callee for stmt in stmts) > 1:
@@ -36,7 +43,7 @@ def _in_callee(design: Design, call: Call, array: Buffer) -> Design | None:
     bound = [(p, a) for p, a in zip(callee.signature, call.args, strict=True) if _mentions(call, a, array)]
     match bound:
         case [(Buffer() as param, whole)] if whole == View.of(array) and param in callee.params:
-            return as_fifo(design, callee, param)
+            return as_fifo(design, callee, param, lanes)
     return None
 
 
@@ -59,12 +66,14 @@ def _with_fifo(design: Design, body: Block, array: Buffer, stream: Stream) -> Bl
     successions = model.earlier.apply_domain(touched).apply_range(touched)
     if not (touched.range().is_equal(model.elements(View.of(array))) and successions.is_subset(ascending)):
         return None
+    index = View(array, access.index).element(())
+    lane = tuple((linear(position_of(array, index)) % count).expr() for count in stream.shape)
     if access.writes:
         assert isinstance(stmt, Store)
-        return replaced(body, {stmt: (Put(stream, (), stmt.value, span=stmt.span),)})
-    load = Load(array, View(array, access.index).element(()))
+        return replaced(body, {stmt: (Put(stream, lane, stmt.value, span=stmt.span),)})
+    load = Load(array, index)
     if load not in always_evaluated(expressions(stmt), ()):
         return None
     item = Buffer(f"{array.name}_item", array.dtype, (), stmt.span)
-    take = Declare(item, span=stmt.span), Get(stream, (), item, span=stmt.span)
+    take = Declare(item, span=stmt.span), Get(stream, lane, item, span=stmt.span)
     return replaced(body, {stmt: (*take, with_replacements(stmt, {load: Load(item)}))})

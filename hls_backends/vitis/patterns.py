@@ -6,6 +6,7 @@ import ast
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial, reduce
 from typing import Any
 
 from allo_like.errors import ConfigError
@@ -46,6 +47,26 @@ def row_major(array: Buffer) -> Pattern:
     loops = _loops("i", [extent(array, dim) for dim in range(len(array.shape))], array)
     index = tuple(Var(symbol) for symbol, _ in loops)
     return Pattern(loops, index, position_of(array, index))
+
+
+def element_count(array: Buffer) -> Expr:
+    return reduce(partial(exact, Op.MUL), (extent(array, dim) for dim in range(len(array.shape))))
+
+
+def by_beats(array: Buffer, lanes: int) -> tuple[Pattern, Symbol]:
+    """Row-major order, with an iteration for every `lanes` elements, and the counter of those."""
+    *outer, row = (extent(array, dim) for dim in range(len(array.shape)))
+    lane = counter("lane", as_expr(0), as_expr(lanes), array.span)
+    spans_rows = bool(outer) and (row.lo != row.hi or row.lo % lanes != 0)
+    beats = (linear(element_count(array) if spans_rows else row) + (lanes - 1)) // lanes
+    loops = _loops("i", [beats.expr()] if spans_rows else [*outer, beats.expr()], array)
+    place = (linear(Var(loops[-1][0])) * lanes + linear(Var(lane))).expr()
+    index = [*(Var(symbol) for symbol, _ in loops[:-1]), place]
+    if not spans_rows:
+        return Pattern(loops, tuple(index), position_of(array, index)), lane
+    for size in reversed([*outer[1:], row]):
+        index[:1] = exact(Op.FLOORDIV, index[0], size), exact(Op.MOD, index[0], size)
+    return Pattern(loops, tuple(index), place), lane
 
 
 def mapped_patterns(design: Design, given: object) -> dict[int, Pattern]:

@@ -62,7 +62,7 @@ class Port:
     copy: Pattern | None = None
     #: Whether the copy is filled before the kernel runs.
     loaded: bool = False
-    #: The copy is only a FIFO, since the kernel takes the elements in their order.
+    #: The copy is only a FIFO for each lane, since the kernel takes the elements in their order.
     streamed: bool = False
 
     @property
@@ -86,6 +86,11 @@ class Port:
     @property
     def bus_bits(self) -> int:
         return self.interface.width or 8 * item_bytes(self.param.dtype)
+
+    @property
+    def lanes(self) -> int:
+        """The elements in a beat of a stream."""
+        return self.bus_bits // (8 * item_bytes(self.param.dtype))
 
     @property
     def stride(self) -> int:
@@ -309,7 +314,11 @@ class _Planner:
         for position, port in enumerate(self.ports):
             if not (port.is_sequence and isinstance(array := port.param, Buffer)):
                 continue
-            fifo = overlaps and not _has_layout(array) and as_fifo(self.design, self.design.top, array)
+            fifo = (
+                overlaps
+                and not _has_layout(array)
+                and as_fifo(self.design, self.design.top, array, port.lanes)
+            )
             if fifo:
                 self.design, self.ports[position] = fifo, replace(port, streamed=True)
             elif _bytes(array) > self.settings.board.copy_budget:

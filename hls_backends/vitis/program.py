@@ -12,7 +12,7 @@ from allo_like.lowering.checks import insert_checks
 from allo_like.lowering.fills import lower_fills
 from allo_like.lowering.network import outline_processes
 from hls_backends.vitis.applied import call_units
-from hls_backends.vitis.bursts import shape_bursts
+from hls_backends.vitis.bursts import missed_bursts, shape_bursts
 from hls_backends.vitis.dense import with_flat_arrays
 from hls_backends.vitis.fixed_point import lower_doubtful
 from hls_backends.vitis.functions import Definition, FunctionWriter, initialised
@@ -69,7 +69,9 @@ def translate(source: Design, settings: Settings, *, reference_of: Program | Non
     def bursts(design: Design) -> Design:
         return shape_bursts(design, shell.in_memory)
 
-    design = _lowered(design, bursts, call_units, insert_checks, lower_doubtful)
+    design = _lowered(design, bursts)
+    shell = replace(shell, notes=(*shell.notes, *missed_bursts(design, shell.in_memory)))
+    design = _lowered(design, call_units, insert_checks, lower_doubtful)
     design, flat = with_flat_arrays(design, dense)
     layout, unit = Layout(design, settings, shell, plain=plain), Unit(settings.width_limit, flat)
     unit.beats = on_axi_pins(design, shell)

@@ -12,7 +12,6 @@ import numpy as np
 from allo_like.analysis.trips import most_steps
 from allo_like.errors import Span
 from allo_like.ir.expr import Var
-from allo_like.ir.interface import item_bytes
 from allo_like.ir.scalars import AlloType, Float
 from allo_like.ir.symbols import Buffer, Stream, Symbol
 from allo_like.runtime.extents import Shapes, Sizes
@@ -126,7 +125,7 @@ def top_call(program: Program) -> TopCall:
         room = POINTER_DEPTH if is_pointer(param) else param.size
         argument = Argument(name, ctype, param.dtype, count, room, bool(param.dynamic), port.written)
         if port.is_sequence:
-            lanes = port.bus_bits // (8 * item_bytes(param.dtype)) * (port.kind == "axis")
+            lanes = port.lanes * (port.kind == "axis")
             argument = replace(argument, stream=sequence_type(port, program.unit), lanes=lanes)
             passed.append(f"{name}.stream")
         elif param.shape or port.copy:

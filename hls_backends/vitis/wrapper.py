@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import reduce
 
-from allo_like.ir.build import any_of, as_expr, cast, exact, from_word, operation, to_word
-from allo_like.ir.expr import Expr, Load
+from allo_like.ir.build import TRUE, as_expr, cast, exact, from_word, operation, to_word
+from allo_like.ir.expr import Expr, Load, Var
 from allo_like.ir.interface import item_bytes
+from allo_like.ir.linear import linear
 from allo_like.ir.ops import Op
 from allo_like.ir.scalars import Float, integer, raw_type
 from allo_like.ir.stmt import For, Pipeline
@@ -17,8 +17,10 @@ from hls_backends.vitis import pragmas
 from hls_backends.vitis.code import ap
 from hls_backends.vitis.expressions import Expressions, indented, symbol_type
 from hls_backends.vitis.functions import Definition, declaration, dimensions, element_type, prototype
+from hls_backends.vitis.in_order import fifos_for
 from hls_backends.vitis.layout import Layout
 from hls_backends.vitis.names import Scope, reserved_everywhere
+from hls_backends.vitis.patterns import by_beats, element_count
 from hls_backends.vitis.ports import Port, sizes_of
 from hls_backends.vitis.unit import Unit
 
@@ -49,7 +51,7 @@ def _outer(port: Port, name: str, unit: Unit) -> str:
 def _on_chip(port: Port) -> Buffer:
     array = port.param
     assert isinstance(array, Buffer)
-    return Stream(array.name, array.dtype, (), array.span) if port.streamed else array
+    return fifos_for(array, port.lanes) if port.streamed else array
 
 
 def wrapper(layout: Layout, unit: Unit) -> list[Definition]:
@@ -89,7 +91,7 @@ def _local(buffer: Buffer, name: str, layout: Layout, unit: Unit) -> list[str]:
 
 
 class _Mover:
-    """Writes the function that copies one argument in or out, an element a cycle."""
+    """Writes the function that copies one argument in or out, an element or a stream's beat a cycle."""
 
     def __init__(self, port: Port, inward: bool, layout: Layout, unit: Unit) -> None:
         assert port.copy and isinstance(port.param, Buffer)
@@ -100,11 +102,18 @@ class _Mover:
             inward,
             unit,
         )
+        self.lane: Symbol | None = None
+        if port.kind == "axis" and port.lanes > 1:
+            self.pattern, self.lane = by_beats(self.array, port.lanes)
         self.scope = Scope(reserved_everywhere(), layout.scope)
         self.exprs = Expressions(unit, self.scope)
         self.far, self.near = self.scope.fresh("port"), self.scope.declare(self.array, "local")
         self.sizes = sizes_of(self.array)
-        for symbol in (*self.sizes, *(counter for counter, _ in self.pattern.loops)):
+        for symbol in (
+            *self.sizes,
+            *(counter for counter, _ in self.pattern.loops),
+            *filter(None, [self.lane]),
+        ):
             self.scope.declare(symbol, symbol.name)
 
     def write(self, name: str) -> Definition:
@@ -118,8 +127,8 @@ class _Mover:
         else:
             beat = self.scope.fresh("beat")
             kind = sequence_type(self.port, self.unit).removeprefix("hls::stream<")[:-1]
-            step = self.unpack(beat) if self.inward else self.pack(beat)
-            body = [f"{kind} {beat};", *[f"{beat}.data = 0;"] * (not self.inward), *self.nest(name, step)]
+            step = self.unpack(name, beat) if self.inward else self.pack(name, beat)
+            body = self.nest(name, [f"{kind} {beat};", *step])
         return Definition(prototype(f"static void {name}", params), indented(body))
 
     def scalar(self, symbol: Symbol) -> str:
@@ -129,25 +138,27 @@ class _Mover:
         lines = list(body)
         for depth, (symbol, stop) in enumerate(reversed(self.pattern.loops)):
             loop = For(symbol, as_expr(0), stop, (), pipeline=None if depth else Pipeline(), span=symbol.span)
-            name = self.scope[symbol]
-            head = (
-                f"l_{label}_{name}: for ({self.scalar(symbol)} = 0; {name} < {self.text(stop)}; {name}++) {{"
-            )
-            lines = [head, *indented([*pragmas.of_loop(loop, may_break=False), *lines]), "}"]
+            lines = self.loop(label, loop, lines)
         return lines
+
+    def loop(self, label: str, loop: For, body: Sequence[str]) -> list[str]:
+        name, stop = self.scope[loop.var], self.text(loop.stop)
+        head = f"l_{label}_{name}: for ({self.scalar(loop.var)} = 0; {name} < {stop}; {name}++) {{"
+        return [head, *indented([*pragmas.of_loop(loop, may_break=False), *body]), "}"]
 
     def text(self, expr: Expr) -> str:
         return self.exprs.value(expr).text
 
+    def local(self) -> str:
+        if self.port.streamed:
+            return f"{self.near}[{self.scope[self.lane]}]" if self.lane else self.near
+        return self.exprs.element(self.array, self.pattern.index)
+
     def taken(self) -> str:
-        return (
-            f"{self.near}.read()"
-            if self.port.streamed
-            else self.exprs.element(self.array, self.pattern.index)
-        )
+        return self.local() + ".read()" * self.port.streamed
 
     def given(self, value: object) -> str:
-        return f"{self.near}.write({value});" if self.port.streamed else f"{self.taken()} = {value};"
+        return f"{self.local()}.write({value});" if self.port.streamed else f"{self.local()} = {value};"
 
     def move(self) -> list[str]:
         if self.port.kind == "ap_fifo":
@@ -155,51 +166,56 @@ class _Mover:
         far = f"{self.far}[{self.text(self.pattern.position)}]"
         return [self.given(far) if self.inward else f"{far} = {self.taken()};"]
 
-    def lane(self) -> tuple[Expr, str]:
-        """The element's place in its beat, and the bits that it has there."""
-        bits = 8 * item_bytes(self.array.dtype)
-        lane = exact(Op.MOD, self.pattern.position, self.port.bus_bits // bits)
-        lane = lane if self.port.bus_bits > bits else as_expr(0)
-        low = exact(Op.MUL, lane, bits)
-        return lane, f"range({self.text(exact(Op.ADD, low, bits - 1))}, {self.text(low)})"
-
     def when(self, condition: Expr, lines: list[str]) -> list[str]:
         return (
             lines if condition.lo else [f"if ({self.exprs.condition(condition)}) {{", *indented(lines), "}"]
         )
 
-    def unpack(self, beat: str) -> list[str]:
-        lane, bits = self.lane()
+    def each_lane(self, label: str, lines: list[str]) -> list[str]:
+        """The last beat may have lanes past the array's end."""
+        if not self.lane:
+            return lines
+        lanes = self.port.lanes
+        is_whole = not self.array.dynamic and self.array.size % lanes == 0
+        inside = TRUE if is_whole else exact(Op.LT, self.pattern.position, element_count(self.array))
+        loop = For(self.lane, as_expr(0), as_expr(lanes), (), unroll=0, span=self.lane.span)
+        return self.loop(label, loop, self.when(inside, lines))
+
+    def part(self, width: int) -> str:
+        """Of a word that has so many bits for each lane."""
+        low = exact(Op.MUL, Var(self.lane) if self.lane else as_expr(0), width)
+        return f"range({self.text(exact(Op.ADD, low, width - 1))}, {self.text(low)})"
+
+    def unpack(self, label: str, beat: str) -> list[str]:
         word = Buffer("word", integer(8 * item_bytes(self.array.dtype), False), (), self.array.span)
         name, ctype = self.scope.declare(word, word.name), self.unit.type_of(word.dtype)
         value = self.exprs.assigned(
             from_word(Load(word), self.array.dtype), self.unit.type_of(self.array.dtype)
         )
-        return [
-            *self.when(exact(Op.EQ, lane, 0), [f"{beat} = {self.far}.read();"]),
-            f"const {ctype} {name} = {beat}.{bits}{'.to_uint64()' * (ctype.bits <= 64)};",
-            self.given(value),
-        ]
+        bits = f"{beat}.{self.part(word.dtype.bits)}{'.to_uint64()' * (ctype.bits <= 64)}"
+        lane = [f"const {ctype} {name} = {bits};", self.given(value)]
+        return [f"{beat} = {self.far}.read();", *self.each_lane(label, lane)]
 
-    def pack(self, beat: str) -> list[str]:
-        (lane, bits), dtype, size = self.lane(), self.array.dtype, item_bytes(self.array.dtype)
+    def pack(self, label: str, beat: str) -> list[str]:
+        dtype, size = self.array.dtype, item_bytes(self.array.dtype)
         item = replace(self.array, shape=(), dynamic=(), banking=(), packing=None)
         name, word = self.scope.declare(item, "item"), integer(8 * size, False)
         # As in memory, a signed number is extended to fill its bytes.
         is_signed = dtype.signed and not isinstance(dtype, Float)
         raw = operation(Op.BITCAST, (Load(item),), raw_type(dtype))
-        value = cast(raw, word) if is_signed else to_word(Load(item), word)
-        count = reduce(lambda a, b: exact(Op.MUL, a, b), (stop for _, stop in self.pattern.loops))
-        is_last = exact(Op.EQ, self.pattern.position, exact(Op.SUB, count, 1))
-        lanes, mask = self.port.bus_bits // (8 * size), self.unit.use(ap(self.port.bus_bits // 8, False))
-        spare = exact(Op.MUL, exact(Op.SUB, lanes - 1, lane), size)
-        send = [
-            f"{beat}.keep = {beat}.strb = {mask}(-1){f' >> ({self.text(spare)})' * (lanes > 1)};",
+        value = self.exprs.typed(cast(raw, word) if is_signed else to_word(Load(item), word), word)
+        lane = [
+            f"const {self.unit.type_of(dtype)} {name} = {self.taken()};",
+            f"{beat}.data.{self.part(8 * size)} = {self.unit.use(ap(8 * size, False))}({value});",
+            f"{beat}.keep.{self.part(size)} = {self.unit.use(ap(size, False))}(-1);",
+        ]
+        first = linear(self.pattern.position) - (linear(Var(self.lane)) if self.lane else 0)
+        is_last = exact(Op.GE, (first + self.port.lanes).expr(), element_count(self.array))
+        return [
+            f"{beat}.data = 0;",
+            f"{beat}.keep = 0;",
+            *self.each_lane(label, lane),
+            f"{beat}.strb = {beat}.keep;",
             f"{beat}.last = {self.exprs.condition(is_last)};",
             f"{self.far}.write({beat});",
-        ]
-        return [
-            f"const {self.unit.type_of(dtype)} {name} = {self.taken()};",
-            f"{beat}.data.{bits} = {self.unit.use(ap(8 * size, False))}({self.exprs.typed(value, word)});",
-            *self.when(any_of([exact(Op.EQ, lane, lanes - 1), is_last]), send),
         ]

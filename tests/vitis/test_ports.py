@@ -131,6 +131,49 @@ def test_an_array_that_is_not_read_in_order_is_copied_whole_if_it_fits(body):
         scheduled(1 << 20).build("pynq")
 
 
+@pytest.mark.parametrize("row", [8, 7, allo.Dim(max=9)], ids=["whole", "ragged", "sized"])
+def test_a_wide_stream_moves_a_beat_a_cycle(row):
+    def both(x: int8[3, 2, row], y: int16[3, 2, row], u: int8[3, 2, row], v: int8[3, 2, row]):
+        for i, j, k in allo.grid(3, 2, row):
+            y[i, j, k] = x[i, j, k] * 2
+            v[2 - i, j, k] = u[i, 1 - j, k]
+
+    s = allo.customize(both)
+    s.unroll("k", 4)
+    for name, width in {"x": 32, "y": 64, "u": 32, "v": 32}.items():
+        s.interface(name, "axis", width=width)
+    module = s.build("pynq", "csim")
+    code = module.hls_code
+    assert violations(code) == [] and "hls::stream<int8_t> x_local[4];" in code
+    assert len(re.findall(r"lane < 4; lane\+\+\) \{\s+#pragma HLS unroll\n", code)) == 4
+    x, u = np.random.default_rng(0).integers(-99, 99, (2, 3, 2, row if isinstance(row, int) else 5))
+    y, v = np.zeros_like(x), np.zeros_like(x)
+    module(x, y, u, v)
+    assert (y == 2 * x).all() and (v == u[::-1, ::-1]).all()
+
+
+def test_a_note_names_what_cannot_move_in_bursts():
+    def keep(A: int32[64], B: int32[64]):
+        for i in range(64):
+            if A[i] > 0:
+                B[i] = A[i]
+
+    s = allo.customize(keep)
+    s.pipeline("i")
+    assert s.build("vitis_hls").notes == ()
+    assert any("uses B under a condition" in note for note in s.build("vitis_hls", wrap_io=False).notes)
+
+
+def test_wide_elements_in_registers_take_the_room_that_vitis_gives_them():
+    def first(a: Int(130)[5], b: int32[1]):
+        b[0] = a[0]
+
+    s = allo.customize(first)
+    for name in "ab":
+        s.interface(name, "s_axilite")
+    assert re.findall(r"offset=(0x\w+)", s.build("pynq").hls_code) == ["0x100", "0x200"]
+
+
 def test_a_stream_goes_one_way():
     s = allo.customize(update)
     s.interface(s.total, "axis")

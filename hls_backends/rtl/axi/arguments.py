@@ -95,7 +95,7 @@ class _Planner:
         size = item_bytes(array.dtype)
         if interface.kind == "m_axi" and 8 * size > WIDEST_MASTER:
             raise KernelError(
-                f"the elements of {array.name} are wider than the {WIDEST_MASTER} bits of the widest AXI master",
+                f"the elements of {array.name} are wider than the {WIDEST_MASTER} bits of any AXI master",
                 array.span,
                 remedy=f'use narrower elements, or s.interface(s.{array.name}, "ap_memory")',
             )

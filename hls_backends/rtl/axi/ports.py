@@ -54,7 +54,7 @@ class Port:
 
 @dataclass(frozen=True)
 class Barrier:
-    """After an item on `arrival`, each of `releases` gives one, once the array's writes have reached memory."""
+    """After an item on `arrival`, each of `releases` gives one, once the array's writes are in memory."""
 
     array: Buffer
     arrival: MemoryStream
