@@ -143,6 +143,9 @@ class Plans:
         self.lut += self._accumulators(recurrence) * recurrence.buffer.dtype.bits * self._costs.lut_scale
         if recurrence.balanced and not recurrence.sum:
             self._depth += np.log2(lanes) * recurrence.cycles
+            # The adders of a tree are only as wide as its terms.
+            others = self.tiles.lanes(*(x.var for x in self.stage.band if x.var not in recurrence.carriers))
+            self.lut -= others * (lanes - 1) * max(recurrence.buffer.dtype.bits - recurrence.term_bits - 3, 0)
             return np.full(len(lanes), recurrence.cycles)
         chain = recurrence.cycles * lanes
         if not recurrence.sum:

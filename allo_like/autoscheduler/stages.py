@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -17,13 +17,13 @@ from allo_like.analysis.points import Column, Points
 from allo_like.analysis.trips import constant_trips, most_trips, trips
 from allo_like.analysis.updates import update_operator
 from allo_like.autoscheduler.bodies import Body, Sum
-from allo_like.hardware.operators import Costs
+from allo_like.hardware.operators import Costs, bits_of
 from allo_like.ir.expr import Expr, Var
 from allo_like.ir.linear import linear
 from allo_like.ir.ops import Op
 from allo_like.ir.stmt import Block, Declare, Design, Fill, For, Function, If, Store
 from allo_like.ir.symbols import Buffer, Lifetime, Symbol
-from allo_like.ir.visit import expressions, loaded_by, loops_in, symbols_in, walk
+from allo_like.ir.visit import expressions, loaded_by, loops_in, subexpressions, symbols_in, walk
 
 #: The trip counts of a triangular nest are summed up in this many typical rows.
 _MOST_ROWS = 24
@@ -45,6 +45,8 @@ class Recurrence:
     #: The lanes of an unrolled carrier join in a tree, and not one after another.
     balanced: bool = False
     sum: Sum | None = None
+    #: Of the widest value that an update takes in.
+    term_bits: int = 0
 
 
 @dataclass(frozen=True)
@@ -186,9 +188,12 @@ class Stage:
             for loop in statement.loops
             if update and (loop.reduction or not total) and not any(loop in user.loops for user in users)
         }
-        return Recurrence(
+        values = (value for value in subexpressions([store.value]) if buffer in loaded_by(value))
+        terms = (term for value in values for term in value.operands if buffer not in loaded_by(term))
+        found = Recurrence(
             buffer, frozenset(carriers), cycles, True, frozenset(commuting), update is Op.ADD, total
         )
+        return replace(found, term_bits=max(map(bits_of, terms), default=0)) if found.balanced else found
 
     @cached_property
     def rigid(self) -> set[Symbol]:

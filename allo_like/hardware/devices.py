@@ -47,6 +47,8 @@ class Fabric:
     fifo_answer: float
     fifo_setup: float
     lut_inputs: int = 6
+    #: Yosys builds a product of fewer bits from LUTs.
+    narrowest_product: int = 9
 
 
 @dataclass(frozen=True)
@@ -92,6 +94,7 @@ ECP5 = Fabric(
     fifo_answer=1.29,
     fifo_setup=1.17,
     lut_inputs=4,
+    narrowest_product=1,
 )
 
 #: No open tool times AMD's families, so these two tables are estimates.

@@ -75,7 +75,7 @@ def product_dsps(a: int, b: int, width: int, fabric: Fabric) -> int:
     b, a = sorted((min(a, width), min(b, width)))
     wide, narrow = fabric.dsp
     if b < 2 or (a <= wide and b <= narrow):
-        return int(b >= 2)
+        return int(b >= 2 and min(width, a + b) >= fabric.narrowest_product)
     return _dsps_after(a, b, width, fabric, *product_cut(a, b, width, fabric))
 
 
@@ -84,7 +84,8 @@ def product_cut(a: int, b: int, width: int, fabric: Fabric) -> tuple[bool, int]:
     """Where to split a product that one DSP cannot take: whether in the wider factor `a`, and the bit."""
     wide, narrow = fabric.dsp
     cuts = [(False, narrow - 1)] if a <= wide else [(True, wide - 1), (True, narrow - 1)]
-    return min(cuts, key=lambda cut: _dsps_after(a, b, width, fabric, *cut))
+    every_piece = replace(fabric, narrowest_product=1)
+    return min(cuts, key=lambda cut: _dsps_after(a, b, width, every_piece, *cut))
 
 
 def _dsps_after(a: int, b: int, width: int, fabric: Fabric, splits_wider: bool, cut: int) -> int:
@@ -183,7 +184,8 @@ class Costs:
         if op in DIVISIONS:
             return self._division(value, width)
         if op in (Op.ADD, Op.SUB) or (op in (Op.NEG, Op.ABS) and not isinstance(first.dtype, Float)):
-            return self._logic(width * (1 + (op is Op.ABS)), fabric.add(width))
+            # A carry chain takes one LUT a bit, whatever their size.
+            return self._logic(width * (1 / self.lut_scale + (op is Op.ABS)), fabric.add(width))
         if op is Op.SELECT or (op in BITWISE and not constant):
             return self._logic(width, fabric.mux(width))
         if op in (Op.SHL, Op.SHR) and not isinstance(last, Const):
@@ -201,8 +203,10 @@ class Costs:
             return self._logic(width, self.fabric.mux(width))
         bits = [bits_of(factor) + (factor.lo >= 0) for factor in (a, b)]
         dsp = product_dsps(bits[0], bits[1], width, self.fabric)
-        delay = self.fabric.multiply(max(bits)) + self.fabric.add(width) * (dsp - 1).bit_length()
-        logic = self._logic(0.6 * width * max(dsp - 1, 0), delay, dsp)
+        pieces = product_dsps(bits[0], bits[1], width, replace(self.fabric, narrowest_product=1))
+        delay = self.fabric.multiply(max(bits)) + self.fabric.add(width) * (pieces - 1).bit_length()
+        in_luts = (pieces - dsp) * min(width, self.fabric.narrowest_product - 1) ** 2
+        logic = self._logic(0.6 * width * max(pieces - 1, 0) + in_luts, delay, dsp)
         operand_bits = min(sum(bits), dsp * sum(self.fabric.dsp)) if dsp == 1 else dsp * sum(self.fabric.dsp)
         return OperatorCost(logic.area, logic.cycles, operand_bits=operand_bits, multiplies=True)
 

@@ -39,12 +39,19 @@ def decompose(graph: Graph, fabric: Fabric, budget: float) -> None:
     graph.prune()
 
 
+def dsp_products(widths: dict[Expr, int], fabric: Fabric) -> set[Expr]:
+    """The products that synthesis gives a DSP each."""
+    return {
+        value for value, bits in widths.items() if is_op(value, Op.MUL) and bits >= fabric.narrowest_product
+    }
+
+
 def multiply_in_units(graph: Graph, fabric: Fabric) -> None:
     """Makes each DSP a unit, which iterations can take turns at."""
-    unit = multiplier(*fabric.dsp)
+    unit, products = multiplier(*fabric.dsp), dsp_products(find_widths(graph), fabric)
 
     def rule(value: Expr, operands: list[Expr]) -> Expr:
-        if not is_op(value, Op.MUL):
+        if value not in products:
             return rebuilt(value, operands)
         return _wrapped(Apply(unit, tuple(operands), span=value.span), value.lo, value.hi)
 

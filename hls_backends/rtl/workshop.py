@@ -7,9 +7,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from allo_like.ir.build import is_op
 from allo_like.ir.names import Namer
-from allo_like.ir.ops import Op
 from allo_like.ir.stmt import Call, Function
 from allo_like.ir.symbols import Buffer, Symbol
 from hls_backends.manifest import Fifo, LinkReport, LoopReport, Process, Step
@@ -17,6 +15,7 @@ from hls_backends.rtl import netlist
 from hls_backends.rtl.graph import Bank, Event
 from hls_backends.rtl.modulo import Timetable
 from hls_backends.rtl.netlist import CLOCK, HIGH, Heading, Instance, Module, Net, Signal
+from hls_backends.rtl.operators import dsp_products
 from hls_backends.rtl.storage import Pins, Storage
 from hls_backends.rtl.verilog import reserved_words
 
@@ -96,7 +95,7 @@ class Workshop:
 
     def account_for(self, table: Timetable) -> None:
         facts = self.facts
-        facts.dsp += sum(is_op(value, Op.MUL) for value in table.problem.widths)
+        facts.dsp += len(dsp_products(table.problem.widths, self.compiler.clock.fabric))
         facts.longest_path = max(facts.longest_path, table.longest_path)
         facts.longest_ii = max(facts.longest_ii, min(table.ii, table.depth))
 

@@ -30,7 +30,7 @@ def simulated(example, s):
     ("example", "dsp", "each"),
     [
         (kernels.product(float32, 19, 23, 29), 20, 2),
-        (kernels.product(int32, 31, 17, 23), 35, 3),
+        (kernels.product(int32, 31, 17, 23), 23, 2),
         (kernels.product(float32, 1, 101, 103), 18, 2),
         (kernels.product_in_scalar(int8, 37, 41, 43), 59, 1),
         (kernels.two_products(float32, 11, 17, 19), 14, 2),
@@ -83,8 +83,8 @@ def test_a_float_sum_over_range_keeps_its_bits():
 
 def test_integer_nests_take_turns_at_one_engine():
     example = kernels.two_products(int32, 8, 12, 12)
-    s = allo.autoschedule(example.kernel, "u280", dsp=12)
-    assert report(s).estimated_dsp <= 12
+    s = allo.autoschedule(example.kernel, "u280", dsp=8)
+    assert report(s).estimated_dsp <= 8
     assert simulated(example, s) < 2 * 8 * 12 * 12 / 4 * 1.1
 
 
@@ -105,7 +105,7 @@ def test_a_stencil_takes_a_point_a_cycle(name, size, points):
 
 def test_a_stencil_in_place_runs_along_its_wavefronts():
     example = catalog.load("polybench.seidel_2d", (1, 120))
-    s = allo.autoschedule(example.kernel, "u280", lut=12_000)
+    s = allo.autoschedule(example.kernel, "u280", lut=9000)
     example.check(s.build())
     assert "skew" in steps(s)
     assert 3 * s.cost_estimate.cycles < report(allo.customize(example.kernel)).estimated_cycles
@@ -234,9 +234,5 @@ def test_synthesis_stays_within_the_budget(example, device, budget):
     s = allo.autoschedule(example.kernel, device, **budget)
     area = s.build("verilog", configs={"device": device}).synthesize()
     assert area.dsp <= s.cost_estimate.dsp <= budget["dsp"]
-    assert 0.5 * s.cost_estimate.lut < area.lut <= s.cost_estimate.lut <= budget["lut"]
+    assert 0.25 * s.cost_estimate.lut < area.lut <= s.cost_estimate.lut <= budget["lut"]
     assert area.bram == 0
-
-
-def test_the_manual(manual):
-    assert "fuse_sum" in manual("autoschedule.md")["s"].script

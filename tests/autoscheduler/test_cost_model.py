@@ -57,7 +57,7 @@ def test_latencies_are_near_the_back_ends(op, device, frequency):
 @pytest.mark.parametrize("op", ["+", "*", "/"])
 def test_no_unit_of_the_benchmark_clock_is_shallower_than_on_the_default_device(op):
     s = elementwise(f"a[i] {op} b[i]", float32)
-    assert report(s, "u280", 300).loops[0].depth >= report(s, "ecp5-85f").loops[0].depth - 1
+    assert report(s, "u280", 300).loops[0].depth >= report(s, "ecp5-85f").loops[0].depth
 
 
 def test_the_back_end_counts_triangular_nests_exactly():
