@@ -12,6 +12,7 @@ import typer
 from allo_like.designs.command import run
 from benchmarks import (
     arrays,
+    autoscheduling,
     buses,
     commands,
     compiling,
@@ -40,6 +41,9 @@ SECTIONS = {
     "size-speed": sizes.size_speed,
     "axi-gemm": buses.products,
     "axi-add": buses.vector_adds,
+    "auto-220": autoscheduling.small_share,
+    "auto-2560": autoscheduling.large_share,
+    "auto-suite": autoscheduling.suite,
     "import": compiling.imports,
     "build": compiling.builds,
     "turnaround": simulating.turnaround,
