@@ -1,6 +1,7 @@
 """The AXI hardware against an independent host, memory, source and sink."""
 
 import itertools
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -114,7 +115,7 @@ def test_a_free_running_design_takes_a_register_in_mid_stream():
         assert (y[-2:], seen[-1]) == ([50, 61], 2)
 
 
-def accumulator(length, prefix, reset):
+def accumulator(length, kind, **configs):
     def kernel(A: int32[length], B: int32[length]) -> int32:
         total: int32 = 0
         for i in range(length):
@@ -122,24 +123,19 @@ def accumulator(length, prefix, reset):
             B[i] = total
         return total
 
-    return on_axi(allo.customize(kernel), prefix=prefix, reset=reset)
-
-
-def top_around(designs):
-    """What a user would write: one clock, and each design's other pins brought out under a prefix."""
-    ports, instances = ["input wire ap_clk"], []
-    for prefix, hw in designs.items():
-        pins = [pin for pin in hw.manifest.pins if pin.name != "ap_clk"]
-        ports += [f"{pin.direction} wire [{pin.width - 1}:0] {prefix}{pin.name}" for pin in pins]
-        joined = "".join(f", .{pin.name}({prefix}{pin.name})" for pin in pins)
-        instances.append(f"{hw.manifest.top} {prefix}unit (.ap_clk(ap_clk){joined});")
-    return "\n".join([f"module soc ({', '.join(ports)});", *instances, "endmodule"])
+    s = allo.customize(kernel)
+    s.interface(s.A, "axis")
+    s.interface(s.B, kind)
+    return on_axi(s, **configs)
 
 
 def test_two_designs_of_one_name_share_a_top_and_survive_a_reset_in_mid_run():
-    designs = {"a_": accumulator(300, "left_", "low"), "b_": accumulator(211, "right_", "high")}
+    designs = {
+        "a_": accumulator(300, "m_axi", prefix="left_", reset="low"),
+        "b_": accumulator(211, "axis", prefix="right_", reset="high"),
+    }
     assert not designs["a_"].rtl.files.keys() & designs["b_"].rtl.files.keys()
-    with in_one_top("soc", top_around(designs), designs) as (left, right):
+    with in_one_top("soc", Path(__file__).with_name("soc.v").read_text(), designs) as (left, right):
         for cycle in (3, 40, 200):
             A, B = (rng.integers(-1000, 1000, size, np.int32) for size in (300, 211))
             sums = np.zeros_like(A), np.zeros_like(B)
