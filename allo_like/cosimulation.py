@@ -22,14 +22,16 @@ from allo_like.schedule.schedule import Schedule
 from allo_like.targets import BuildOptions, back_end
 
 if TYPE_CHECKING:
-    from allo_like.runtime.comparison import Trial
+    from allo_like.runtime.comparison import Lead, Trial
     from allo_like.runtime.module import Module
     from allo_like.runtime.raw import Array
 
 #: Above this many statements, the compiled kernel stands in for the interpreter.
 _MOST_INTERPRETED_STEPS = 500_000
 _STEPS_AN_ITEM = 50
-_EARLY_ITEMS = "a schedule may change what is out in the middle of a turn: end the inputs with a whole one"
+_MID_TURN = "a schedule may change what is out in the middle of a turn: end the inputs with a whole one"
+#: How often a check repeats its call, for the reference to reach the items that a target has put early.
+_MOST_REPEATS = 64
 _DEFAULT_TARGETS = ("llvm", "vitis_hls", "verilog")
 _CSIM_TARGETS = ("vhls", "vivado_hls", "vitis_hls", "pynq")
 
@@ -49,6 +51,8 @@ class CosimReport:
     streams: dict[str, list[Any]] = field(default_factory=dict)
     #: Why other timing could give other results. Empty if it could not.
     timing: str = ""
+    #: The targets that have put items which the reference has not reached, and so were not compared.
+    ahead: list[str] = field(default_factory=list)
 
     def __str__(self) -> str:
         timing = "" if self.cycles is None else f" ({self.cycles} cycles)"
@@ -56,6 +60,7 @@ class CosimReport:
             f"PASS: {', '.join(self.agreed)} agree with the plain kernel on the {self.reference}{timing}"
         ]
         lines += [f"note: {self.timing}"] * bool(self.timing)
+        lines += [f"note: the last items of {target} came too early to be compared" for target in self.ahead]
         return "\n".join([*lines, *(f"skipped {target}: {why}" for target, why in self.skipped.items())])
 
 
@@ -100,6 +105,7 @@ class Cosimulation:
         #: The reason for each target that cannot run.
         self.skipped: dict[str, str] = {}
         self._references: list[Module] = []
+        self._leads: dict[str, Lead] = {}
         self._projects = tempfile.TemporaryDirectory(prefix="allo-like-")
 
     def _choose_reference(self, streamed: int) -> None:
@@ -117,6 +123,7 @@ class Cosimulation:
         """The next input meets the `Stateful` values of power-up."""
         self.modules.clear()
         self._references.clear()
+        self._leads.clear()
 
     def expect(self, /, *args: Any, **keywords: Any) -> Expectation:
         """Runs the unscheduled kernel. A `SimulationError` means that the arguments are no valid input."""
@@ -142,6 +149,8 @@ class Cosimulation:
 
     def compare(self, target: str, expected: Expectation) -> None:
         """Raises `SimulationError` if the target faults or differs. It may add the target to `skipped`."""
+        from allo_like.runtime.comparison import Lead
+
         if target in self.skipped:
             return
         try:
@@ -157,9 +166,14 @@ class Cosimulation:
             if len(self.skipped) == len(self.targets):
                 raise SimulationError("no target could run this kernel") from None
             return
-        early = _EARLY_ITEMS * bool(self.schedule.steps and self.modules[target].free_running)
+        trial, hint = expected.trial, self._timing
+        if self.modules[target].free_running:
+            # Stages that overlap do not wait for the end of a turn, and pins buffer what an array refuses.
+            may_lead = bool(self.schedule.steps) or trial.holds_back
+            got = self._leads.setdefault(target, Lead()).aligned(trial, got, expected.outcome, may_lead)
+            hint = hint or _MID_TURN * bool(self.schedule.steps)
         roughly = target in _CSIM_TARGETS and calls_math(self.schedule.design)
-        expected.trial.require_same(target, got, expected.outcome, roughly, self._timing or early)
+        trial.require_same(target, got, expected.outcome, roughly, hint)
 
     def build(self, target: str) -> Module:
         if target in _CSIM_TARGETS:
@@ -167,10 +181,22 @@ class Cosimulation:
         return self.schedule.build(target, configs=self._configs if target == "verilog" else self._control)
 
     def check(self, /, *args: Any, **keywords: Any) -> CosimReport:
+        """One call of each target. Items that one puts early are compared in later checks."""
         expected = self.reordered(self.expect(*args, **keywords))
         for target in self.targets:
             self.compare(target, expected)
         return self.report(expected)
+
+    def check_all(self, /, *args: Any, **keywords: Any) -> CosimReport:
+        """Then repeats the call, until the reference has also put the items that came early in the first."""
+        report = self.check(*args, **keywords)
+        put = {target: lead.put.copy() for target, lead in self._leads.items()}
+        for _ in range(_MOST_REPEATS):
+            if not report.ahead:
+                break
+            self.check(*args, **keywords)
+            report.ahead = [target for target in report.ahead if put[target] - self._leads[target].compared]
+        return report
 
     def report(self, expected: Expectation) -> CosimReport:
         """After every target was compared with `expected`."""
@@ -178,8 +204,9 @@ class Cosimulation:
         counts = (getattr(self.modules[target], "cycles", None) for target in reversed(agreed))
         cycles = next((count for count in counts if count is not None), None)
         streams = expected.trial.streams(expected.outcome)
+        ahead = [target for target, lead in self._leads.items() if lead.put - lead.compared]
         return CosimReport(
-            self.reference, expected.results, agreed, dict(self.skipped), cycles, streams, self._timing
+            self.reference, expected.results, agreed, dict(self.skipped), cycles, streams, self._timing, ahead
         )
 
 
@@ -197,7 +224,7 @@ def cosim(
     is skipped with a warning. A target named in `targets` is never skipped. `configs` is for Verilog.
     """
     with Cosimulation(schedule, targets, configs) as cosimulation:
-        return cosimulation.check(*args, **keywords)
+        return cosimulation.check_all(*args, **keywords)
 
 
 def _timing(design: Design) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -40,6 +41,17 @@ class Trial:
         self.inputs = self._convention.bind(*args, **(keywords or {})).values
         #: How many words the call streams in, or waits for.
         self.streamed = sum(self.inputs[function.signature.index(s)].size for s in self._convention.ports)
+        #: The positions of the output streams, without the status registers.
+        self.outputs = [
+            function.signature.index(stream)
+            for stream, is_output in self._convention.ports.items()
+            if is_output and not stream.register
+        ]
+
+    @property
+    def holds_back(self) -> bool:
+        """Whether an output stream goes to an array, and so stops being ready."""
+        return any(self.inputs[at].size for at in self.outputs)
 
     def outcome(self, module: Module) -> list[Array]:
         """The raw value of each parameter and result after one call."""
@@ -99,6 +111,27 @@ class Trial:
             raise SimulationError(
                 f"{who} differs from the unscheduled kernel", found[0].span, witness=found[1], remedy=remedy
             )
+
+
+class Lead:
+    """The words that a free-running module has put before the reference has, which later calls compare."""
+
+    def __init__(self) -> None:
+        self._held: dict[int, Array] = {}
+        #: By position, how many words the module has put, and how many of them the reference has too.
+        self.put: Counter[int] = Counter()
+        self.compared: Counter[int] = Counter()
+
+    def aligned(self, trial: Trial, got: list[Array], expected: list[Array], may_grow: bool) -> list[Array]:
+        """`got`, with each output stream starting where the reference's does. `may_grow` also ends it there."""
+        got = got.copy()
+        for at in trial.outputs:
+            words = np.concatenate([self._held[at], got[at]]) if at in self._held else got[at]
+            due = len(expected[at]) if may_grow or len(self._held.get(at, ())) else len(words)
+            self.put[at] += len(got[at])
+            self.compared[at] += due
+            got[at], self._held[at] = words[:due], words[due:]
+        return got
 
 
 def _largest(values: Array, dtype: AlloType) -> float:
