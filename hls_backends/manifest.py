@@ -175,10 +175,15 @@ class Process:
     source: str
     #: A wire that is high in each cycle in which the process moves.
     moves: str
-    #: It polls or has a top-level stream, so if it stands still it may only be waiting for the outside.
-    may_idle: bool = False
+    #: It goes on moving for a while after its last item, until it counts as waiting.
+    polls: bool = False
     #: Wires that are high while it waits for the memory or a top-level stream.
     edge_waits: tuple[str, ...] = ()
+
+    @property
+    def may_idle(self) -> bool:
+        """If it stands still, it may only be waiting for the outside."""
+        return self.polls or bool(self.edge_waits)
 
 
 @dataclass(frozen=True)

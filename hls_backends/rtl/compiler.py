@@ -169,7 +169,7 @@ class Compiler:
 def _at_edge(process: Process, ends: Iterable[tuple[str, str]]) -> Process:
     """`ends` has the wire and the process at each FIFO end that leaves the top module."""
     wires = tuple(wire for wire, name in ends if name == process.name)
-    return replace(process, may_idle=process.may_idle or bool(wires), edge_waits=wires)
+    return replace(process, edge_waits=wires)
 
 
 def _add_probes(shop: Workshop, function: Function) -> None:

@@ -8,14 +8,14 @@ from dataclasses import replace
 
 from allo_like.analysis.effects import Effects, early_exit
 from allo_like.ir.build import all_of, as_expr, cast, exact, guarded
-from allo_like.ir.expr import Const, Expr, Load
+from allo_like.ir.expr import Expr, Load
 from allo_like.ir.ops import Op
 from allo_like.ir.ports import may_spin
 from allo_like.ir.scalars import BOOL, UInt, holding
 from allo_like.ir.stmt import Block, Call, Declare, For, Get, If, Put, Stmt, Store, While
 from allo_like.ir.substitute import substituted
-from allo_like.ir.symbols import Buffer, Stream
-from allo_like.ir.visit import all_expressions, loaded_by, transform, walk
+from allo_like.ir.symbols import Buffer, Extent, Stream
+from allo_like.ir.visit import all_expressions, loaded_by, symbols_in, transform, walk
 
 _STATE_BITS = 6
 #: Up to this many operators, scalar code between two states is copied into each step that leads through it.
@@ -75,7 +75,8 @@ def _uncounted(loop: Stmt, effects: Effects) -> Stmt | Block:
     count, held = (Buffer(loop.var.name + suffix, dtype, (), span) for suffix in ("", "_stop"))
     setup = [Store(count, (), cast(loop.start, dtype), span=span)]
     stop: Expr = loop.stop
-    if not isinstance(stop, Const):
+    # The host may change a size while the loop waits for its first item, so a copy of one would be stale.
+    if loaded_by(stop) or not all(isinstance(symbol, Extent) for symbol in symbols_in(stop)):
         setup.append(Store(held, (), cast(stop, dtype), span=span))
         stop = Load(held)
     going = all_of([exact(Op.LT, Load(count), stop), *filter(None, [early_exit(loop, effects)])])

@@ -256,6 +256,9 @@ class Shell:
                     module.assign(pins["i"], value)
                 elements.append(resized(value, 8 * size, param.dtype.signed))
             slave.show(place.offset, joined(*reversed(elements)))
+            self._last_writes.append(
+                slave.writes(place.offset + (len(elements) - 1) * size + (width - 1) // 8)
+            )
 
     def finish(self) -> None:
         module, outside, go = self.module, self.outside, self._go
