@@ -20,6 +20,8 @@ Answer = TypeVar("Answer")
 MOST_OPERATIONS = 5_000_000
 #: For all the questions of one optimisation, which can be done without.
 MOST_OPTIONAL_OPERATIONS = 1_000_000
+#: Of Python's stack: the passes recurse, and this lets a design be at all its limits of nesting at once.
+_FRAMES = 3000
 
 
 class _Allowance(NamedTuple):
@@ -80,6 +82,8 @@ def _within(allowance: _Allowance) -> Iterator[None]:
 @contextmanager
 def bounded(work: str, refusal: type[AlloError], span: Span) -> Iterator[None]:
     """Refuses the `work` if a question is too hard for ISL, or the design too deep for Python's stack."""
+    frames = sys.getrecursionlimit()
+    sys.setrecursionlimit(max(frames, _FRAMES))
     try:
         with _within(_Allowance(MOST_OPERATIONS, for_each_question=True)):
             yield
@@ -95,6 +99,8 @@ def bounded(work: str, refusal: type[AlloError], span: Span) -> Iterator[None]:
             span,
             remedy="flatten the deepest blocks or expressions, or call sys.setrecursionlimit",
         ) from error
+    finally:
+        sys.setrecursionlimit(frames)
 
 
 def unless_too_hard(work: Callable[[], Answer], otherwise: Answer) -> Answer:

@@ -327,7 +327,7 @@ class Interpreter:
         return call
 
     def _operation(self, node: Operation) -> Value:
-        args = [self._expr(arg) for arg in node.args]
+        args = list(map(self._expr, node.args))
         if node.op is Op.SELECT:
             (condition, yes, no), (_, yes_type, no_type) = args, (arg.dtype for arg in node.args)
             return lambda: (
