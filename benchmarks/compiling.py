@@ -1,6 +1,9 @@
 """How long the compiler takes, each time in a fresh process."""
 
-from benchmarks.bench import Bench, Size, label, print_table
+from collections.abc import Iterator
+
+from benchmarks.bench import Bench, Row, Size, label, print_table
+from benchmarks.growing import FAMILIES
 
 _DESIGNS: list[tuple[str, Size]] = [
     ("systolic_explicit_gemm", (4, 4, 4)),
@@ -31,3 +34,14 @@ def builds(bench: Bench) -> None:
         for name, size in _DESIGNS
     )
     print_table(["Design", *(column for title in _TARGETS for column in (title, "again"))], rows)
+
+
+def scaling(bench: Bench) -> None:
+    def rows() -> Iterator[Row]:
+        for name, family in FAMILIES.items():
+            usual, large = (bench.job("grow", name, family.usual * factor) for factor in (1, 10))
+            yield f"{name}: {family.usual}", *usual
+            yield str(family.usual * 10), *large
+            yield "ratio", *(f"{b / a:.1f}" if a else "" for a, b in zip(usual, large, strict=True))
+
+    print_table(["Design", "Customize", "Schedule", "HLS", "CPU", "Verilog", "MB"], rows())

@@ -5,6 +5,8 @@ import json
 import sys
 import tempfile
 from collections.abc import Callable
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 from benchmarks.clock import seconds
@@ -20,19 +22,48 @@ def build(clock: str, name: str, size: str | list[int], target: str) -> list[flo
 
     example = catalog.load(name, size if isinstance(size, str) else tuple(size))
 
-    def once() -> None:
-        with tempfile.TemporaryDirectory() as folder:
-            options: dict[str, dict[str, Any]] = {
-                "llvm": {},
-                "vitis_hls": {"mode": "csyn", "project": folder},
-                "verilog": {"project": folder},
-            }
-            example.schedule().build(target=target, **options[target])
-
-    return [seconds(clock, once), seconds(clock, once)]
+    return [seconds(clock, lambda: _build(example.schedule(), target)) for _ in range(2)]
 
 
-JOBS: dict[str, Callable[..., list[float]]] = {"import": import_module, "build": build}
+def _build(schedule: Any, target: str) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        options: dict[str, dict[str, Any]] = {
+            "llvm": {},
+            "vitis_hls": {"mode": "csyn", "project": folder},
+            "verilog": {"project": folder},
+        }
+        schedule.build(target=target, **options[target])
+
+
+def grow(clock: str, family: str, size: int) -> list[float]:
+    """Seconds to customize, to schedule and to build each target, and then the megabytes that they added."""
+    import allo_like as allo
+    from allo_like.ir import types
+    from benchmarks.growing import FAMILIES
+
+    def phases(n: int) -> list[float]:
+        text, made = FAMILIES[family].text(n), []
+        names = {**vars(types), "allo": allo}
+        return [
+            seconds(clock, lambda: made.append(allo.customize(text, global_vars=names))),
+            seconds(clock, lambda: FAMILIES[family].schedule(made[0], n)),
+            *(
+                seconds(clock, partial(_build, made[0], target))
+                for target in ("vitis_hls", "llvm", "verilog")
+            ),
+        ]
+
+    phases(4)  # For the imports that the package defers.
+    before = _peak_megabytes()
+    return [*phases(size), _peak_megabytes() - before]
+
+
+def _peak_megabytes() -> float:
+    # Not `ru_maxrss`, which starts from the parent's.
+    return int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]) / 1024
+
+
+JOBS: dict[str, Callable[..., list[float]]] = {"import": import_module, "build": build, "grow": grow}
 
 if __name__ == "__main__":
     print(json.dumps(JOBS[sys.argv[2]](sys.argv[1], *json.loads(sys.argv[3]))))

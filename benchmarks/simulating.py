@@ -1,11 +1,14 @@
 """From Python to a verified result, and the speed of simulation, beside Verilator alone."""
 
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+import allo_like as allo
 from allo_like.designs import catalog
 from benchmarks.bench import CHECKOUT, Bench, Row, label, print_table, python
 from benchmarks.hardware import verified
@@ -24,13 +27,13 @@ _LONG_RUNS = [("gemm_int", (128, 128, 128)), ("systolic_gemm", (4, 4, 100_000)),
 _BUS_RUNS = [("fir", (1_000, 8)), ("fir", (200_000, 8)), ("gemm_int", (64, 64, 64))]
 
 
-def _build_bare(hw: Any, folder: Path, level: str) -> Path:
+def _build_bare(files: Mapping[str, str], top: str, folder: Path, level: str) -> Path:
     """A program that only clocks the design: Verilator, and then g++ on its model and its runtime."""
     verilator = find_verilator()
     shutil.rmtree(folder, ignore_errors=True)
-    write_files(folder, hw.rtl.files)
-    options = ["--cc", "--prefix", "Vtop", "--top-module", hw.manifest.top, "-Wno-fatal"]
-    tools.run([verilator.program, *options, *hw.rtl.files], folder, verilator.link_into(folder))
+    write_files(folder, files)
+    options = ["--cc", "--prefix", "Vtop", "--top-module", top, "-Wno-fatal"]
+    tools.run([verilator.program, *options, *files], folder, verilator.link_into(folder))
     sources = [path.name for path in sorted((folder / "obj_dir").glob("*.cpp"))]
     sources += ["verilated.cpp", "verilated_threads.cpp"]
     (folder / "model.h").write_text("".join(f'#include "{name}"\n' for name in sources))
@@ -57,7 +60,9 @@ def turnaround(bench: Bench) -> None:
             bench.median(main_job, before=_remover(cache_root())),
             bench.median(main_job, before=_remover(cache_root() / "verilator-model")),
             bench.median(main_job),
-            bench.median(lambda: tools.run([_build_bare(hw, bench.scratch / "bare", "-O0")])),
+            bench.median(
+                lambda: tools.run([_build_bare(hw.rtl.files, hw.manifest.top, bench.scratch / "bare", "-O0")])
+            ),
         ]
 
     header = ["Design", "Empty cache", "Runtime built", "Model cached", "Verilator alone"]
@@ -67,13 +72,47 @@ def turnaround(bench: Bench) -> None:
 def simulation(bench: Bench) -> None:
     def row(name: str, size: tuple[int, ...]) -> Row:
         hw, inputs = verified(name, size), catalog.load(name, size).inputs()
-        bare = partial(tools.run, [_build_bare(hw, bench.scratch / "bare", "-O2")])
+        bare = partial(tools.run, [_build_bare(hw.rtl.files, hw.manifest.top, bench.scratch / "bare", "-O2")])
         ours = hw.cycles / bench.median(lambda: hw(*inputs))
         theirs = int(bare().stdout) / bench.median(bare)
         return label(name, size), hw.cycles, ours / 1e6, theirs / 1e6
 
     header = ["Design", "Cycles", "Million cycles a second", "Verilator alone"]
     print_table(header, (row(*run) for run in _LONG_RUNS))
+
+
+def array_simulation(bench: Bench) -> None:
+    """The 16 x 16 arrays beside one with no memories, feeders or checks."""
+    rng = np.random.default_rng(0)
+
+    def operands(M: int, N: int, K: int) -> list[Any]:
+        return [rng.integers(-128, 128, shape, np.int8) for shape in ((M, K), (K, N))]
+
+    def row(name: str, schedule: allo.Schedule, inputs: list[Any]) -> Row:
+        def cold() -> None:
+            schedule.build("verilog")(*inputs)
+
+        empty = bench.median(cold, before=_remover(cache_root()))
+        warm = bench.median(cold, before=_remover(cache_root() / "verilator-model"))
+        hw: Any = schedule.build("verilog")
+        hw(*inputs)
+        run = bench.median(partial(hw, *inputs))
+        return name, hw.cycles / run / 1e6, empty - run, warm - run
+
+    def rows() -> Iterator[Row]:
+        files = {"plain_grid.v": (CHECKOUT / "benchmarks/baselines/plain_grid.v").read_text()}
+        build = bench.median(partial(_build_bare, files, "plain_grid", bench.scratch / "bare", "-Os"))
+        bare = partial(tools.run, [bench.scratch / "bare/bare"])
+        yield "`baselines/plain_grid.v`", int(bare().stdout) / bench.median(bare) / 1e6, build, ""
+        size = (16, 16, 200_000)
+        yield row(
+            label("systolic_gemm", size), catalog.load("systolic_gemm", size).schedule(), operands(*size)
+        )
+        tiled = allo.library.systolic_gemm(256, 256, 1024, 16, 16)
+        inputs = [*operands(256, 256, 1024), np.zeros((256, 256), np.int32)]
+        yield row("`library.systolic_gemm` 256x256x1024", tiled, inputs)
+
+    print_table(["Design", "Million cycles a second", "Build, empty cache", "Runtime built"], rows())
 
 
 def buses(bench: Bench) -> None:
