@@ -34,6 +34,7 @@ def on_axi(s, **configs):
         axi_kernels.histogram,
         axi_kernels.kernels,
         axi_kernels.wide_streams,
+        axi_kernels.passes,
     ],
     ids=lambda case: case.__name__,
 )

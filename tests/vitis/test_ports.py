@@ -13,6 +13,7 @@ import allo_like as allo
 import allo_like.dataflow as df
 from allo_like.errors import ConfigError, KernelError
 from allo_like.ir.types import Fixed, Int, Stream, float32, int8, int16, int32
+from tests.rtl.axi_kernels import late_writer
 from tests.vitis.rules import bursts, violations
 
 
@@ -172,6 +173,12 @@ def test_wide_elements_in_registers_take_the_room_that_vitis_gives_them():
     for name in "ab":
         s.interface(name, "s_axilite")
     assert re.findall(r"offset=(0x\w+)", s.build("pynq").hls_code) == ["0x100", "0x200"]
+
+
+def test_what_one_kernel_reads_before_another_overwrites_it_is_copied_in():
+    A, B = np.arange(8) * 3, np.zeros(8, np.int32)
+    late_writer().build("vitis_hls", "csim")(A, B)
+    assert (np.arange(8) * 3 == B).all() and (np.arange(8) + 5 == A).all()
 
 
 def test_a_stream_goes_one_way():
