@@ -97,6 +97,12 @@ def test_a_linear_layer_sums_in_its_output_type():
     assert module([[127] * 4], [[-128] * 4], [5]).tolist() == [[5 - 4 * 127 * 128]]
 
 
+def test_a_fixed_point_average_is_floored():
+    module = allo.customize(nn.avgpool2d, instantiate=[Fixed(8, 2), 1, 3, 3, 3, 3, 1, 1, 1, 0]).build()
+    x = np.stack([np.full((3, 3), -32), np.full((3, 3), 31.75), -np.eye(3)])[None]
+    assert module(x).ravel().tolist() == [-32, 31.75, -0.5]
+
+
 def test_calls_take_their_stock_schedules_on_every_target():
     Q = Fixed(16, 8)
 

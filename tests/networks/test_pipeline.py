@@ -40,7 +40,9 @@ def test_a_random_pipeline_has_the_same_bits_and_does_not_deadlock(seed):
 @pytest.mark.parametrize("seed", sweep(0, 40))
 def test_a_random_pipeline_in_verilog(seed):
     s, x, results = read(seed, 3)
-    np.testing.assert_array_equal(s.build("verilog", configs=U280)(x), results)
+    hw = s.build("verilog", configs=U280)
+    np.testing.assert_array_equal(hw(x), results)
+    assert hw.report.estimated_dsp <= sum(layer.dsp for layer in s.layers)
 
 
 def test_a_quantised_cnn_streams_at_the_pace_of_its_slowest_layer():

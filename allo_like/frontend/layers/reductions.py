@@ -5,13 +5,14 @@ from collections.abc import Iterable, Sequence
 from functools import partial
 
 from allo_like.frontend import arrays
-from allo_like.frontend.conversions import truth
+from allo_like.frontend.conversions import from_bits, truth, typed
 from allo_like.frontend.layers.builder import Builder, working_format
 from allo_like.frontend.layers.shapes import reshape
 from allo_like.frontend.values import Array, Scalar, Subscripts, describe
+from allo_like.ir import build
 from allo_like.ir.expr import Const, Expr
 from allo_like.ir.ops import Op
-from allo_like.ir.scalars import AlloType, Float
+from allo_like.ir.scalars import AlloType, FixedType, Float, raw_type
 from allo_like.ir.sizes import Size
 
 
@@ -48,7 +49,17 @@ def mean(b: Builder, x: Array, axes: Sequence[int], role: str = "", dtype: AlloT
     total = reduce(b, x, axes, Op.ADD, role, dtype)
     size = count_of(x.shape[dim] for dim in b.axes(axes, len(x.shape)))
     count = size.expr if isinstance(size, Size) else size
-    return b.combined(lambda whole: b.apply(Op.DIV, whole, count), total)
+    return b.combined(partial(average, b), total, count)
+
+
+def average(b: Builder, total: Expr, count: Expr | int) -> Scalar:
+    """Fixed point gains one bit, which is enough to round by. A quotient of its own would gain 32."""
+    dtype = total.dtype
+    if not isinstance(dtype, FixedType):
+        return b.apply(Op.DIV, total, count)
+    doubled = b.apply(Op.SHL, build.operation(Op.BITCAST, (total,), raw_type(dtype), b.span), 1)
+    halves = typed(b.apply(Op.FLOORDIV, doubled, count), b.span)
+    return from_bits(halves, type(dtype)(dtype.bits + 1, dtype.fracs + 1), b.span)
 
 
 def _format(x: Array) -> AlloType:

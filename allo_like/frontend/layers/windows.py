@@ -8,7 +8,7 @@ from functools import reduce as folded
 from allo_like.frontend import arrays
 from allo_like.frontend.layers import products, shapes
 from allo_like.frontend.layers.builder import Builder
-from allo_like.frontend.layers.reductions import neutral
+from allo_like.frontend.layers.reductions import average, neutral
 from allo_like.frontend.values import Array, Computed, Extents, Scalar, Subscripts, describe, shape_text
 from allo_like.ir import build
 from allo_like.ir.expr import Expr
@@ -120,7 +120,7 @@ def pool(
 
 def average_pool(b: Builder, x: Array, window: Window, count_padding: bool = True) -> Array:
     total = pool(b, x, window, Op.ADD, role="sum")
-    return b.combined(partial(b.apply, Op.DIV), total, cells(x.shape, window, count_padding))
+    return b.combined(partial(average, b), total, cells(x.shape, window, count_padding))
 
 
 def cells(shape: Extents, window: Window, count_padding: bool) -> Array:

@@ -11,13 +11,14 @@ from functools import cached_property
 from allo_like.hardware.devices import Area
 from allo_like.hardware.operators import Costs, area_of, used_bits
 from allo_like.ir.build import is_op
-from allo_like.ir.expr import Expr, Load, Var
+from allo_like.ir.expr import Cast, Const, Expr, Load, Operation, Var
 from allo_like.ir.linear import is_affine, linear
 from allo_like.ir.ops import Op
-from allo_like.ir.scalars import Float
+from allo_like.ir.scalars import FixedType, Float, raw_type
 from allo_like.ir.symbols import Buffer, Lifetime, Symbol
-from allo_like.ir.visit import subexpressions, symbols_in, transform_expr
+from allo_like.ir.visit import subexpressions, symbols_in
 from allo_like.library.stock import tiles
+from allo_like.lowering.fixed import on_raw
 from allo_like.networks.pipeline.pairs import Pairing, pairing_of
 from allo_like.networks.stages import Stage, divisors, extent_of, loads_in
 
@@ -78,13 +79,18 @@ def is_tabulated(load: Load) -> bool:
 
 
 def _datapath(stage: Stage) -> Expr:
-    """One lane, with a variable for each value that comes from memory."""
-
-    def opaque(expr: Expr) -> Expr:
-        return Var(Symbol("operand", expr.dtype, expr.span)) if isinstance(expr, Load) else expr
-
-    value = transform_expr(stage.value, opaque)
-    return stage.folded(opaque(Load(stage.target, stage.index)), value) if stage.op else value
+    """One lane as back ends get it: on raw integers, with a variable for each value from memory."""
+    root = stage.folded(Load(stage.target, stage.index), stage.value) if stage.op else stage.value
+    raw: dict[Expr, Expr] = {}
+    for expr in subexpressions([root]):
+        dtype = raw_type(expr.dtype) if isinstance(expr.dtype, FixedType) else expr.dtype
+        if isinstance(expr, Cast | Operation):
+            raw[expr] = on_raw(expr, [raw[operand] for operand in expr.operands])
+        elif isinstance(expr, Const):
+            raw[expr] = Const(expr.raw, dtype)
+        else:
+            raw[expr] = Var(Symbol("operand", dtype, expr.span, (expr.lo, expr.hi)))
+    return raw[root]
 
 
 def latency(stage: Stage, costs: Costs) -> int:
