@@ -273,7 +273,9 @@ class Plans:
             return np.array(columns)[self.order, rows]
 
         self.cycles, self.partials = chosen([r.cycles for r in found]), chosen([r.partials for r in found])
-        self.interval = chosen([r.interval for r in found]) if stage.repeats else tiles.lanes() * _ONCE
+        # Lanes are not counted on to share units just because a recurrence is expected to slow them.
+        sharing = np.where(tiles.factors.prod(axis=1) > 1, interval, chosen([r.interval for r in found]))
+        self.interval = sharing if stage.repeats else tiles.lanes() * _ONCE
         self.longest_interval = chosen([r.longest_interval for r in found])
         self.lut += chosen(list(held[:, 0]))
         self.bram += chosen(list(held[:, 1]))

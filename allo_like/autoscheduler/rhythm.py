@@ -11,8 +11,6 @@ import numpy as np
 from allo_like.analysis.points import Column
 from allo_like.autoscheduler.stages import Recurrence, Stage
 
-#: A load and a store add so many cycles to a recurrence through a RAM.
-_THROUGH_RAM = 2
 #: Forwarding hides the RAM from a recurrence of less than this part of a cycle.
 _FORWARDED = 0.6
 
@@ -64,17 +62,18 @@ def rhythm(
     weights, intervals = stage.shape[1], np.broadcast_to(interval[:, None], counts.shape[:2])
     slack, partials = np.full(len(counts), np.inf), np.zeros(len(counts), int)
     fillings, ending = np.full(len(counts), stage.fillings), depth
+    through_ram = stage.costs.through_ram
     if order.partials:
-        partials = np.max([np.ceil(wait).astype(int) for wait in waits.values()], axis=0) + _THROUGH_RAM
+        partials = np.max([np.ceil(wait).astype(int) for wait in waits.values()], axis=0) + through_ram
         free = [n for n in order.depths if stage.band[n].var not in stage.recurrences[0].carriers]
         fillings = counts[:, :, free].prod(axis=2) @ weights
         joining = max(math.ceil(recurrence.cycles) for recurrence in waits)
-        ending = depth + partials * (joining + 1) + joining + 2 * _THROUGH_RAM
+        ending = depth + partials * (joining + 1) + joining + 2 * through_ram
     else:
         for recurrence, wait in waits.items():
             distance = _distance(stage, order, counts, recurrence)
             cycles = np.ceil(wait - 1e-9)[:, None]
-            in_ram = np.where(wait[:, None] < _FORWARDED, 1, cycles + _THROUGH_RAM)
+            in_ram = np.where(wait[:, None] < _FORWARDED, 1, cycles + through_ram)
             needed = np.where((distance == 1) & recurrence.in_place, cycles, in_ram)
             intervals = np.maximum(intervals, np.ceil(needed / distance))
             slack = np.minimum(

@@ -82,7 +82,7 @@ class Stage:
     """A nest, or a run of plain statements. A function's stage stands for it in all the calls."""
 
     def __init__(self, design: Design, function: Function, block: Block, costs: Costs, repeats: bool) -> None:
-        self.design, self.function, self.block = design, function, block
+        self.design, self.function, self.block, self.costs = design, function, block, costs
         self.unrolled: dict[Symbol, int] = {}
         self.loops = spine(block, self.unrolled) or []
         #: It is the body of a loop, so hardware overlaps its runs.

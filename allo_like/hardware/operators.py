@@ -129,6 +129,12 @@ class Costs:
     def cycles(self, nanoseconds: float) -> float:
         return nanoseconds / (1000 / self.mhz - self.fabric.register)
 
+    @property
+    def through_ram(self) -> int:
+        """The cycles that a load and a store add to a recurrence. At a fast clock, wires take some."""
+        fabric = self.fabric
+        return 2 + int(2.1 * self.cycles(fabric.ram_answer + 2 * fabric.mux(32) + fabric.ram_setup))
+
     def of_values(self, used: Mapping[Expr, int]) -> dict[Expr, OperatorCost]:
         return {
             value: self._operation(value, bits) if isinstance(value, Operation) else self._cast(value)
