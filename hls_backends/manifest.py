@@ -113,7 +113,7 @@ FAULTS = ("read error", "write error", "size over its maximum")
 
 @dataclass(frozen=True)
 class Slave:
-    """The AXI4-Lite slave, whose pins are `<prefix>_AWADDR` and so on. Below 0x10 it has Vitis's registers."""
+    """The AXI4-Lite slave, with the pins `<prefix>_AWADDR` and so on. Below 0x10 it has Vitis's registers."""
 
     prefix: str
     address_width: int

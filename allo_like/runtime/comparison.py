@@ -123,7 +123,7 @@ class Lead:
         self.compared: Counter[int] = Counter()
 
     def aligned(self, trial: Trial, got: list[Array], expected: list[Array], may_grow: bool) -> list[Array]:
-        """`got`, with each output stream starting where the reference's does. `may_grow` also ends it there."""
+        """`got`, with each output starting where the reference's does. `may_grow` also ends it there."""
         got = got.copy()
         for at in trial.outputs:
             words = np.concatenate([self._held[at], got[at]]) if at in self._held else got[at]
