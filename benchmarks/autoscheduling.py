@@ -64,7 +64,7 @@ def _against_published(bench: Bench, dsp: int, lut: int) -> None:
             schedule, time = _searched(bench, example, {"dsp": dsp, "lut": lut})
             hw, estimate = _simulated(example, schedule), schedule.cost_estimate
             assert estimate
-            area = hw.synthesize()
+            area = hw.synthesize(flatten=False)
             yield (
                 name,
                 hw.cycles,

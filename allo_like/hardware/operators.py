@@ -196,7 +196,9 @@ class Costs:
             return self._logic(width, fabric.mux(width))
         if op in (Op.SHL, Op.SHR) and not isinstance(last, Const):
             levels = min(bits_of(last), max(width, widest).bit_length())
-            return self._logic(max(width, widest) * levels * 0.7, fabric.shift_level(width) * levels)
+            return self._logic(
+                0.7 * (width * levels + max(widest - width, 0)), fabric.shift_level(width) * levels
+            )
         return self._logic(0, 0)
 
     def _product(self, a: Expr, b: Expr, width: int) -> OperatorCost:

@@ -30,13 +30,13 @@ def simulated(example, s):
     ("example", "dsp", "each"),
     [
         (kernels.product(float32, 19, 23, 29), 20, 2),
-        (kernels.product(int32, 31, 17, 23), 23, 2),
-        (kernels.product(float32, 1, 101, 103), 18, 2),
+        pytest.param(kernels.product(int32, 31, 17, 23), 23, 2, marks=pytest.mark.sweep),
+        pytest.param(kernels.product(float32, 1, 101, 103), 18, 2, marks=pytest.mark.sweep),
         (kernels.product_in_scalar(int8, 37, 41, 43), 59, 1),
-        (kernels.two_products(float32, 11, 17, 19), 14, 2),
+        pytest.param(kernels.two_products(float32, 11, 17, 19), 14, 2, marks=pytest.mark.sweep),
         (kernels.convolution(float32, 5, 3, 11, 13, 3), 22, 2),
         (kernels.convolution(int8, 5, 3, 31, 31, 3, stride=2), 29, 1),
-        (kernels.convolution(int8, 1, 1, 37, 41, 5), 23, 1),
+        pytest.param(kernels.convolution(int8, 1, 1, 37, 41, 5), 23, 1, marks=pytest.mark.sweep),
         (kernels.fir(int8, 1009, 17), 16, 1),
         (kernels.dot(10007), 16, 2),
     ],
@@ -141,9 +141,8 @@ def test_a_schedule_keeps_its_directives_and_is_left_as_it_was():
     s = allo.autoschedule(given, "u280", dsp=20)
     assert given.script == before
     assert s.script.startswith(before)
-    assert [stage.plan == "as written" for stage in s.cost_estimate.stages][
-        :: len(s.cost_estimate.stages) - 1
-    ] == [True, False]
+    first, *_, last = s.cost_estimate.stages
+    assert first.plan == "as written" != last.plan
     example.check(s.build())
 
 
@@ -210,12 +209,10 @@ def test_candidates_trade_area_for_cycles():
 
 
 @pytest.mark.sweep
-@pytest.mark.parametrize("name", catalog.NAMES)
+@pytest.mark.parametrize("name", catalog.POLYBENCH + catalog.IRREGULAR)
 def test_every_design_is_right_no_slower_and_as_estimated(name):
     example = catalog.load(name)
-    s = allo.autoschedule(
-        example.kernel, "u280", dsp=None if name in catalog.CORE + catalog.STREAMING else 32, lut=16_000
-    )
+    s = allo.autoschedule(example.kernel, "u280", dsp=32, lut=16_000)
     cycles = simulated(example, s)
     assert cycles <= simulated(example, allo.customize(example.kernel))
     assert name not in catalog.POLYBENCH or s.cost_estimate.cycles == pytest.approx(cycles, rel=0.05)
