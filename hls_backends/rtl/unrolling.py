@@ -12,7 +12,7 @@ from allo_like.ir.build import as_expr, cast, counter, exact, guarded
 from allo_like.ir.expr import Const, Expr, Load, Var
 from allo_like.ir.linear import Linear, is_affine, linear
 from allo_like.ir.ops import Op
-from allo_like.ir.ports import takes_an_item_a_turn
+from allo_like.ir.ports import is_free_running, takes_an_item_a_turn
 from allo_like.ir.scalars import holding
 from allo_like.ir.sizes import is_size
 from allo_like.ir.stmt import Block, Call, Declare, For, Stmt, Store, While
@@ -106,6 +106,9 @@ def _steady_bounds(loop: For, effects: Effects) -> tuple[Block, Linear, Linear]:
         return held(bound, role)
 
     def held(bound: Expr, role: str) -> Linear:
+        if is_size(bound) and is_free_running(effects.design):
+            # The host may change a size while the loop waits for its first item, so a copy would be stale.
+            return linear(bound)
         # A register has its type's range, so a size's least value stays outside it, and spares a guard.
         least = max(bound.lo, 0) if is_size(bound) else 0
         bound = exact(Op.SUB, bound, least)

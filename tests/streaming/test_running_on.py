@@ -62,6 +62,23 @@ def test_a_reset_restores_a_stateful_flag_under_which_a_ram_is_cleared():
     assert y == [1, 2, 1]
 
 
+def test_a_product_of_sizes_follows_them_between_frames():
+    def total(x: Stream[int16], y: Stream[int32]):
+        while True:
+            frame: int32 = 0
+            for _ in range(W * LONG):
+                frame += x.get()
+            y.put(frame)
+
+    hw = built(total, "verilog", **AXI)
+    assert [loop.ii for loop in hw.report.loops] == [1]
+    for width, height in ((3, 4), (5, 2), (1, 1), (9, 7)):
+        binding = hw.bind(np.arange(width * height) + 1, y := [], W=width, LONG=height)
+        hw.run(binding.values)
+        hw.finish(binding)
+        assert y == [sum(range(width * height + 1))]
+
+
 def test_idle_polling_does_not_count_as_cycles():
     def forward(x: Stream[int16], y: Stream[int16]):
         while True:
