@@ -28,9 +28,9 @@ from allo_like.ir.substitute import inline_calls, substituted
 from allo_like.ir.symbols import Symbol
 from allo_like.ir.verify import verify
 from allo_like.ir.visit import (
+    blocks,
     declared_in,
     loops_in,
-    path_to,
     pruned,
     replaced,
     subexpressions,
@@ -70,6 +70,16 @@ def tune(design: Design, processor: Processor) -> Design:
     return verify(
         _Tuner(without_directives(pruned(design)), processor).run(), after="tuning for the processor"
     )
+
+
+def _nests(block: Block, around: list[For]) -> list[list[For]]:
+    """For each innermost loop, the loops from the outermost to it."""
+    found: list[list[For]] = []
+    for stmt in block:
+        nest = [*around, stmt] if isinstance(stmt, For) else around
+        inside = [each for inner in blocks(stmt) for each in _nests(inner, nest)]
+        found += inside or [nest] * isinstance(stmt, For)
+    return found
 
 
 def _accesses(block: Block) -> Iterator[Load | Store]:
@@ -129,16 +139,14 @@ class _Tuner:
     def top(self) -> Function:
         return self.design.top
 
-    def _around(self, inner: For) -> list[For]:
-        return [stmt for stmt in path_to(self.top.body, inner) if isinstance(stmt, For)]
-
-    def _hottest(self) -> For | None:
-        leaves = [x for x in loops_in(self.top.body) if x.var not in self.settled and not loops_in(x.body)]
-        weights = {x: math.prod(map(typical_trips, self._around(x))) for x in leaves}
-        # A nest that is a small part of the whole is not worth its compile time.
-        least = max(LEAST_TUNED // 4, work_of(self.design, self.top.body) // 2000)
-        hot = [leaf for leaf in leaves if weights[leaf] >= least]
-        return max(hot, key=weights.__getitem__, default=None)
+    def _hottest(self) -> list[For]:
+        """The nest around the busiest innermost loop that is not settled, if any is worth its compile time."""
+        nests = [(math.prod(map(typical_trips, nest)), nest) for nest in _nests(self.top.body, [])]
+        least = max(LEAST_TUNED // 4, sum(weight for weight, _ in nests) // 2000)
+        hot = [
+            (weight, nest) for weight, nest in nests if weight >= least and nest[-1].var not in self.settled
+        ]
+        return max(hot, key=lambda each: each[0], default=(0, []))[1]
 
     def _at(self, loop: For) -> Cursor:
         return Cursor(replace(self.design, reassociated=False), self.top, loop)
