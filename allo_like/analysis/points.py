@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -9,11 +11,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from allo_like.ir.expr import Cast, Expr, Operation, Var
+from allo_like.ir.expr import Cast, Expr, Load, Operation, Var
 from allo_like.ir.ops import Op
-from allo_like.ir.stmt import Block, For, If, While
-from allo_like.ir.symbols import Symbol
-from allo_like.ir.visit import expressions, subexpressions, symbols_in, walk
+from allo_like.ir.stmt import Block, Declare, For, If, Store, While
+from allo_like.ir.symbols import Lifetime, Symbol
+from allo_like.ir.visit import (
+    blocks,
+    expressions,
+    loaded_by,
+    loops_in,
+    named_buffers,
+    subexpressions,
+    symbols_in,
+    walk,
+)
 
 Column = NDArray[Any]
 
@@ -53,6 +64,8 @@ class Points:
     columns: Mapping[Symbol, Column] = field(default_factory=dict)
     #: No typical figure stands in for one that depends on data.
     exact: bool = True
+    #: The loads of scalars that only name a value, each with that value.
+    named: Mapping[Expr, Expr] = field(default_factory=dict)
 
     @property
     def runs(self) -> float:
@@ -69,6 +82,8 @@ class Points:
                 values[expr] = np.full(len(self.weights), expr.lo)
             elif isinstance(expr, Var) and expr.symbol in self.columns:
                 values[expr] = self.columns[expr.symbol]
+            elif expr in self.named and (meant := self.value(self.named[expr])) is not None:
+                values[expr] = meant
             elif isinstance(expr, Cast) and expr.keeps_value:
                 values[expr] = operands[0]
             elif isinstance(expr, Operation) and expr.op in _OPERATORS:
@@ -92,12 +107,20 @@ class Points:
         """The runs of the loop's body. Its counter gets a column only if something inside asks for it."""
         trips, exact = self.trips(loop)
         start = self.value(loop.start)
-        if start is None or not exact or trips.sum() > _MOST_ROWS or not _steers(loop.var, loop.body):
+        if start is None or not exact or trips.sum() > _MOST_ROWS or not self._steers(loop):
             return self.times(trips, exact)
         rows = np.repeat(np.arange(len(trips)), trips)
         counter = start[rows] + np.arange(len(rows)) - (np.cumsum(trips) - trips)[rows]
         columns = {symbol: column[rows] for symbol, column in self.columns.items()}
-        return Points(self.weights[rows], {**columns, loop.var: counter}, self.exact)
+        return replace(self, weights=self.weights[rows], columns={**columns, loop.var: counter})
+
+    def _steers(self, loop: For) -> bool:
+        """Whether the loop's counter decides how often any loop inside it runs."""
+        deciding = (stmt for stmt in walk(loop.body) if isinstance(stmt, For | If) and loops_in([stmt]))
+        roots = [root for stmt in deciding for root in expressions(stmt)]
+        for root in roots:
+            roots += [self.named[value] for value in subexpressions([root]) if value in self.named]
+        return loop.var in symbols_in(*roots)
 
     def split(self, condition: Expr) -> tuple[Points, Points]:
         """The runs in which the condition holds, and the others. Data is taken to split them evenly."""
@@ -114,10 +137,16 @@ def typical_trips(loop: For | While) -> float:
     return (lo + hi) / 2 if hi < 1 << 15 else max(lo, TYPICAL_TRIPS)
 
 
-def _steers(symbol: Symbol, block: Block) -> bool:
-    """Whether the symbol decides how often any loop of the block runs."""
-    return any(
-        symbol in symbols_in(*expressions(stmt)) and any(isinstance(inner, For) for inner in walk([stmt]))
-        for stmt in walk(block)
-        if isinstance(stmt, For | If)
-    )
+def named_values(body: Block) -> dict[Expr, Expr]:
+    """The local scalars that are set where they are declared and nowhere else, as a loop's bound may be."""
+    mentions = Counter(buffer for stmt in walk(body) for buffer in named_buffers(stmt))
+    return {
+        Load(store.buffer): store.value
+        for block in (body, *(inner for stmt in walk(body) for inner in blocks(stmt)))
+        for declaration, store in itertools.pairwise(block)
+        if isinstance(declaration, Declare)
+        and isinstance(store, Store)
+        and store.buffer is declaration.buffer
+        if not store.index and store.buffer.lifetime is Lifetime.LOCAL and mentions[store.buffer] == 2
+        if store.buffer not in loaded_by(store.value)
+    }

@@ -311,8 +311,8 @@ def choices(stage: Stage, budget: Area, others: Collection[int]) -> tuple[Column
     """The factors and the interval of each plan. The first is the nest as it is written."""
     if not stage.is_open:
         asked = [loop.pipeline.ii for loop in stage.loops if loop.pipeline]
-        factors = [[stage.unrolled[loop.var] for loop in stage.band]]
-        return np.array(factors, int), np.array([max([1, *asked])])
+        given = [[stage.unrolled[loop.var] for loop in stage.band]]
+        return np.array(given, int), np.array([max([1, *asked])])
     everywhere = {loop.var for loop in stage.band}
     lane = sum((o.cost.area for o in stage.body.operators if everywhere <= o.moves_with), Area(0, 4))
     for total in stage.body.sums:

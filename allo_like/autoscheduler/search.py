@@ -110,12 +110,12 @@ class _Search:
         for schedule, outline in forms(self._start, Costs(device.fabric, mhz)):
             for shares in (False, True)[: 1 + _could_share(outline)]:
                 self._forms[Balancer(outline, budget, shares)] = schedule
-        self._allowance = _CHECKED_ACCESSES
+        self._spent = 0.0
         first = next(iter(self._forms))
         self._plain = self._tried(first, first.outcome(first.plain))
 
     def best(self, budget: Area) -> Candidate:
-        self._allowance = _CHECKED_ACCESSES
+        self._spent = 0.0
         trials = [self._plain]
         floor = self._plain.cycles if self._plain.candidate.area.fits(budget) else math.inf
         for balancer in self._forms:
@@ -126,6 +126,9 @@ class _Search:
             outcome = outcomes.pop(balancer)
             known = [t.score for t in trials if t is not self._plain and t.candidate.area.fits(budget)]
             if known and (outcome.excess or outcome.score > 0.98 * min(known)):
+                break
+            is_covered = known or floor < math.inf
+            if is_covered and self._spent and self._spent + _effort(outcome) > _CHECKED_ACCESSES:
                 break
             if self._attempt(balancer, outcome, budget, trials):
                 outcomes[balancer] = balancer.best()
@@ -171,7 +174,7 @@ class _Search:
         estimate, cycles = _estimate(balancer, outcome), float(outcome.totals.cycles)
         laggards: list[Stage] = []
         counted = None
-        if report := self._report(schedule, int(outcome.totals.accesses + outcome.totals.crossings)):
+        if report := self._report(schedule, outcome):
             counted = report.estimated_cycles
             estimate = replace(estimate, dsp=report.estimated_dsp, cycles=counted or estimate.cycles)
             if counted is None or counted > 1.03 * cycles:
@@ -180,11 +183,11 @@ class _Search:
         score = outcome.score * cycles / float(outcome.totals.cycles)
         return _Trial(Candidate(schedule, estimate), cycles, score, laggards, counted is not None)
 
-    def _report(self, schedule: Schedule, accesses: int) -> Any:
+    def _report(self, schedule: Schedule, outcome: Outcome) -> Any:
         """None for a design that is too large to compile in good time, or that Verilog cannot take."""
-        if accesses > self._allowance:
+        if outcome.totals.accesses > _CHECKED_ACCESSES:
             return None
-        self._allowance -= accesses
+        self._spent += _effort(outcome)
         try:
             hardware: Any = schedule.build("verilog", configs=self._configs)
         except KernelError:
@@ -205,6 +208,11 @@ def _could_share(outline: Outline) -> bool:
         return stage.is_open and any(o.cost.multiplies and not o.cost.unit for o in stage.body.operators)
 
     return any(sum(map(multiplies, process.stages)) > 1 for process in outline.processes)
+
+
+def _effort(outcome: Outcome) -> float:
+    """Of compiling the design, in memory accesses."""
+    return float(outcome.totals.accesses + outcome.totals.crossings)
 
 
 def _excess(area: Area, budget: Area) -> float:

@@ -135,7 +135,7 @@ class Compiler:
         done = sequencer.run(plan.steps, go) if plan.steps else shop.module.flag("idle", go)
         shop.finish_units()
         facts = shop.facts
-        counted = counted_cycles(plan.steps, sequencer.callee_cycles)
+        counted = counted_cycles(function.body, plan.steps, sequencer.callee_cycles)
         facts.cycles = cycles(plan.steps, sequencer.callee_cycles) if counted is None else counted
         facts.predictable &= counted is not None
         facts.notes |= dict.fromkeys(plan.notes)

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from allo_like.analysis.points import Points
-from allo_like.ir.stmt import Call, For
+from allo_like.analysis.points import Points, named_values
+from allo_like.ir.stmt import Block, Call, For
 from hls_backends.rtl.control import Branch, Repeat, Steps
 from hls_backends.rtl.regions import Region
 
@@ -14,10 +14,10 @@ class _DependsOnDataError(Exception):
     pass
 
 
-def counted_cycles(steps: Steps, of_callee: Mapping[str, float]) -> float | None:
-    """None if data decides."""
+def counted_cycles(body: Block, steps: Steps, of_callee: Mapping[str, float]) -> float | None:
+    """Of the steps that were planned for `body`. None if data decides."""
     try:
-        return _cycles(steps, Points(), of_callee)
+        return _cycles(steps, Points(named=named_values(body)), of_callee)
     except _DependsOnDataError:
         return None
 

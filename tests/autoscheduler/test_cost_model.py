@@ -67,6 +67,18 @@ def test_the_back_end_counts_triangular_nests_exactly():
     assert hw.report.estimated_cycles == hw.cycles
 
 
+def test_the_back_end_counts_the_tiles_of_a_wavefront_exactly():
+    example = catalog.load("polybench.floyd_warshall")
+    s = allo.customize(example.kernel)
+    s.skew("i", "j")
+    s.reorder("j", "i")
+    s.split("i", 2)
+    s.pipeline("i.outer")
+    hw = s.build("verilog")
+    example.check(hw)
+    assert hw.report.estimated_cycles == hw.cycles
+
+
 def test_each_lane_holds_only_its_own_words_of_a_table():
     table = np.arange(128, dtype=np.int32) ** 2
 
