@@ -128,10 +128,10 @@ class _Tuner:
     def run(self) -> Design:
         if self.processor.threads > 1:
             self.design = self.design.with_functions(replace(self.top, body=self._share_out(self.top.body)))
-        while inner := self._hottest():
-            self.settled.add(inner.var)
+        while nest := self._hottest():
+            self.settled.add(nest[-1].var)
             before = self.design
-            self.design = unless_too_hard(partial(self._improved, self._around(inner)), before)
+            self.design = unless_too_hard(partial(self._improved, nest), before)
         body = transform(self.top.body, self._outlined)
         return self.design.with_functions(replace(self.top, body=body))
 
