@@ -216,6 +216,20 @@ def passes():
     return shared(s, 128)
 
 
+def loose_statements():
+    def mix(A: int32[LARGE], B: int32[LARGE], C: int32[LARGE]):
+        for i in range(5):
+            B[12 - i] += C[32 - i]
+            C[i + 20] = B[41] + 4
+        A[14] += B[C[24] & 31]
+        for j in range(5):
+            C[j] = B[2 * j] + A[j]
+
+    s = allo.customize(mix)
+    s.dataflow("mix")
+    return s
+
+
 def late_writer():
     @df.region()
     def save(A: int32[8], B: int32[8]):
@@ -270,6 +284,7 @@ CASES = {
     other_pins: "z",
     wide_streams: "",
     passes: "",
+    loose_statements: "B",
     late_writer: "A",
     branches: "",
 }

@@ -31,7 +31,7 @@ from allo_like.ir.visit import (
 from allo_like.lowering.bursts import widened
 from hls_backends.rtl.axi.blocking import blocking
 from hls_backends.rtl.axi.groups import Group, groups_of, is_straight
-from hls_backends.rtl.axi.order import Order, order_of
+from hls_backends.rtl.axi.order import Order, order_of, with_whole_stages
 from hls_backends.rtl.axi.ports import Barrier, Port, extents_of, once
 from hls_backends.rtl.axi.serial import Serial, flat_copy, flattened, is_in_order, serialised
 from hls_backends.rtl.axi.transfers import Transfers
@@ -64,7 +64,10 @@ def reach_arguments(design: Design, interfaces: Mapping[str, Interface]) -> tupl
     crossing = [p for p in design.top.signature if isinstance(p, Buffer) and p.shape and p.name in names]
     if not crossing:
         return design, Edge()
-    planner = _Planner(design)
+    in_memory = [array for array in crossing if interfaces[array.name].kind == "m_axi"]
+    planner = _Planner(
+        design.with_functions(replace(design.top, body=with_whole_stages(design.top, in_memory)))
+    )
     for array in crossing:
         planner.place(array, interfaces[array.name])
     return verify(planner.finish(), after="reach_arguments"), planner.edge

@@ -7,15 +7,18 @@ that each use stores to, which costs no hardware, and which keeps the processes 
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from allo_like.analysis.accesses import Access
 from allo_like.analysis.dependences import dependences
 from allo_like.analysis.model import Model
-from allo_like.ir.stmt import Declare, For, Stmt
-from allo_like.ir.symbols import Buffer
-from hls_backends.rtl.axi.groups import grid_around
+from allo_like.ir.stmt import Block, Declare, For, Function, Stmt
+from allo_like.ir.symbols import Buffer, Stream
+from allo_like.ir.visit import buffers_in, expressions, loaded_by, transform, with_blocks
+from allo_like.lowering.overlap import stages_of
+from hls_backends.rtl.axi.groups import grid_around, is_straight
+from hls_backends.rtl.axi.ports import once
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,32 @@ def order_of(model: Model, array: Buffer) -> Order:
     if overwrites_read and not _token_suffices(uses):
         return Order("one process writes what another reads")
     return Order("", overwrites_read, meet(True, True))
+
+
+def with_whole_stages(function: Function, arrays: Collection[Buffer]) -> Block:
+    """The body, with a loop around each stage that would fall apart when its uses of these are rewritten.
+
+    Every branch and loop of a network is a process, so a put and a get could lose their token and race.
+    """
+
+    def sealed(block: Block, is_network: bool) -> Block:
+        declarations = [stmt for stmt in block if isinstance(stmt, Declare)]
+        if not (is_network or any(isinstance(stmt.buffer, Stream) for stmt in declarations)):
+            return block
+        stages = stages_of(block)
+        if not any(map(is_bare, stages)):
+            return block
+        whole = ((once("stage", stage, stage[0].span),) if is_bare(stage) else stage for stage in stages)
+        return (*declarations, *itertools.chain.from_iterable(whole))
+
+    def is_bare(stage: Block) -> bool:
+        used = buffers_in(stage) if is_straight(stage[0]) else loaded_by(*expressions(stage[0]))
+        return any(buffer in arrays for buffer in used)
+
+    def inside(stmt: Stmt) -> Stmt:
+        return with_blocks(stmt, lambda block: sealed(block, _overlaps(stmt)))
+
+    return sealed(transform(function.body, inside), function.dataflow)
 
 
 def common_path(paths: Sequence[Sequence[Stmt]]) -> list[Stmt]:
