@@ -140,7 +140,7 @@ class _Tuner:
         return self.design.top
 
     def _hottest(self) -> list[For]:
-        """The nest around the busiest innermost loop that is not settled, if any is worth its compile time."""
+        """The nest around the busiest innermost loop that is left, if any is worth its compile time."""
         nests = [(math.prod(map(typical_trips, nest)), nest) for nest in _nests(self.top.body, [])]
         least = max(LEAST_TUNED // 4, sum(weight for weight, _ in nests) // 2000)
         hot = [
