@@ -15,6 +15,7 @@ from typing import NamedTuple, TypeVar
 from allo_like.errors import AlloError, Span
 
 Answer = TypeVar("Answer")
+Safe = TypeVar("Safe")
 
 #: For one question whose answer is needed.
 MOST_OPERATIONS = 5_000_000
@@ -103,7 +104,7 @@ def bounded(work: str, refusal: type[AlloError], span: Span) -> Iterator[None]:
         sys.setrecursionlimit(frames)
 
 
-def unless_too_hard(work: Callable[[], Answer], otherwise: Answer) -> Answer:
+def unless_too_hard(work: Callable[[], Answer], otherwise: Safe) -> Answer | Safe:
     """`otherwise` has to be safe whatever the true answer is."""
     _require_unspent()
     try:

@@ -15,6 +15,7 @@ import islpy as isl
 from allo_like.analysis.accesses import Access, Collector, Site, facts_at, within
 from allo_like.analysis.affine import Parameters, Writer
 from allo_like.analysis.effects import Effects, is_total
+from allo_like.analysis.effort import next_question
 from allo_like.ir.expr import Expr, Var
 from allo_like.ir.printer import expr_text
 from allo_like.ir.stmt import Block, Design, For, Function, Stmt, View, extent
@@ -117,6 +118,7 @@ class Model:
         return self.relation(Site(), view)[0].range()
 
     def touched(self, access: Access) -> isl.Map:
+        next_question()
         return self._relation_of(access)[0]
 
     def is_exact(self, access: Access) -> bool:

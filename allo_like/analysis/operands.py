@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 import islpy as isl
 
 from allo_like.analysis.accesses import Access
+from allo_like.analysis.effort import unless_too_hard
 from allo_like.analysis.model import Model
 from allo_like.ir.stmt import Design, If, Stmt, Store, View
 from allo_like.ir.symbols import Buffer
@@ -16,25 +18,18 @@ def needs_old_value(design: Design, param: Buffer) -> bool:
     return param not in design.top.results and bool(inputs_among(design, [param]))
 
 
-def inputs_among(design: Design, params: Sequence[Buffer], effort: int = 0) -> list[Buffer]:
+def inputs_among(design: Design, params: Sequence[Buffer], exact: bool = True) -> list[Buffer]:
     """`needs_old_value` for several parameters, from one model.
 
-    With an `effort`, one that takes ISL more operations than that counts as an input.
+    Unless `exact`, one that is too hard for ISL counts as an input.
     """
     model = Model(design, design.top.body)
 
     def may_be_input(param: Buffer) -> bool:
-        context = isl.DEFAULT_CONTEXT
-        context.reset_operations()
-        context.set_max_operations(effort)
-        try:
-            return is_input(model, param)
-        except isl.Error:
-            return True
-        finally:
-            context.set_max_operations(0)
+        question = partial(is_input, model, param)
+        return question() if exact else unless_too_hard(question, True)
 
-    return [param for param in params if (may_be_input(param) if effort else is_input(model, param))]
+    return list(filter(may_be_input, params))
 
 
 def is_input(model: Model, array: Buffer) -> bool:

@@ -29,9 +29,6 @@ from hls_backends.vitis.in_order import as_fifo
 from hls_backends.vitis.patterns import Pattern, mapped_patterns, row_major
 from hls_backends.vitis.settings import Settings
 
-#: Of ISL, to prove that an array need not be copied in: about a second.
-_EFFORT = 1_000_000
-
 
 def sizes_of(array: Buffer) -> list[Symbol]:
     """The scalars that an array's shape depends on."""
@@ -303,7 +300,7 @@ class _Planner:
             return outputs
         from allo_like.analysis.operands import inputs_among
 
-        return outputs.union(params).difference(inputs_among(source, params, _EFFORT))
+        return outputs.union(params).difference(inputs_among(source, params, exact=False))
 
     def stream_sequences(self) -> None:
         """FIFOs need the copying and the kernel to run at once, and so the rules of dataflow to hold."""
