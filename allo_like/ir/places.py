@@ -43,8 +43,8 @@ def _remainders(constants: _Numbers, moduli: _Numbers) -> _Numbers:
 
 
 def _split(index: tuple[Expr | None, ...]) -> tuple[_Shape, _Numbers]:
-    forms = [subscript and linear(subscript) for subscript in index]
-    return tuple(f and Linear(f.terms) for f in forms), tuple(f.constant if f else 0 for f in forms)
+    forms = [linear(subscript) if subscript else None for subscript in index]
+    return tuple(Linear(f.terms) if f else None for f in forms), tuple(f.constant if f else 0 for f in forms)
 
 
 class Places(Generic[Index]):

@@ -51,8 +51,11 @@ def share_ports(graph: Graph, ii: int) -> None:
     predecessors = _predecessors(graph)
     for nodes in crowds:
         own: list[Node] = []
+        loads_at: dict[tuple[Expr, ...], list[Node]] = defaultdict(list)
         for node in nodes:
-            for leader in own:
+            same = loads_at[node.inputs[1:]] if node.kind is Kind.LOAD else []
+            # An access that always happens excludes no other, so only a load of its address can take it.
+            for leader in same if node.inputs[0].lo else own:
                 if all(_can_share(other, node) for other in members[leader]) and _unrelated(
                     leader, node, predecessors, leaders
                 ):
@@ -62,6 +65,7 @@ def share_ports(graph: Graph, ii: int) -> None:
                     break
             else:
                 own.append(node)
+                same.append(node)
                 members[node] = [node]
     for leader, group in members.items():
         leader.guards = tuple(guard for node in group for guard in node.guards)
