@@ -1,5 +1,6 @@
 """Families of designs that grow in one respect. Each gives a kernel's text, and then schedules it."""
 
+import itertools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -35,8 +36,8 @@ def _loops(n: int) -> str:
     """Stencils that go back and forth between two arrays."""
     nests = "".join(
         f"    for i{k}, j{k} in allo.grid(30, 32):\n"
-        f"        {'AB'[k % 2]}[i{k}, j{k}] = {'BA'[k % 2]}[i{k}, j{k}] + {'BA'[k % 2]}[i{k} + 1, j{k}] + {k}\n"
-        for k in range(n)
+        f"        {new}[i{k}, j{k}] = {old}[i{k}, j{k}] + {old}[i{k} + 1, j{k}] + {k}\n"
+        for k, (new, old) in zip(range(n), itertools.cycle([("A", "B"), ("B", "A")]))
     )
     return f"def sweeps(A: int32[32, 32], B: int32[32, 32]):\n{nests}"
 
@@ -67,7 +68,8 @@ def _schedule_lanes(s: allo.Schedule, n: int) -> None:
 def _stages(n: int) -> str:
     """A chain of functions, each with an array to the next."""
     stages = "".join(
-        f"def stage{k}(X: int32[256], Y: int32[256]):\n    for i in range(256):\n        Y[i] = X[i] * 3 + {k}\n"
+        f"def stage{k}(X: int32[256], Y: int32[256]):\n"
+        f"    for i in range(256):\n        Y[i] = X[i] * 3 + {k}\n"
         for k in range(n)
     )
     arrays = "".join(f"    T{k}: int32[256]\n" for k in range(1, n))
