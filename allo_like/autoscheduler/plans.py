@@ -99,6 +99,15 @@ class Plans:
         self._choose_order(interval, waits)
         self.lut += costs.lut_scale * stage.repeats * (_CONTROL + _COUNTER * len(stage.loops) + self._depth)
 
+    @property
+    def fan_out(self) -> Column:
+        """The most lanes that one element of an array goes to."""
+        lanes = self.tiles.factors.prod(axis=1)
+        band = {loop.var for loop in self.stage.band}
+        reads = (tap for taps in self.taps for tap in taps if not tap.reference.writes)
+        shared = (lanes // self.tiles.lanes(*band.intersection(tap.reference.symbols)) for tap in reads)
+        return np.asarray(np.max([self.tiles.lanes(), *shared], axis=0))
+
     def __len__(self) -> int:
         return len(self.asked)
 

@@ -15,6 +15,7 @@ from allo_like.autoscheduler.forms import forms
 from allo_like.autoscheduler.naming import last_first
 from allo_like.autoscheduler.outline import Outline
 from allo_like.autoscheduler.stages import Stage
+from allo_like.autoscheduler.systolic import fastest_grid
 from allo_like.customize import customize
 from allo_like.errors import KernelError, ScheduleError
 from allo_like.hardware.devices import Area, Device, device_named, require_clock
@@ -29,6 +30,8 @@ Kernel = Callable[..., Any] | str | Schedule
 _CHECKED_ACCESSES = 2000
 _MOST_ATTEMPTS = 8
 _CLEAR_GAIN = 0.7
+#: A tile that drives an operand into more lanes gives way to a systolic array at most so much slower.
+_MOST_FAN_OUT, _ARRAY_SLACK = 16, 1.05
 #: Each budget of `candidates` is this part of the design before.
 _STEP = 0.65
 
@@ -54,6 +57,8 @@ class _Trial:
     #: The stages whose pipelines came out slower than planned.
     laggards: list[Stage]
     is_counted: bool
+    #: An operand goes to so many lanes that its wires may limit the clock.
+    is_far_flung: bool
 
 
 def autoschedule(
@@ -138,9 +143,28 @@ class _Search:
         if not fitting:
             nearest = min((t.candidate.area for t in trials), key=lambda area: _excess(area, budget))
             raise refusal(self._start.top_func_name, nearest, budget)
-        best = min(fitting, key=lambda trial: trial.score * (1 + 0.1 * (trial is self._plain))).candidate
+        winner = min(fitting, key=lambda trial: trial.score * (1 + 0.1 * (trial is self._plain)))
+        array = self._array(budget, min(_ARRAY_SLACK * winner.cycles, floor)) if winner.is_far_flung else None
+        best = array or winner.candidate
         best.schedule.cost_estimate = best.estimate
         return best
+
+    def _array(self, budget: Area, most_cycles: float) -> Candidate | None:
+        grid = fastest_grid(next(iter(self._forms)).outline, budget)
+        if grid is None or grid.cycles > most_cycles:
+            return None
+        schedule = self._start.copy()
+        try:
+            grid.apply(schedule)
+            hardware: Any = schedule.build("verilog", configs=self._configs)
+        except (ScheduleError, KernelError):
+            return None
+        report = hardware.report
+        found = Candidate(
+            schedule, grid.estimate(report.estimated_cycles or grid.cycles, report.estimated_dsp)
+        )
+        is_as_planned = all(loop.ii == 1 for loop in report.loops) and found.area.fits(budget)
+        return found if is_as_planned and (report.estimated_cycles or 0) <= most_cycles else None
 
     def _attempt(self, balancer: Balancer, outcome: Outcome, budget: Area, trials: list[_Trial]) -> bool:
         """Adds the design to the trials. Returns whether the balancer has learnt enough to try again."""
@@ -181,7 +205,9 @@ class _Search:
                 laggards = _laggards(balancer, outcome, report)
             cycles = counted or cycles
         score = outcome.score * cycles / float(outcome.totals.cycles)
-        return _Trial(Candidate(schedule, estimate), cycles, score, laggards, counted is not None)
+        fan_out = max((balancer.tables[stage].fan_out[row] for stage, row in outcome.rows.items()), default=1)
+        candidate = Candidate(schedule, estimate)
+        return _Trial(candidate, cycles, score, laggards, counted is not None, fan_out > _MOST_FAN_OUT)
 
     def _report(self, schedule: Schedule, outcome: Outcome) -> Any:
         """None for a design that is too large to compile in good time, or that Verilog cannot take."""

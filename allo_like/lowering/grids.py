@@ -41,7 +41,7 @@ from allo_like.ir.visit import (
 from allo_like.lowering.layouts import bank_ranges
 
 #: Of one PE's hardware, made only to tell banks apart. Past this, PEs choose at run time.
-_MOST_VARIANTS = 256
+MOST_VARIANTS = 256
 
 Point = tuple[int, ...]
 Pattern = tuple[Expr | None, ...]
@@ -123,7 +123,7 @@ def _bank_choosers(design: Design, grid: Sequence[For], body: Block) -> list[Exp
     }
     choosing = [loop for loop in grid if loop.var in used]
     return (
-        [Var(loop.var) for loop in choosing] if math.prod(map(most_trips, choosing)) <= _MOST_VARIANTS else []
+        [Var(loop.var) for loop in choosing] if math.prod(map(most_trips, choosing)) <= MOST_VARIANTS else []
     )
 
 

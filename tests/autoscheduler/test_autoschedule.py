@@ -81,6 +81,18 @@ def test_a_float_sum_over_range_keeps_its_bits():
     assert ours.tobytes() == theirs.tobytes()
 
 
+@pytest.mark.parametrize("make", [kernels.product, kernels.product_in_scalar])
+def test_a_long_product_that_would_broadcast_widely_becomes_a_systolic_array(make):
+    example = make(int8, 2, 19, 601)
+    s = allo.autoschedule(example.kernel, "u280", dsp=38)
+    assert {"unfold", "to"} <= steps(s)
+    assert s.cost_estimate.dsp == 38
+    assert simulated(example, s) == pytest.approx(s.cost_estimate.cycles, rel=0.02)
+    assert s.cost_estimate.cycles < 1.05 * 601
+    # With short sums, filling the array would cost too much.
+    assert "unfold" not in steps(allo.autoschedule(make(int8, 2, 19, 101).kernel, "u280", dsp=38))
+
+
 def test_integer_nests_take_turns_at_one_engine():
     example = kernels.two_products(int32, 8, 12, 12)
     s = allo.autoschedule(example.kernel, "u280", dsp=8)
