@@ -163,7 +163,10 @@ class _Search:
         found = Candidate(
             schedule, grid.estimate(report.estimated_cycles or grid.cycles, report.estimated_dsp)
         )
-        is_as_planned = all(loop.ii == 1 for loop in report.loops) and found.area.fits(budget)
+        stores_operands = any(memory.kind == "ram" for memory in report.memories)
+        is_as_planned = (
+            all(x.ii == 1 for x in report.loops) and not stores_operands and found.area.fits(budget)
+        )
         return found if is_as_planned and (report.estimated_cycles or 0) <= most_cycles else None
 
     def _attempt(self, balancer: Balancer, outcome: Outcome, budget: Area, trials: list[_Trial]) -> bool:

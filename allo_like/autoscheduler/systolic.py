@@ -97,11 +97,14 @@ def fastest_grid(outline: Outline, budget: Area) -> Grid | None:
         return None
     (stage,) = outline.stages
     (height, _), (width, _), _ = stage.lengths
+    # In a partial tile, a PE with more to do than its sum would have to store its operands first.
+    is_bare = len(stage.band[1].body) == 1
     shapes = [
         (rows, columns)
         for rows in sorted(tight_factors(height) - {1})
         for columns in sorted(tight_factors(width) - {1})
         if rows * columns <= (_MOST_PES if (rows, columns) == (height, width) else MOST_VARIANTS)
+        if is_bare or height % rows == width % columns == 0
     ]
     grids = (Grid(outline, stage, operands, *shape) for shape in shapes)
     return min((grid for grid in grids if grid.area.fits(budget)), key=lambda g: g.cycles, default=None)
@@ -126,7 +129,7 @@ def _operands(outline: Outline) -> tuple[Reference, Reference] | None:
     is_once = (
         [visit.runs for visit in stage.visits] == [1] and stage.is_exact and len(stage.band[0].body) == 1
     )
-    if not (is_free and is_plain and is_once) or sums != [({term}, True)]:
+    if not (is_free and is_plain and is_once) or sums != [(frozenset([term]), True)]:
         return None
     moving = [reference for reference in references if term in reference.symbols]
     moving.sort(key=lambda reference: column in reference.symbols)

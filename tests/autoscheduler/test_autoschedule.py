@@ -93,6 +93,11 @@ def test_a_long_product_that_would_broadcast_widely_becomes_a_systolic_array(mak
     assert "unfold" not in steps(allo.autoschedule(make(int8, 2, 19, 101).kernel, "u280", dsp=38))
 
 
+def test_partial_tiles_of_a_nest_with_an_epilogue_are_no_array():
+    s = allo.autoschedule(kernels.product_in_scalar(int8, 3, 19, 1201).kernel, "u280", dsp=38)
+    assert "unfold" not in steps(s)
+
+
 def test_integer_nests_take_turns_at_one_engine():
     example = kernels.two_products(int32, 8, 12, 12)
     s = allo.autoschedule(example.kernel, "u280", dsp=8)
