@@ -9,6 +9,7 @@ import io
 import os
 import re
 import runpy
+import signal
 import tempfile
 from pathlib import Path
 
@@ -27,6 +28,8 @@ settings.load_profile("repeatable")
 
 
 def pytest_configure(config):
+    # A job in a shell's background starts with Ctrl-C ignored, and the tests of Ctrl-C would never end.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     # The workers of pytest-xdist start later and inherit the environment, so they all share one cache.
     if not hasattr(config, "workerinput"):
         scratch = tempfile.TemporaryDirectory(prefix="allo-like-tests-")
