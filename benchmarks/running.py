@@ -52,7 +52,7 @@ def _compared(bench: Bench, example: Example, s: allo.Schedule) -> tuple[float, 
         outputs.append(values)
     # The C++ calls the C library's `exp`, whose last bit may differ.
     if "exp(" not in s.loops_text:
-        np.testing.assert_equal(*outputs)
+        np.testing.assert_equal(outputs[0], outputs[1])
     return compiling, times[0], times[1]
 
 

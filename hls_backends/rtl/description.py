@@ -64,8 +64,9 @@ def describe(
             extents=tuple((dim, expr_text(e)) for dim, e in getattr(source, "dynamic", ())),
             maximum=source.bounds[1] if isinstance(source, Extent) and source.bounds else None,
         )
-        if interface.kind == "ap_memory":
-            assert isinstance(source, Buffer) and isinstance(param, Buffer)
+        # A tensor of no dimensions is a parameter that the design may write: a bank of one element.
+        if interface.kind in ("ap_memory", "ap_none") and isinstance(param, Buffer) and param not in returns:
+            assert isinstance(source, Buffer)
             yield _ram(argument, source, param, core, shell.passed if shell else lambda pin: pin.name)
         elif shell:
             yield shell.connect(source, argument)
@@ -95,7 +96,7 @@ def _ram(
         argument = replace(
             argument, width=lowered.dtype.bits, item_bytes=item_bytes(lowered.dtype), packed=packed
         )
-    return replace(argument, shape=lowered.shape, banks=tuple(described))
+    return replace(argument, interface="ap_memory", shape=lowered.shape, banks=tuple(described))
 
 
 def around_core(core: Manifest, shell: Shell) -> Manifest:

@@ -256,3 +256,11 @@ def test_a_design_with_no_control_waits_for_its_registers():
     totals = []
     allo.customize(count).build(target="verilog", configs=AXI | {"control": "none"})([1, 2], totals, 30, W=7)
     assert totals == [38, 40]
+
+
+def test_a_tensor_of_no_dimensions_is_a_register():
+    values, k = allo.te.placeholder((5,), "int32", name="values"), allo.te.reduce_axis((0, 5), name="k")
+    total = allo.te.compute((), lambda: allo.te.sum(values[k], axis=k), name="total")
+    hw = allo.te.create_schedule(total.op).build([values, total], target="verilog", configs=AXI)
+    hw(np.arange(5, dtype=np.int32), out := np.zeros((), np.int32))
+    assert out == 10
