@@ -108,7 +108,11 @@ class Converter:
         self._dynamic: set[Expr] = set()
         #: Counts the times that the conditions mattered to a value.
         self._activity = 0
-        self._stores = Tally(stmt.buffer for stmt in walk(body) if isinstance(stmt, Store))
+        stores = Tally((stmt.buffer, stmt.index) for stmt in walk(body) if isinstance(stmt, Store))
+        #: For each buffer, the most stores that have the same subscripts.
+        self._stores: Tally[Buffer] = Tally()
+        for (buffer, _), count in stores.items():
+            self._stores[buffer] = max(self._stores[buffer], count)
 
     def block(self, block: Block, conditions: Conditions = ()) -> None:
         for stmt in block:
@@ -218,14 +222,16 @@ class Converter:
     def _masked_sum(self, bank: Bank, condition: Expr, new: Expr) -> Expr | None:
         """`if c: x += e` as `x += e if c else 0`, so that a run of them can become a tree of adders."""
         total = new.value if isinstance(new, Cast) else new
-        if bank.buffer.shape or self._stores[bank.buffer] < 3 or not is_op(total, Op.ADD):
+        op = Op.SUB if is_op(total, Op.SUB) else Op.ADD
+        if self._stores[bank.buffer] < 3 or not is_op(total, op):
             return None
         old = self._read(bank)
-        if old not in total.operands or not (total is new or new.dtype == bank.buffer.dtype):
+        addends = total.operands[:1] if op is Op.SUB else total.operands
+        if old not in addends or not (total is new or new.dtype == bank.buffer.dtype):
             return None
         term = choice(condition, total.operands[total.operands[0] == old], as_expr(0))
         return self._intern(
-            bare(build.cast(calc(Op.ADD, old, term, span=total.span), raw_type(bank.buffer.dtype)))
+            bare(build.cast(calc(op, old, term, span=total.span), raw_type(bank.buffer.dtype)))
         )
 
     def value(self, root: Expr, conditions: Conditions = ()) -> Expr:
