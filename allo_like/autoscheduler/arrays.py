@@ -8,8 +8,9 @@ from dataclasses import dataclass, field
 from allo_like.errors import ScheduleError
 from allo_like.ir.interface import interfaces_of
 from allo_like.ir.stmt import Design, Function
-from allo_like.ir.symbols import Buffer, Lifetime, Stream
+from allo_like.ir.symbols import Buffer, Extent, Lifetime, Stream
 from allo_like.ir.utils import MockBuffer
+from allo_like.ir.visit import symbols_in
 from allo_like.lowering.layouts import bank_ranges, bindings, connected, linked_dims, owners
 from allo_like.schedule.handles import buffers_of, find_buffer
 
@@ -98,7 +99,10 @@ class Arrays:
     def _is_fixed(self, buffer: Buffer, dim: int) -> bool:
         is_special = isinstance(buffer, Stream) or buffer.lifetime is Lifetime.CONSTANT
         is_laid_out = buffer.banking_of(dim) or buffer.packing or buffer.memory or buffer.sharers
-        is_bound = dim in dict(buffer.dynamic) or (buffer, dim) in self._sliced or buffer in self._on_buses
+        # A `Dim` has a greatest value to bank for. The length of a `T[...]` has none.
+        sizes = symbols_in(*(size for axis, size in buffer.dynamic if axis == dim))
+        is_endless = not all(isinstance(size, Extent) for size in sizes)
+        is_bound = is_endless or (buffer, dim) in self._sliced or buffer in self._on_buses
         return bool(is_special or is_laid_out or is_bound)
 
     def _handle(self, buffer: Buffer) -> MockBuffer | None:

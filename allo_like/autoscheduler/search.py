@@ -26,7 +26,8 @@ from allo_like.schedule.schedule import Schedule
 
 Kernel = Callable[..., Any] | str | Schedule
 
-#: The checks of one search may compile so many memory accesses. A larger design has only the model's figures.
+#: The checks of one search may compile so many memory accesses or multipliers. A larger design has only
+#: the model's figures.
 _CHECKED_ACCESSES = 2000
 _MOST_ATTEMPTS = 8
 _CLEAR_GAIN = 0.7
@@ -133,7 +134,7 @@ class _Search:
             if known and (outcome.excess or outcome.score > 0.98 * min(known)):
                 break
             is_covered = known or floor < math.inf
-            if is_covered and self._spent and self._spent + _effort(outcome) > _CHECKED_ACCESSES:
+            if is_covered and self._spent and self._spent + _effort(balancer, outcome) > _CHECKED_ACCESSES:
                 break
             if self._attempt(balancer, outcome, budget, trials):
                 outcomes[balancer] = balancer.best()
@@ -201,7 +202,7 @@ class _Search:
         estimate, cycles = _estimate(balancer, outcome), float(outcome.totals.cycles)
         laggards: list[Stage] = []
         counted = None
-        if report := self._report(schedule, outcome):
+        if report := self._report(schedule, balancer, outcome):
             counted = report.estimated_cycles
             estimate = replace(estimate, dsp=report.estimated_dsp, cycles=counted or estimate.cycles)
             if counted is None or counted > 1.03 * cycles:
@@ -212,11 +213,11 @@ class _Search:
         candidate = Candidate(schedule, estimate)
         return _Trial(candidate, cycles, score, laggards, counted is not None, fan_out > _MOST_FAN_OUT)
 
-    def _report(self, schedule: Schedule, outcome: Outcome) -> Any:
+    def _report(self, schedule: Schedule, balancer: Balancer, outcome: Outcome) -> Any:
         """None for a design that is too large to compile in good time, or that Verilog cannot take."""
-        if outcome.totals.accesses > _CHECKED_ACCESSES:
+        if _size(balancer, outcome) > _CHECKED_ACCESSES:
             return None
-        self._spent += _effort(outcome)
+        self._spent += _effort(balancer, outcome)
         try:
             hardware: Any = schedule.build("verilog", configs=self._configs)
         except KernelError:
@@ -239,9 +240,15 @@ def _could_share(outline: Outline) -> bool:
     return any(sum(map(multiplies, process.stages)) > 1 for process in outline.processes)
 
 
-def _effort(outcome: Outcome) -> float:
+def _size(balancer: Balancer, outcome: Outcome) -> float:
+    """A tile shares its operands, so it may have far more multipliers to compile than memory accesses."""
+    multipliers = sum(balancer.tables[stage].multipliers[row] for stage, row in outcome.rows.items())
+    return max(float(outcome.totals.accesses), float(multipliers))
+
+
+def _effort(balancer: Balancer, outcome: Outcome) -> float:
     """Of compiling the design, in memory accesses."""
-    return float(outcome.totals.accesses + outcome.totals.crossings)
+    return _size(balancer, outcome) + float(outcome.totals.crossings)
 
 
 def _excess(area: Area, budget: Area) -> float:

@@ -188,6 +188,50 @@ def test_sizes_that_are_set_at_run_time_are_planned_at_their_largest():
     assert allo.cosim(s, A, B, targets=["verilog"]).cycles < 80 / 3
 
 
+def test_dimensions_whose_size_is_set_at_run_time_get_banks():
+    M, N, K = (allo.Dim(max=size) for size in (23, 29, 31))
+
+    def product(A: int8[M, K], B: int8[K, N], C: int32[M, N]):
+        for i, j, k in allo.grid(M, N, K):
+            C[i, j] += A[i, k] * B[k, j]
+
+    hw = allo.autoschedule(product, "u280", dsp=8).build("verilog", configs={"device": "u280"})
+    for m, n, k in [(1, 1, 1), (5, 3, 7), (23, 29, 31)]:
+        A, B = (np.random.default_rng(m).integers(-128, 128, shape, np.int8) for shape in [(m, k), (k, n)])
+        C = np.ones((m, n), np.int32)
+        hw(A, B, C)
+        assert (1 + A.astype(np.int32) @ B == C).all()
+    assert m * n * k >= 0.75 * 8 * hw.cycles
+
+
+def test_the_guarded_sums_of_a_padded_convolution_keep_their_multipliers_busy():
+    def padded(X: int8[5, 7], W: int8[3, 7, 11], Y: int32[5, 11]):
+        for x, o in allo.grid(5, 11):
+            total: int32 = 0
+            for q, c in allo.reduction(3, 7):
+                if 1 <= x + q < 6:
+                    total -= X[x + q - 1, c] * W[q, c, o]
+            Y[x, o] = total
+
+    s = allo.autoschedule(padded, dsp=15)
+    X, W = (np.random.default_rng(0).integers(-128, 128, shape, np.int8) for shape in [(5, 7), (3, 7, 11)])
+    Y = np.zeros((5, 11), np.int32)
+    hw = s.build("verilog")
+    hw(X, W, Y)
+    wide = np.pad(X.astype(np.int32), [(1, 1), (0, 0)])
+    assert (-sum(wide[q : q + 5] @ W[q] for q in range(3)) == Y).all()
+    assert 0.75 * 15 * hw.cycles <= 5 * 11 * 3 * 7
+
+
+def test_a_tile_of_thousands_of_multipliers_is_not_compiled_during_the_search(monkeypatch):
+    built, build = [], allo.Schedule.build
+    monkeypatch.setattr(allo.Schedule, "build", lambda s, *a, **k: built.append(s) or build(s, *a, **k))
+    s = allo.autoschedule(kernels.product_in_scalar(int8, 61, 43, 47).kernel, "u280")
+    assert s.cost_estimate.dsp > 4000
+    assert built
+    assert s not in built
+
+
 @pytest.mark.parametrize("budget", [{"dsp": 1}, {"lut": 100}, {"dsp": 0, "lut": 0}])
 def test_a_budget_that_is_too_small_is_refused_with_the_smallest_that_fits(budget):
     kernel = catalog.load("polybench.gesummv").kernel
