@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from allo_like.ir import build
@@ -129,8 +129,18 @@ def _whichever(group: list[Node], position: int) -> Expr:
 
 def forward_stores(graph: Graph, banks: Sequence[Bank], depth: int) -> None:
     """Keeps the stores of the last `depth` iterations in registers, so that loads need not wait for them."""
-    # The graph is rewritten once for all the loads, since a banked array has hundreds.
+    # The graph is rewritten once for all the loads, since a banked array has hundreds. That will not do if
+    # one load's answer is part of another's address, which the replacement then holds too.
+    answers = {node.result for node in graph.of_kind(Kind.LOAD)}
+    is_indirect = not answers.isdisjoint(subexpressions(node.inputs[1] for node in graph.of_kind(Kind.LOAD)))
     fresher: dict[Expr, Expr] = {}
+
+    def refresh(stale: Expr, value: Expr) -> None:
+        if is_indirect:
+            substitute(graph, {stale: value})
+        else:
+            fresher[stale] = value
+
     accesses = graph.by_target(Kind.LOAD, Kind.STORE)
     for bank in banks:
         stores = [node for node in accesses[bank] if node.kind is Kind.STORE]
@@ -145,12 +155,14 @@ def forward_stores(graph: Graph, banks: Sequence[Bank], depth: int) -> None:
             if edge.distance <= depth
         ]
         if waiting:
-            _forward(graph, store, waiting, depth, fresher)
+            _forward(graph, store, waiting, depth, refresh)
     if fresher:
         substitute(graph, fresher)
 
 
-def _forward(graph: Graph, store: Node, waiting: list[Edge], depth: int, fresher: dict[Expr, Expr]) -> None:
+def _forward(
+    graph: Graph, store: Node, waiting: list[Edge], depth: int, refresh: Callable[[Expr, Expr], None]
+) -> None:
     bank = store.bank
     types = (BOOL, integer(bank.address_width, False), raw_type(bank.buffer.dtype))
     history = [
@@ -163,15 +175,12 @@ def _forward(graph: Graph, store: Node, waiting: list[Edge], depth: int, fresher
     for edge in waiting:
         load = edge.sink
         assert isinstance(load.result, Var)
-        if not fresher.keys().isdisjoint(subexpressions([load.inputs[1]])):
-            substitute(graph, fresher)
-            fresher.clear()
         stale, load.result = load.result, Var(replace(load.result.symbol))
         address = build.bare(build.cast(load.inputs[1], types[1]))
         value: Expr = load.result
         for stored, at, was in reversed(history[edge.distance - 1 :]):
             value = choice(every([Var(stored), calc(Op.EQ, address, Var(at))]), Var(was), value)
-        fresher[stale] = value
+        refresh(stale, value)
         graph.edges[graph.edges.index(edge)] = replace(edge, distance=depth + 1)
     newer: tuple[Expr, ...] = store.inputs
     for symbols in history:

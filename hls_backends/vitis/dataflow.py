@@ -72,6 +72,9 @@ class Regions:
         for call in calls:
             if not all(map(is_plain, call.args)):
                 return f"an argument of {call.instance or call.callee} is computed at run time"
+            for view in (arg for arg in call.args if isinstance(arg, View)):
+                if any(e is not None and not _separate(view.buffer, dim) for dim, e in enumerate(view.index)):
+                    return f"{call.instance or call.callee} takes a part of one memory, {view.buffer.name}"
             for channel, writes in self._channels(call):
                 users[channel][call].add(writes)
         local = {buffer for buffer in declared_in(region.body) if buffer.lifetime is Lifetime.LOCAL}

@@ -131,3 +131,17 @@ def test_the_feeders_of_an_array_are_not_fused_into_one():
     schedule.relay("kernel:A_buf", [0, 1], axis=1, depth=2)
     with pytest.raises(ScheduleError, match="could deadlock"):
         schedule.fuse(schedule.get_loops("kernel")["A_feed"]["i"], "kernel:k_init")
+
+
+def test_forwarded_loads_may_be_in_each_others_addresses():
+    source = """
+def kernel(A0: UInt(64)[3, 1], A1: UInt(48)[4, 1, 1]) -> Int(2):
+    v: Int(2) = 1
+    for i in range(4):
+        if A0[A0[1, i % 1] % 3, 0]:
+            return 1
+        A0[1, i], A1[2, 0, i] = (A1[2, 0, i % 1], A0[A1[v & 3, i % 1, 1 % 1], i % 1])
+    v = 1
+    return v
+"""
+    assert failures([Case(source, seed=2617621859)], ["verilog"]) == []
