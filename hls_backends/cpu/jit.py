@@ -10,7 +10,7 @@ from mlir.execution_engine import ExecutionEngine
 from mlir.passmanager import PassManager
 
 from allo_like.errors import InternalError
-from allo_like.ir.expr import Cast, Expr, Operation
+from allo_like.ir.expr import Cast, Expr, Load, Operation
 from allo_like.ir.linear import is_affine
 from allo_like.ir.ops import Op
 from allo_like.ir.scalars import INDEX, Float
@@ -72,6 +72,8 @@ def widest_vector(design: Design) -> int:
 def _is_arithmetic(expr: Expr) -> bool:
     if expr.dtype.bits > 64 and not expr.fits(INDEX):
         return False
+    if isinstance(expr, Load) and not all(map(is_affine, expr.index)):
+        return False  # Its subscripts will be compared with its extents.
     if isinstance(expr.dtype, Float):
         return expr.dtype.bits > 16 and (
             not isinstance(expr, Operation) or expr.op in _PLAIN | {Op.DIV, Op.SQRT}

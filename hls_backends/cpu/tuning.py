@@ -258,7 +258,8 @@ class _Tuner:
                 and typical_trips(stmt) > 1
                 and unless_too_hard(partial(self._is_free, stmt), False)
             ):
-                return replace(stmt, units=self.processor.threads)
+                worth = work_of(self.design, (stmt,)) * 2 // _LEAST_THREADED
+                return replace(stmt, units=min(self.processor.threads, worth, typical_trips(stmt)))
             return with_blocks(stmt, self._share_out)
 
         return tuple(map(mark, block))

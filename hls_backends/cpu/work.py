@@ -12,7 +12,7 @@ from allo_like.ir.ops import Op
 from allo_like.ir.scalars import INDEX
 from allo_like.ir.stmt import Block, Call, Declare, Design, For, Function, If, Print, Stmt, Store, While
 from allo_like.ir.symbols import Buffer
-from allo_like.ir.visit import blocks, map_bodies, transform, with_blocks
+from allo_like.ir.visit import blocks, loops_in, map_bodies, transform, with_blocks
 
 #: A design of fewer statements runs in less time than scheduling it would save.
 LEAST_TUNED = 40_000
@@ -55,8 +55,13 @@ def with_pauses(design: Design) -> Design:
     if work_of(design, design.top.body, worst=True) < _MOST_UNBROKEN:
         return design
     effects = Effects(design)
+    # Stopping one thread would leave the others at work.
+    threaded = (loop for loop in loops_in(design.top.body) if loop.units > 1)
+    shared = {stmt.callee for loop in threaded for stmt in loop.body if isinstance(stmt, Call)}
 
     def paused(function: Function) -> Block:
+        if function.name in shared:
+            return function.body
         span = function.span
         done = Buffer("since_pause", INDEX, (), span)
 

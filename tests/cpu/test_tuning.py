@@ -116,6 +116,21 @@ def test_a_reordered_sum_is_not_taken_for_granted(agree):
     agree(allo.customize(total), lambda: (np.random.default_rng(0).normal(size=(40, 50)), np.zeros(1)))
 
 
+def test_threads_never_pause(agree):
+    source = """
+def kernel(A: float32[8, 16], n: uint32):
+    for i in range(8):
+        for k in range(n):
+            for j in range(16):
+                A[i, j] = A[i, j] * 0.5 + 1
+"""
+    text = agree(allo.customize(source), lambda: (np.ones((8, 16)), 5))
+    (share,) = (
+        function for function in text.split("func.func") if function.startswith(" private @kernel_share(")
+    )
+    assert "pthread_create" in text and "allo.print" not in share
+
+
 def test_ctrl_c_stops_a_call(tmp_path):
     script = """
 import allo_like as allo
