@@ -2,7 +2,6 @@
 
 import os
 import re
-import runpy
 import subprocess
 import sys
 from dataclasses import replace
@@ -59,7 +58,8 @@ def test_main_job_refuses_bad_options(monkeypatch, capsys, arguments):
     assert "Invalid value" in capsys.readouterr().err
 
 
-@pytest.mark.filterwarnings("ignore:.*found in sys.modules")
-def test_a_design_module_checks_each_of_its_designs(monkeypatch, capsys):
-    assert exit_code(monkeypatch, lambda: runpy.run_module(gemm.__name__, run_name="__main__")) == 0
-    assert re.findall(r"PASS: (\w+)", capsys.readouterr().out) == ["gemm", "gemm_int", "gemm_int_scalar"]
+def test_a_design_module_checks_each_of_its_designs():
+    printed = subprocess.run(
+        [sys.executable, "-m", gemm.__name__], capture_output=True, text=True, check=True
+    ).stdout
+    assert re.findall(r"PASS: (\w+)", printed) == ["gemm", "gemm_int", "gemm_int_scalar"]
