@@ -86,7 +86,8 @@ def of_storage(buffer: Buffer, name: str, *, is_port: bool, vivado: bool) -> lis
         )
         for b in buffer.banking
     ]
-    if packing := buffer.packing:
+    # A process may take a part of the array that no longer has the packed dimension.
+    if (packing := buffer.packing) and packing.dim + len(buffer.shape) >= 0:
         dim = f"dim={packing.dim + len(buffer.shape) + 1}"
         found.append(pragma("array_reshape", variable, "cyclic", f"factor={packing.factor}", dim))
     memory = buffer.memory

@@ -1,11 +1,8 @@
-"""Draws cases with Hypothesis, and runs any number of them in batches of the size that suits each target."""
+"""Draws cases, and runs any number of them in batches of the size that suits each target."""
 
 import itertools
 import os
-
-import hypothesis
-from hypothesis import HealthCheck, Phase, given, settings
-from hypothesis import strategies as st
+from random import Random
 
 from tests.fuzz.harness import HARDWARE, TARGETS, Case, failures
 from tests.fuzz.kernels import kernel_source
@@ -26,22 +23,8 @@ def kernel_cases(random):
 
 def drawn(generator, count, seed):
     """`count` results of `generator(random)`, the same for the same seed."""
-    results = []
-
-    @hypothesis.seed(seed)
-    @settings(
-        max_examples=count,
-        phases=[Phase.generate],
-        database=None,
-        deadline=None,
-        suppress_health_check=list(HealthCheck),
-    )
-    @given(st.randoms(use_true_random=True))
-    def draw(random):
-        results.append(generator(random))
-
-    draw()
-    return results
+    # Hypothesis would mix in constants from the modules that are loaded, and so depend on other tests.
+    return [generator(Random(f"{seed} {number}")) for number in range(count)]
 
 
 def sweep(cases, targets=TARGETS, simulator="verilator"):

@@ -11,8 +11,6 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from hypothesis import HealthCheck, given, settings
-from hypothesis import strategies as st
 
 from tests.fuzz import harness
 from tests.fuzz.harness import Case, failures
@@ -20,11 +18,8 @@ from tests.fuzz.shrinking import shrunk
 from tests.fuzz.sweeping import assert_agree, drawn, kernel_cases, option
 
 
-@settings(max_examples=50, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
-@given(st.randoms(use_true_random=False).map(kernel_cases))
-def test_the_front_end_agrees_with_the_oracle(case):
-    found = failures([case], ["interpreter"])
-    assert not found, str(found[0])
+def test_the_front_end_agrees_with_the_oracle():
+    assert_agree(drawn(kernel_cases, 50, seed=4), ["interpreter"])
 
 
 def test_the_cpu_agrees_with_the_oracle():
