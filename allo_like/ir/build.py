@@ -251,6 +251,13 @@ def loop_nest(
     return block
 
 
+def once(name: str, body: Block, span: Span, dataflow: bool = False, concurrent: bool = False) -> For:
+    """A loop of one iteration, which keeps its body together as one stage."""
+    (loop,) = loop_nest([name], [1], lambda _: body, span, name)
+    assert isinstance(loop, For)
+    return replace(loop, dataflow=dataflow, concurrent=concurrent)
+
+
 def nested(loops: Sequence[For], body: Block) -> Block:
     """The loops, outermost first, around another body."""
     for loop in reversed(loops):

@@ -12,8 +12,8 @@ from dataclasses import replace
 
 from allo_like.analysis.effects import Effects
 from allo_like.analysis.model import Model
-from allo_like.ir.build import loop_nest
-from allo_like.ir.stmt import Block, Call, Design, For, Get, Pipeline, Put, Stmt, View
+from allo_like.ir.build import once
+from allo_like.ir.stmt import Block, Call, Design, Get, Pipeline, Put, Stmt, View
 from allo_like.ir.symbols import Buffer, Stream
 from allo_like.ir.visit import transform, walk
 from hls_backends.rtl.instances import views_of
@@ -40,9 +40,7 @@ def fenced(block: Block, wanted: Callable[[Stream], bool] = lambda _: True) -> B
     def alone(stmt: Stmt) -> Stmt:
         if not isinstance(stmt, Put | Get) or not wanted(stmt.stream):
             return stmt
-        (once,) = loop_nest(["fence"], [1], lambda _: (stmt,), stmt.span)
-        assert isinstance(once, For)
-        return replace(once, pipeline=Pipeline(0))
+        return replace(once("fence", (stmt,), stmt.span), label="", pipeline=Pipeline(0))
 
     return transform(block, alone)
 

@@ -9,9 +9,9 @@ from dataclasses import replace
 from allo_like.analysis.effects import Effects
 from allo_like.analysis.limits import check_arithmetic
 from allo_like.errors import KernelError
-from allo_like.ir.build import loop_nest
+from allo_like.ir.build import once
 from allo_like.ir.interface import Interface
-from allo_like.ir.stmt import Block, Call, Declare, Design, For, Stmt
+from allo_like.ir.stmt import Block, Call, Declare, Design, Stmt
 from allo_like.ir.substitute import inlined
 from allo_like.ir.symbols import Buffer, Lifetime
 from allo_like.ir.verify import verify
@@ -62,9 +62,7 @@ def inline_everything(design: Design) -> Design:
         body = transform(body, expand)
         if callee.inline or not (callee.dataflow or loops_in(body)):
             return (*setup, *body)
-        (once,) = loop_nest([callee.name], [1], lambda _: body, call.span, callee.name)
-        assert isinstance(once, For)
-        return (*setup, replace(once, dataflow=callee.dataflow))
+        return (*setup, once(callee.name, body, call.span, callee.dataflow))
 
     body = _with_state_declared_once(transform(design.top.body, expand))
     return pruned(design.with_functions(replace(design.top, body=body)))

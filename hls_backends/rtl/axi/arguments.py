@@ -9,7 +9,7 @@ from allo_like.analysis.effects import Effects
 from allo_like.analysis.model import Model
 from allo_like.analysis.operands import is_input
 from allo_like.errors import KernelError
-from allo_like.ir.build import cast, is_op, loop_nest
+from allo_like.ir.build import cast, is_op, loop_nest, once
 from allo_like.ir.expr import Cast, Expr, Load
 from allo_like.ir.interface import WIDEST_MASTER, Interface, item_bytes
 from allo_like.ir.names import unused_name
@@ -32,7 +32,7 @@ from allo_like.lowering.bursts import widened
 from hls_backends.rtl.axi.blocking import blocking
 from hls_backends.rtl.axi.groups import Group, groups_of, is_straight
 from hls_backends.rtl.axi.order import Order, order_of, with_whole_stages
-from hls_backends.rtl.axi.ports import Barrier, Port, extents_of, once
+from hls_backends.rtl.axi.ports import Barrier, Port, extents_of
 from hls_backends.rtl.axi.serial import Serial, flat_copy, flattened, is_in_order, serialised
 from hls_backends.rtl.axi.transfers import Transfers
 from hls_backends.rtl.axi.turns import in_turns

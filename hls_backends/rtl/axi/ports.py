@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-from allo_like.errors import Span
-from allo_like.ir.build import cast, exact, from_word, loop_nest, operation, to_word
+from allo_like.ir.build import cast, exact, from_word, operation, to_word
 from allo_like.ir.expr import Const, Expr
 from allo_like.ir.interface import item_bytes
 from allo_like.ir.linear import Linear, linear
 from allo_like.ir.ops import Op
 from allo_like.ir.scalars import AlloType, IntegerType, integer
-from allo_like.ir.stmt import Block, For, extent
+from allo_like.ir.stmt import extent
 from allo_like.ir.symbols import Buffer, Stream
 
 #: No burst crosses a multiple of this many bytes.
@@ -59,12 +58,6 @@ class Barrier:
     array: Buffer
     arrival: MemoryStream
     releases: list[MemoryStream]
-
-
-def once(name: str, body: Block, span: Span, dataflow: bool = False, concurrent: bool = False) -> For:
-    (loop,) = loop_nest([name], [1], lambda _: body, span, name)
-    assert isinstance(loop, For)
-    return replace(loop, dataflow=dataflow, concurrent=concurrent)
 
 
 def granule_bytes(array: Buffer) -> int:

@@ -10,12 +10,12 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from allo_like.analysis.model import Model
+from allo_like.ir.build import once
 from allo_like.ir.stmt import Block, Declare, Design, For, If, Stmt
 from allo_like.ir.symbols import Buffer
 from allo_like.ir.visit import buffers_in, with_blocks
 from hls_backends.rtl.axi.groups import Group, is_straight
 from hls_backends.rtl.axi.order import Order, order_of
-from hls_backends.rtl.axi.ports import once
 
 
 @dataclass(frozen=True)
