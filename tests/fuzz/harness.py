@@ -3,7 +3,7 @@
 import math
 import re
 import traceback
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from random import Random
 
@@ -15,9 +15,16 @@ from tests.fuzz.oracle import Oracle
 from tests.fuzz.values import Format, Number
 
 TARGETS = ("interpreter", "cpu", "csim", "verilog")
-#: Each gives other pipelines.
-HARDWARE = tuple({"device": d, "frequency": mhz} for mhz in (100, 200, 50) for d in ("ecp5-85f", "u280"))
 CALLS = 3
+
+
+def random_hardware(random):
+    """Each device and clock gives other pipelines. Stalls turn lock step off, so only half have them."""
+    return {
+        "device": random.choice(("ecp5-85f", "ecp5-85f", "u280", "pynqz2", "vck190")),
+        "frequency": random.choice((25, 50, 75, 100, 125, 150, 200, 250, 300)),
+        **random.choice(({}, {}, {}, {"lock_step": False}, *({"stalls": n / 10} for n in (1, 3, 6, 9)))),
+    }
 
 
 def raw_input(random, type):
@@ -84,7 +91,7 @@ class Failure:
     #: What stays the same while the case shrinks.
     symptom: str
     detail: str
-    hardware: dict = field(default_factory=dict)
+    hardware: dict | None
 
     def __str__(self):
         where = f"{self.target} {self.hardware}" if self.target == "verilog" else self.target
@@ -125,14 +132,14 @@ def _joined(cases):
     return "\n".join([*sources, *top]), tuple(steps)
 
 
-def built(schedule, target, hardware=HARDWARE[0]):
+def built(schedule, target, hardware=None):
     if target == "interpreter":
         return InterpretedModule(schedule.design)
     if target == "cpu":
         return schedule.build()
     if target == "csim":
         return schedule.build(target="vitis_hls", mode="csim")
-    module = schedule.build(target="verilog", configs={**hardware, "max_cycles": 10**6})
+    module = schedule.build(target="verilog", configs={**(hardware or {}), "max_cycles": 10**6})
     if warnings := module.lint():
         raise LintError("\n".join(warnings))
     return module
@@ -169,7 +176,7 @@ def _symptom(error):
     return f"{type(error).__name__} in {frame.name}"
 
 
-def failures(cases, targets=TARGETS, hardware=HARDWARE[0]):
+def failures(cases, targets=TARGETS, hardware=None):
     """The cases that crash the compiler or differ from the oracle. A batch that crashes is halved."""
     found, schedule = [], None
     for position, target in enumerate(targets):

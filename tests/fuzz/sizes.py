@@ -5,7 +5,7 @@ import traceback
 from random import Random
 
 from allo_like.runtime import raw
-from tests.fuzz.harness import HARDWARE, Case, built, scheduled
+from tests.fuzz.harness import Case, built, random_hardware, scheduled
 from tests.fuzz.kernels import indented
 from tests.fuzz.schedules import trial
 
@@ -123,7 +123,7 @@ def _at_sizes(case):
 def failure(case, target):
     """What went wrong, if anything did."""
     try:
-        module = built(scheduled([case]), target, HARDWARE[case.seed % len(HARDWARE)])
+        module = built(scheduled([case]), target, random_hardware(Random(case.seed)))
         for sizes, fixed in _at_sizes(case):
             (inputs, outputs), params = fixed.calls[0], module.function.params
             arrays = zip(inputs, params, fixed.oracle.params.values(), strict=False)

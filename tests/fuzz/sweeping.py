@@ -1,10 +1,9 @@
 """Draws cases, and runs any number of them in batches of the size that suits each target."""
 
-import itertools
 import os
 from random import Random
 
-from tests.fuzz.harness import HARDWARE, TARGETS, Case, failures
+from tests.fuzz.harness import TARGETS, Case, failures, random_hardware
 from tests.fuzz.kernels import kernel_source
 from tests.fuzz.shrinking import shrunk
 
@@ -31,8 +30,9 @@ def sweep(cases, targets=TARGETS, simulator="verilator"):
     """Yields each failure."""
     for target in targets:
         size = _BATCH[simulator if target == "verilog" else target]
-        for first, hardware in zip(range(0, len(cases), size), itertools.cycle(HARDWARE)):
-            yield from failures(cases[first : first + size], [target], {**hardware, "simulator": simulator})
+        for first in range(0, len(cases), size):
+            hardware = random_hardware(Random(cases[first].seed)) | {"simulator": simulator}
+            yield from failures(cases[first : first + size], [target], hardware)
 
 
 def assert_agree(cases, targets=TARGETS, simulator="verilator"):
