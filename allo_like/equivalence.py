@@ -22,7 +22,7 @@ from allo_like.runtime.comparison import Trial
 from allo_like.runtime.module import Module
 from allo_like.runtime.raw import Array
 from allo_like.runtime.samples import every_input, some_inputs
-from allo_like.schedule.passes import with_passes_applied
+from allo_like.schedule.extensions.passes import with_passes_applied
 from allo_like.schedule.schedule import Schedule
 from allo_like.targets import BuildOptions, back_end
 

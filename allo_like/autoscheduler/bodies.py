@@ -17,7 +17,7 @@ from allo_like.ir.scalars import Float
 from allo_like.ir.stmt import Block, Declare, Fill, For, If, Store
 from allo_like.ir.symbols import Buffer, Lifetime, Symbol
 from allo_like.ir.visit import expressions, loaded_by, subexpressions, symbols_in, transform_expr
-from allo_like.schedule.sums import Term, grouped, terms_of
+from allo_like.schedule.loops.sums import Term, grouped, terms_of
 
 
 @dataclass(frozen=True)

@@ -19,17 +19,17 @@ from allo_like.ir.utils import MockBuffer
 from allo_like.lowering.bursts import widen_bursts
 from allo_like.schedule import handles
 from allo_like.schedule.base import Naming, primitive
-from allo_like.schedule.extension_primitives import ExtensionPrimitives
+from allo_like.schedule.extensions.passes import Pass, checked_pass, run_passes
+from allo_like.schedule.extensions.primitives import ExtensionPrimitives
 from allo_like.schedule.handles import LoopHandle, Table
 from allo_like.schedule.interfaces import InterfacePrimitives
-from allo_like.schedule.loop_primitives import LoopPrimitives
-from allo_like.schedule.memory_primitives import MemoryPrimitives
+from allo_like.schedule.loops.primitives import LoopPrimitives
+from allo_like.schedule.memory.primitives import MemoryPrimitives
 from allo_like.schedule.module_text import ModuleText
-from allo_like.schedule.overlap import streamed_where_possible
-from allo_like.schedule.passes import Pass, checked_pass, run_passes
 from allo_like.schedule.pes import with_own_pe
 from allo_like.schedule.script import script
-from allo_like.schedule.stage_primitives import StagePrimitives
+from allo_like.schedule.stages.overlap import streamed_where_possible
+from allo_like.schedule.stages.primitives import StagePrimitives
 from allo_like.targets import BuildOptions, back_end
 
 if TYPE_CHECKING:

@@ -21,8 +21,8 @@ from allo_like.ir.stmt import Block, Declare, Design, For, Stmt, View
 from allo_like.ir.substitute import Mapped, Substitution, redirected
 from allo_like.ir.symbols import Buffer
 from allo_like.ir.visit import all_expressions, loops_in, replaced
-from allo_like.schedule.buffering import Window, window_of
 from allo_like.schedule.handles import Cursor, with_body
+from allo_like.schedule.memory.buffering import Window, window_of
 from allo_like.te.lowering import Band, renamed
 
 

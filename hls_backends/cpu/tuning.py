@@ -44,9 +44,9 @@ from allo_like.mlir.functions import STACK_BUDGET
 from allo_like.mlir.types import item_bytes
 from allo_like.mlir.vectors import has_vector_form, stride_of
 from allo_like.schedule.handles import Cursor
-from allo_like.schedule.jamming import is_step, jammed, require_jammable, require_one_shape
-from allo_like.schedule.nests import fission
-from allo_like.schedule.reorder import reorder
+from allo_like.schedule.loops.jamming import is_step, jammed, require_jammable, require_one_shape
+from allo_like.schedule.loops.nests import fission
+from allo_like.schedule.loops.reorder import reorder
 from hls_backends.cpu.panels import with_panels, worth_copying
 from hls_backends.cpu.work import LEAST_TUNED, typical_trips, undirected, without_directives, work_of
 

@@ -16,7 +16,7 @@ from allo_like.ir.stmt import Design, For, Store, While
 from allo_like.ir.symbols import Symbol
 from allo_like.ir.visit import declared_in, loops_in, symbols_in, walk
 from allo_like.schedule.handles import Cursor
-from allo_like.schedule.loops import with_directives
+from allo_like.schedule.loops.basic import with_directives
 
 #: With fewer sums there is little to gain, and more would need too large a RAM for their totals.
 _USEFUL_SUMS = range(4, 1 << 14)
@@ -53,7 +53,7 @@ def _holds_one_sum(outer: For) -> bool:
 def _interchanged(design: Design, var: Symbol) -> Design:
     from allo_like.analysis.dependences import carried
     from allo_like.analysis.model import Model
-    from allo_like.schedule.reorder import reorder
+    from allo_like.schedule.loops.reorder import reorder
 
     outer = next(loop for loop in loops_in(design.top.body) if loop.var is var)
     (inner,) = loops_in(outer.body)

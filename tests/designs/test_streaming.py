@@ -4,7 +4,7 @@ import pytest
 
 from allo_like.designs import catalog
 from allo_like.runtime.interpreted import InterpretedModule
-from allo_like.schedule.sizing import streams_of
+from allo_like.schedule.stages.sizing import streams_of
 
 #: Beside each design's small size: a larger one with the same array, and how many more items it takes in.
 LONGER = {

@@ -17,7 +17,7 @@ from allo_like.library.systolic import (
     systolic,
     systolic_tile,
 )
-from allo_like.schedule.sizing import streams_of
+from allo_like.schedule.stages.sizing import streams_of
 
 TARGETS = ["llvm", "verilog", pytest.param("vitis_hls", marks=pytest.mark.system)]
 

@@ -31,7 +31,9 @@ from allo_like.ir.visit import (
     transform_exprs,
 )
 from allo_like.lowering.layouts import bank_ranges
-from allo_like.schedule.buffering import (
+from allo_like.schedule.handles import Cursor, buffers_of
+from allo_like.schedule.loops.basic import guard_innermost, with_directives
+from allo_like.schedule.memory.buffering import (
     Region,
     Window,
     buffered,
@@ -40,9 +42,7 @@ from allo_like.schedule.buffering import (
     window_of,
     with_first_value,
 )
-from allo_like.schedule.fusion import compute_at
-from allo_like.schedule.handles import Cursor, buffers_of
-from allo_like.schedule.loops import guard_innermost, with_directives
+from allo_like.schedule.stages.fusion import compute_at
 
 #: The `origin` of the loops that shift a window.
 _SHIFTING = "reuse_at"

@@ -16,9 +16,9 @@ from allo_like.ir.stmt import Block, Call, Declare, Design, For, Function, Stmt,
 from allo_like.ir.substitute import cloned, inline_calls
 from allo_like.ir.symbols import Buffer, Lifetime
 from allo_like.ir.visit import transform
+from allo_like.schedule.extensions.matching import Matcher, Window
+from allo_like.schedule.extensions.symbolic import load_of
 from allo_like.schedule.handles import Cursor, buffers_of
-from allo_like.schedule.matching import Matcher, Window
-from allo_like.schedule.symbolic import load_of
 
 
 def tensorize(at: Cursor, intrinsic: object) -> Design:

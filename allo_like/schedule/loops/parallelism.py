@@ -15,7 +15,7 @@ from allo_like.ir.visit import buffers_in
 from allo_like.lowering.layouts import with_banking
 from allo_like.lowering.replication import dealt_out
 from allo_like.schedule.handles import Cursor, whole_number
-from allo_like.schedule.loops import require_constant_trips, unroll, with_directives
+from allo_like.schedule.loops.basic import require_constant_trips, unroll, with_directives
 
 
 def _require_independent(at: Cursor, verb: str) -> Model:

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 from allo_like.errors import ScheduleError
 from allo_like.ir.utils import MockBuffer
-from allo_like.schedule import loops
 from allo_like.schedule.base import ScheduleBase, primitive
 from allo_like.schedule.handles import Axis, LoopHandle, Target, whole_number
+from allo_like.schedule.loops import basic
 
 
 class LoopPrimitives(ScheduleBase):
@@ -24,18 +24,18 @@ class LoopPrimitives(ScheduleBase):
             factor = max(
                 1,
                 -(
-                    -loops.require_constant_trips(at.loop, "split into nparts")
+                    -basic.require_constant_trips(at.loop, "split into nparts")
                     // whole_number(nparts, "nparts", 1)
                 ),
             )
-        design, outer, inner = loops.split(at, factor)
+        design, outer, inner = basic.split(at, factor)
         self._commit(design, "split")
         return self._loop_handle(at.function, outer), self._loop_handle(at.function, inner)
 
     @primitive
     def reorder(self, *axes: Axis) -> None:
         """The loops refill the positions that they occupied, in this order."""
-        from allo_like.schedule.reorder import reorder
+        from allo_like.schedule.loops.reorder import reorder
 
         self._commit(reorder(self._loops(axes)), "reorder")
 
@@ -53,7 +53,7 @@ class LoopPrimitives(ScheduleBase):
     @primitive
     def fuse(self, *axes: Axis) -> LoopHandle:
         """Makes consecutive loops, outermost first, into one."""
-        from allo_like.schedule.nests import fuse
+        from allo_like.schedule.loops.nests import fuse
 
         cursors = self._loops(axes)
         design, var = fuse(cursors)
@@ -63,7 +63,7 @@ class LoopPrimitives(ScheduleBase):
     @primitive
     def fission(self, axis: Axis, at: int | None = None) -> list[LoopHandle]:
         """Gives each statement of the body a loop of its own; or cuts once, before statement number `at`."""
-        from allo_like.schedule.nests import fission
+        from allo_like.schedule.loops.nests import fission
 
         cursor = self._loop(axis)
         design, counters = fission(cursor, at)
@@ -73,7 +73,7 @@ class LoopPrimitives(ScheduleBase):
     @primitive
     def jam(self, axis: Axis, factor: int) -> None:
         """Unrolls an outer loop, and merges the copies of the loops inside it."""
-        from allo_like.schedule.jamming import jam
+        from allo_like.schedule.loops.jamming import jam
 
         self._commit(jam(self._loop(axis), factor), "jam")
 
@@ -83,7 +83,7 @@ class LoopPrimitives(ScheduleBase):
 
         With `wrap` the loop keeps its range, and what is shifted out at its end comes in at its start.
         """
-        from allo_like.schedule.skewing import skew
+        from allo_like.schedule.loops.skewing import skew
 
         around, at = self._loops([outer, inner])
         self._commit(skew(around, at, factor, wrap), "skew")
@@ -91,7 +91,7 @@ class LoopPrimitives(ScheduleBase):
     @primitive
     def unroll(self, axis: Axis, factor: int = 0) -> None:
         """Gives the hardware `factor` copies of the body; 0 is one for each iteration."""
-        self._commit(loops.unroll(self._loop(axis), factor), "unroll")
+        self._commit(basic.unroll(self._loop(axis), factor), "unroll")
 
     @primitive
     def pipeline(
@@ -101,26 +101,26 @@ class LoopPrimitives(ScheduleBase):
 
         In Verilog, the loops of a process that `share` take turns at the same integer multipliers.
         """
-        self._commit(loops.pipeline(self._loop(axis), initiation_interval, rewind, share), "pipeline")
+        self._commit(basic.pipeline(self._loop(axis), initiation_interval, rewind, share), "pipeline")
 
     @primitive
     def parallel(self, axis: Axis, units: int = 2) -> None:
         """Checks that the iterations are independent, and has hardware run `units` of them at a time."""
-        from allo_like.schedule.parallelism import parallel
+        from allo_like.schedule.loops.parallelism import parallel
 
         self._commit(parallel(self._loop(axis), units), "parallel")
 
     @primitive
     def vectorize(self, axis: Axis, factor: int = 0) -> None:
         """Runs `factor` iterations (0 is all) as lanes, and gives each lane its own bank of each array."""
-        from allo_like.schedule.parallelism import vectorize
+        from allo_like.schedule.loops.parallelism import vectorize
 
         self._commit(vectorize(self._loop(axis), factor), "vectorize")
 
     @primitive
     def bind(self, axis: Axis, units: int | str | None = None) -> None:
         """Deals the iterations out to `units` compute units. None, or "blockIdx.x", gives each its own."""
-        from allo_like.schedule.parallelism import bind
+        from allo_like.schedule.loops.parallelism import bind
 
         self._commit(bind(self._loop(axis), None if isinstance(units, str) else units), "bind")
 
@@ -133,7 +133,7 @@ class LoopPrimitives(ScheduleBase):
         axis: Sequence[int] | int | None = None,
     ) -> list[int]:
         """Makes each iteration of the band's loops at these depths a processing element."""
-        from allo_like.schedule.parallelism import unfold
+        from allo_like.schedule.loops.parallelism import unfold
 
         given = axes if axis is None else axis
         if given is None or (axes is not None and axis is not None):
@@ -147,7 +147,7 @@ class LoopPrimitives(ScheduleBase):
         self, target: Target | Axis, axis: Axis | int | None = None, factor: int | None = None
     ) -> MockBuffer:
         """`rfactor([target,] axis[, factor])` keeps `factor` partial results, and returns their array."""
-        from allo_like.schedule.partials import rfactor
+        from allo_like.schedule.loops.partials import rfactor
 
         if isinstance(axis, str | LoopHandle) and not isinstance(target, LoopHandle):
             at = self._loop(axis)
@@ -164,6 +164,6 @@ class LoopPrimitives(ScheduleBase):
     @primitive
     def fuse_sum(self, axis: Axis) -> None:
         """Adds all the terms of a reduction loop's float sums at once, and rounds each sum once."""
-        from allo_like.schedule.sums import fuse_sum
+        from allo_like.schedule.loops.sums import fuse_sum
 
         self._commit(fuse_sum(self._loop(axis)), "fuse_sum")

@@ -18,9 +18,9 @@ from allo_like.ir.scalars import AlloType, IntegerType
 from allo_like.ir.stmt import Block, For, Function
 from allo_like.ir.symbols import Buffer, Parameter, Symbol
 from allo_like.ir.visit import all_expressions, loaded_by, loops_in, subexpressions, transform_expr
-from allo_like.schedule.counterexamples import differing_input
-from allo_like.schedule.normal import NormalForm, Value
-from allo_like.schedule.symbolic import Element, Subscripts, Trace, as_raw, element_text, load_of
+from allo_like.schedule.extensions.counterexamples import differing_input
+from allo_like.schedule.extensions.normal import NormalForm, Value
+from allo_like.schedule.extensions.symbolic import Element, Subscripts, Trace, as_raw, element_text, load_of
 
 #: Of the ways to pair operands with what the nest uses. The likeliest come first.
 _MOST_PAIRINGS = 4096

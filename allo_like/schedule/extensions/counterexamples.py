@@ -9,7 +9,7 @@ from allo_like.ir.printer import expr_text
 from allo_like.ir.scalars import Float
 from allo_like.ir.symbols import Lifetime
 from allo_like.ir.visit import subexpressions
-from allo_like.schedule.symbolic import Element, table_entry
+from allo_like.schedule.extensions.symbolic import Element, table_entry
 
 _WITNESS_TRIES = 24
 _MOST_SHOWN = 16

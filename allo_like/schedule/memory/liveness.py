@@ -34,9 +34,9 @@ from allo_like.ir.visit import (
     with_expressions,
 )
 from allo_like.lowering.layouts import with_banking, with_exchanged
-from allo_like.schedule.buffering import inline_users, reads_old_value
 from allo_like.schedule.handles import with_body
-from allo_like.schedule.shapes import first_fill, relaid, require_local, reshaped, resized, row_major
+from allo_like.schedule.memory.buffering import inline_users, reads_old_value
+from allo_like.schedule.memory.shapes import first_fill, relaid, require_local, reshaped, resized, row_major
 
 
 def mem_unique(design: Design, function: Function, buffer: Buffer) -> Design:

@@ -20,7 +20,7 @@ from allo_like.ir.substitute import Substitution, substituted
 from allo_like.ir.symbols import Buffer
 from allo_like.ir.visit import expressions, loaded_by, symbols_in, walk, with_blocks
 from allo_like.schedule.handles import Cursor, whole_number
-from allo_like.schedule.perfect import expanded
+from allo_like.schedule.loops.perfect import expanded
 
 
 def jam(at: Cursor, factor: int) -> Design:

@@ -18,7 +18,7 @@ from allo_like.ir.stmt import Block, Design, For
 from allo_like.ir.substitute import tidy
 from allo_like.ir.visit import path_to, symbols_in
 from allo_like.schedule.handles import Cursor
-from allo_like.schedule.perfect import PerfectNest
+from allo_like.schedule.loops.perfect import PerfectNest
 
 
 def reorder(cursors: Sequence[Cursor]) -> Design:

@@ -32,9 +32,9 @@ from allo_like.ir.visit import (
     transform,
     walk,
 )
-from allo_like.schedule.buffering import inline_users
 from allo_like.schedule.handles import buffers_of, with_body
-from allo_like.schedule.streaming import declaration_of, stream
+from allo_like.schedule.memory.buffering import inline_users
+from allo_like.schedule.stages.streaming import declaration_of, stream
 
 
 def grid_around(function: Function, buffer: Buffer) -> list[For]:

@@ -12,11 +12,11 @@ from allo_like.ir.utils import MockBuffer
 from allo_like.memory import Memory
 from allo_like.schedule.base import ScheduleBase, primitive
 from allo_like.schedule.handles import Axis, Cursor, Target, UnknownNameError
-from allo_like.schedule.partition import pack, partition
-from allo_like.schedule.scopes import set_scope
+from allo_like.schedule.memory.partition import pack, partition
+from allo_like.schedule.memory.scopes import set_scope
 
 if TYPE_CHECKING:
-    from allo_like.schedule.buffering import Kind
+    from allo_like.schedule.memory.buffering import Kind
 
 
 class MemoryPrimitives(ScheduleBase):
@@ -45,7 +45,7 @@ class MemoryPrimitives(ScheduleBase):
     @primitive
     def reshape(self, target: Target, shape: Sequence[int] | int) -> None:
         """Keeps the elements in row-major order. Callers see a parameter's or a result's new shape."""
-        from allo_like.schedule.shapes import reshape
+        from allo_like.schedule.memory.shapes import reshape
 
         self._commit(reshape(self.design, self._buffer(target)[1], shape), "reshape")
 
@@ -86,7 +86,7 @@ class MemoryPrimitives(ScheduleBase):
         at: Cursor | None,
         pad: float | None = None,
     ) -> MockBuffer:
-        from allo_like.schedule.buffering import Region, buffered
+        from allo_like.schedule.memory.buffering import Region, buffered
 
         if at:
             region, buffer = Region.body_of(at), self._buffer_in(target, at)
@@ -103,7 +103,7 @@ class MemoryPrimitives(ScheduleBase):
     @primitive
     def allocate_at(self, target: Target, axis: Axis) -> None:
         """Moves a local array into the loop, and shrinks it to what one iteration touches."""
-        from allo_like.schedule.shapes import allocate_at
+        from allo_like.schedule.memory.shapes import allocate_at
 
         at = self._loop(axis)
         self._commit(allocate_at(at, self._buffer_in(target, at)), "allocate_at")
@@ -111,21 +111,21 @@ class MemoryPrimitives(ScheduleBase):
     @primitive
     def buffer_tile(self, target: Target, *ranges: int | Sequence[int | None] | None) -> None:
         """Sets what each dimension of a local array holds: `(start, extent)`, an extent, or None for all."""
-        from allo_like.schedule.shapes import buffer_tile
+        from allo_like.schedule.memory.shapes import buffer_tile
 
         self._commit(buffer_tile(self.design, *self._buffer(target), ranges), "buffer_tile")
 
     @primitive
     def buffer_align(self, target: Target, *alignments: int | Sequence[int] | None) -> None:
         """Rounds each extent of a local array up to a multiple: an integer, or the second of a pair."""
-        from allo_like.schedule.shapes import buffer_align
+        from allo_like.schedule.memory.shapes import buffer_align
 
         self._commit(buffer_align(self.design, *self._buffer(target), alignments), "buffer_align")
 
     @primitive
     def reused_by(self, target: Target, *others: Target) -> None:
         """Puts local arrays in one storage, which each of their names then means."""
-        from allo_like.schedule.liveness import reused_by
+        from allo_like.schedule.memory.liveness import reused_by
 
         functions, buffers = zip(*map(self._buffer, (target, *others)), strict=True)
         if len(set(functions)) > 1:
@@ -139,14 +139,14 @@ class MemoryPrimitives(ScheduleBase):
     @primitive
     def mem_unique(self, target: Target) -> None:
         """Keeps every other array out of this one's storage."""
-        from allo_like.schedule.liveness import mem_unique
+        from allo_like.schedule.memory.liveness import mem_unique
 
         self._commit(mem_unique(self.design, *self._buffer(target)), "mem_unique")
 
     @primitive
     def dma_copy(self, target: Axis | Target) -> None:
         """Makes a copy nest one burst: the nest of a loop, or those that fill and drain a buffer."""
-        from allo_like.schedule.dma import dma_copies_of, dma_copy
+        from allo_like.schedule.memory.dma import dma_copies_of, dma_copy
 
         if isinstance(target, MockBuffer) or (isinstance(target, str) and self._names_array(target)):
             self._commit(dma_copies_of(self.design, *self._buffer(target)), "dma_copy")

@@ -18,7 +18,8 @@ from allo_like.ir.substitute import Mapped, redirected
 from allo_like.ir.symbols import UNBOUNDED, Banking, Buffer, Lifetime, Partition, Stream
 from allo_like.ir.visit import block_around, buffers_in, loaded_by, path_to, pruned, replaced, transform
 from allo_like.lowering.layouts import aliases, bank_count, bindings, owners
-from allo_like.schedule.buffering import (
+from allo_like.schedule.handles import Cursor, buffers_of, whole_number, with_body
+from allo_like.schedule.memory.buffering import (
     Index,
     Region,
     Window,
@@ -27,7 +28,6 @@ from allo_like.schedule.buffering import (
     shifted,
     window_of,
 )
-from allo_like.schedule.handles import Cursor, buffers_of, whole_number, with_body
 
 #: The subscripts of an element in the new shape, from those in the old.
 Placement = Callable[[Index], Index]

@@ -20,7 +20,7 @@ def streamed_where_possible(design: Design) -> Design:
         if function.dataflow and isinstance(stmt, Declare) and _suits_a_fifo(design, function, stmt.buffer)
     ]
     for name, buffer in wanted:
-        from allo_like.schedule.streaming import stream
+        from allo_like.schedule.stages.streaming import stream
 
         # A refusal means that the stages have to stay in order, which the report then says.
         with suppress(ScheduleError):

@@ -48,9 +48,9 @@ from allo_like.ir.visit import (
     with_blocks,
     with_replacements,
 )
-from allo_like.schedule.buffering import inline_users
 from allo_like.schedule.handles import with_body
-from allo_like.schedule.loops import with_directives
+from allo_like.schedule.loops.basic import with_directives
+from allo_like.schedule.memory.buffering import inline_users
 
 
 def declaration_of(function: Function, buffer: Buffer) -> Declare:

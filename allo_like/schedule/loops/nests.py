@@ -20,7 +20,7 @@ from allo_like.ir.substitute import Substitution, captured, redirected, substitu
 from allo_like.ir.symbols import UNBOUNDED, Buffer, Stream, Symbol
 from allo_like.ir.visit import buffers_in, path_to
 from allo_like.schedule.handles import Cursor, whole_number
-from allo_like.schedule.perfect import PerfectNest, expanded
+from allo_like.schedule.loops.perfect import PerfectNest, expanded
 
 
 def fuse(cursors: Sequence[Cursor]) -> tuple[Design, Symbol]:

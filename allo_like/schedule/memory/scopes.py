@@ -7,7 +7,7 @@ from allo_like.ir.stmt import Design
 from allo_like.ir.symbols import Buffer, Lifetime, Partition, Stream
 from allo_like.lowering.layouts import aliases, bank_count, owners, with_exchanged
 from allo_like.memory import Memory
-from allo_like.schedule.partition import partition
+from allo_like.schedule.memory.partition import partition
 
 #: "local" is registers up to this many elements.
 _MOST_LOCAL_REGISTERS = 64

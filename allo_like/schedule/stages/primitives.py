@@ -15,14 +15,14 @@ from allo_like.ir.visit import buffers_in, loops_in, map_bodies, pruned, reachab
 from allo_like.schedule import handles
 from allo_like.schedule.base import ScheduleBase, primitive
 from allo_like.schedule.handles import Axis, LoopHandle, Target, whole_number
-from allo_like.schedule.overlap import streamed_where_possible
+from allo_like.schedule.stages.overlap import streamed_where_possible
 
 
 class StagePrimitives(ScheduleBase):
     @primitive
     def to(self, target: Target, dst: str | Sequence[int], axis: int | None = None, depth: int = -1) -> None:
         """Makes a local array into FIFOs: to the stage named `dst`, or among the PEs of an `unfold`."""
-        from allo_like.schedule import relay, streaming
+        from allo_like.schedule.stages import relay, streaming
 
         function, buffer = self._buffer(target)
         depth = -1 if depth == -1 else whole_number(depth, "the depth of a FIFO (or -1)", 1)
@@ -54,7 +54,7 @@ class StagePrimitives(ScheduleBase):
     @primitive
     def fifo_depth(self, target: Target, depth: int) -> None:
         """Sets the depth of each FIFO of a stream."""
-        from allo_like.schedule.sizing import streams_of, with_depths
+        from allo_like.schedule.stages.sizing import streams_of, with_depths
 
         place = self._place(target)
         design = self.design if place in streams_of(self.design) else streamed_where_possible(self.design)
@@ -69,7 +69,7 @@ class StagePrimitives(ScheduleBase):
 
         It simulates the Verilog on `args`, or on zeros; pass typical ones if the timing depends on data.
         """
-        from allo_like.schedule.sizing import smallest_depths
+        from allo_like.schedule.stages.sizing import smallest_depths
 
         found = smallest_depths(streamed_where_possible(self.design), args, configs or {})
         depths = {
@@ -99,7 +99,7 @@ class StagePrimitives(ScheduleBase):
     @primitive
     def compute_at(self, from_loop: Axis, target_loop: Axis) -> None:
         """Moves the band of `from_loop` into `target_loop`, each iteration to where it is first needed."""
-        from allo_like.schedule.fusion import compute_at
+        from allo_like.schedule.stages.fusion import compute_at
 
         owners = [self._loop(axis).function.name for axis in (from_loop, target_loop)]
         if owners[0] != owners[1]:
@@ -119,7 +119,7 @@ class StagePrimitives(ScheduleBase):
     @primitive
     def reuse_at(self, target: Target, axis: Axis) -> MockBuffer:
         """Reads each element once, into a window that slides along `axis`. Returns the window."""
-        from allo_like.schedule.reuse import reuse_at
+        from allo_like.schedule.stages.reuse import reuse_at
 
         at = self._loop(axis)
         design, name = reuse_at(at, self._buffer_in(target, at))
@@ -147,7 +147,7 @@ class StagePrimitives(ScheduleBase):
     @primitive
     def double_buffer(self, target: Target, preload: int = 1) -> None:
         """Fills the next tile of a buffer while the last is in use. `preload` tiles are filled ahead."""
-        from allo_like.schedule.doubling import double_buffer
+        from allo_like.schedule.stages.doubling import double_buffer
 
         ahead = max(1, whole_number(preload, "preload", 0))
         self._commit(double_buffer(self.design, *self._buffer(target), ahead), "double_buffer")

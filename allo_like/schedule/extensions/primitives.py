@@ -10,9 +10,9 @@ from allo_like.ir.marks import marks_in
 from allo_like.ir.printer import signature_text
 from allo_like.ir.stmt import Design, Pragma
 from allo_like.schedule.base import primitive
+from allo_like.schedule.extensions.passes import Pass, checked_pass
 from allo_like.schedule.handles import Axis
-from allo_like.schedule.memory_primitives import MemoryPrimitives
-from allo_like.schedule.passes import Pass, checked_pass
+from allo_like.schedule.memory.primitives import MemoryPrimitives
 
 if TYPE_CHECKING:
     from allo_like.external.intrinsic import Intrinsic
@@ -46,7 +46,7 @@ class ExtensionPrimitives(MemoryPrimitives):
     @primitive
     def tensorize(self, axis: Axis, intrinsic: Intrinsic) -> None:
         """Replaces the nest at `axis` by a call of the intrinsic, once the two are shown to do the same."""
-        from allo_like.schedule.tensorize import tensorize
+        from allo_like.schedule.extensions.tensorize import tensorize
 
         self._commit(tensorize(self._loop(axis), intrinsic), "tensorize")
 

@@ -1,0 +1,1 @@
+"""Primitives that restructure loops, or run their iterations side by side."""
