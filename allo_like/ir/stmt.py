@@ -254,6 +254,11 @@ class Function:
         """What a `Call`'s arguments bind."""
         return (*self.params, *self.results)
 
+    def views(self, call: Call) -> dict[Buffer, View]:
+        """What each array and stream of the signature stands for in a call."""
+        pairs = zip(self.signature, call.args, strict=True)
+        return {param: arg for param, arg in pairs if isinstance(param, Buffer) and isinstance(arg, View)}
+
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Design:

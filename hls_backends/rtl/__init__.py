@@ -9,7 +9,7 @@ from allo_like.errors import ConfigError
 from allo_like.hardware.devices import device_named, require_clock
 from allo_like.ir.stmt import Design
 from allo_like.targets import BuildOptions, back_end
-from hls_backends.rtl.jitter import HIGHEST_CHANCE
+from hls_backends.rtl.building.jitter import HIGHEST_CHANCE
 from hls_backends.rtl.top import Settings, compile_design
 from hls_backends.simulation import CONFIG_KEYS, VerilogModule
 

@@ -13,23 +13,24 @@ from allo_like.ir.ports import is_free_running
 from allo_like.ir.stmt import Design, Function
 from allo_like.ir.symbols import Buffer, Stream, Symbol
 from hls_backends.manifest import Fifo, Process
-from hls_backends.rtl.adopted import place_process
-from hls_backends.rtl.conductor import Split, split_control, with_enable
-from hls_backends.rtl.control import Planner, cycles
-from hls_backends.rtl.counting import counted_cycles
-from hls_backends.rtl.fences import needing_fences
-from hls_backends.rtl.graph import Event, full_width
-from hls_backends.rtl.intrinsics import build_wrapper
+from hls_backends.rtl.building.adopted import place_process
+from hls_backends.rtl.building.polling import resting
+from hls_backends.rtl.building.sequencer import Sequencer
+from hls_backends.rtl.building.storage import Cores
+from hls_backends.rtl.building.units import Unit, build_unit
+from hls_backends.rtl.building.workshop import Built, Workshop
+from hls_backends.rtl.building.wrappers import build_wrapper
+from hls_backends.rtl.connecting.conductor import Split, split_control, with_enable
+from hls_backends.rtl.connecting.network import Network
+from hls_backends.rtl.lowering.fences import needing_fences
 from hls_backends.rtl.netlist import LOW, Heading, Module, Net, Signal, both, either, invert
-from hls_backends.rtl.network import Network
-from hls_backends.rtl.polling import resting
-from hls_backends.rtl.sequencer import Sequencer
-from hls_backends.rtl.storage import Cores
-from hls_backends.rtl.tempo import tempo_of
-from hls_backends.rtl.timing import Clock, Context, Mode, Timing
-from hls_backends.rtl.units import Unit, build_unit
+from hls_backends.rtl.planning.control import Planner, cycles
+from hls_backends.rtl.planning.counting import counted_cycles
+from hls_backends.rtl.planning.tempo import tempo_of
+from hls_backends.rtl.scheduling.graph import Event
+from hls_backends.rtl.scheduling.timing import Clock, Context, Mode, Timing
+from hls_backends.rtl.scheduling.values import full_width
 from hls_backends.rtl.verilog import reserved_words
-from hls_backends.rtl.workshop import Built, Workshop
 
 
 class Compiler:

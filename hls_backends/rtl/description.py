@@ -16,9 +16,9 @@ from allo_like.lowering.layouts import banks
 from hls_backends import manifest
 from hls_backends.manifest import Argument, Manifest, Pin, RamPort
 from hls_backends.rtl.axi.shell import Shell
-from hls_backends.rtl.graph import Bank
+from hls_backends.rtl.building.workshop import Built
 from hls_backends.rtl.netlist import Module, Signal
-from hls_backends.rtl.workshop import Built
+from hls_backends.rtl.scheduling.banks import Bank
 
 #: A request passes this many registers on its way to a master's pins, and an answer on its way back.
 _MASTER_CYCLES = 32

@@ -12,9 +12,9 @@ from allo_like.ir.symbols import Buffer, Stream
 from allo_like.ir.visit import transform
 from hls_backends.manifest import FifoEnd, Node, Step
 from hls_backends.rtl.axi.arguments import Edge
-from hls_backends.rtl.graph import Bank
-from hls_backends.rtl.instances import outer_bank, views_of
-from hls_backends.rtl.workshop import Built
+from hls_backends.rtl.building.instances import outer_bank
+from hls_backends.rtl.building.workshop import Built
+from hls_backends.rtl.scheduling.banks import Bank
 
 
 def _below(path: str, name: str) -> str:
@@ -75,7 +75,7 @@ def nodes_of(design: Design, top: Built, edge: Edge) -> tuple[Node, ...]:
     def visit(call: Call, built: Built, scope: _Scope, step: Step | None) -> Iterator[Node]:
         function = design.functions[call.callee]
         inner = [
-            (placed, child, views_of(design.functions[placed.callee], placed))
+            (placed, child, design.functions[placed.callee].views(placed))
             for placed, child in built.facts.placed
         ]
         if not function.dataflow:

@@ -16,16 +16,16 @@ from allo_like.ir.visit import declared_in
 from allo_like.lowering.layouts import bank_count
 from hls_backends.manifest import Manifest, MemoryReport, Rtl
 from hls_backends.rtl.axi.shell import Outside, Shell
+from hls_backends.rtl.building.jitter import LONGEST_STALL
+from hls_backends.rtl.building.workshop import Built
 from hls_backends.rtl.compiler import Compiler
 from hls_backends.rtl.description import around_core, describe, pins_of
-from hls_backends.rtl.graph import Bank
-from hls_backends.rtl.jitter import LONGEST_STALL
-from hls_backends.rtl.lower import lower
+from hls_backends.rtl.lowering.passes import lower
 from hls_backends.rtl.netlist import HIGH, LOW, RESET, Heading, Instance, Signal, both, invert
+from hls_backends.rtl.scheduling.banks import Bank
+from hls_backends.rtl.scheduling.timing import Clock, Mode
 from hls_backends.rtl.structure import nodes_of
-from hls_backends.rtl.timing import Clock, Mode
 from hls_backends.rtl.verilog import module_text
-from hls_backends.rtl.workshop import Built
 
 #: Starting and finishing a process can pass this many cycles in which nothing counts as moving.
 _QUIET_CYCLES = 16

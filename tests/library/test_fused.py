@@ -13,7 +13,7 @@ from allo_like.hardware.fused import fused_sum_cost
 from allo_like.ir.types import float16, float32, float64
 from allo_like.library.arith import catalog, fused
 from hls_backends.rtl.compiler import Compiler
-from hls_backends.rtl.timing import Clock
+from hls_backends.rtl.scheduling.timing import Clock
 from tests.library.units_support import (
     FORMATS,
     assert_same_floats,

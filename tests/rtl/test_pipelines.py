@@ -9,8 +9,9 @@ import allo_like as allo
 from allo_like.errors import InternalError
 from allo_like.ir.names import Namer
 from allo_like.ir.types import float32, int16, int32, uint8
-from hls_backends.rtl import netlist, regions
-from hls_backends.rtl.check import check_timetable
+from hls_backends.rtl import netlist
+from hls_backends.rtl.planning import regions
+from hls_backends.rtl.scheduling.check import check_timetable
 from tests.schedule.loop_kernels import cycles, gemm, inputs
 
 

@@ -6,8 +6,8 @@ import pytest
 import allo_like as allo
 from allo_like import dataflow as df
 from allo_like.ir.types import Stateful, Stream, int32
-from hls_backends.rtl.fences import needing_fences
-from hls_backends.rtl.lower import lower
+from hls_backends.rtl.lowering.fences import needing_fences
+from hls_backends.rtl.lowering.passes import lower
 
 
 @df.region()

@@ -36,7 +36,7 @@ from hls_backends.rtl.axi.ports import Barrier, Port, extents_of
 from hls_backends.rtl.axi.serial import Serial, flat_copy, flattened, is_in_order, serialised
 from hls_backends.rtl.axi.transfers import Transfers
 from hls_backends.rtl.axi.turns import in_turns
-from hls_backends.rtl.unrolling import unroll
+from hls_backends.rtl.lowering.unrolling import unroll
 
 #: A larger array is never copied to the chip whole, unless the schedule says so.
 MOST_COPIED_BYTES = 256 * 1024

@@ -16,7 +16,7 @@ from allo_like.ir.visit import expressions, loaded_by, map_bodies, with_blocks, 
 from hls_backends.rtl.axi.groups import grid_around, unchecked
 from hls_backends.rtl.axi.ports import MemoryStream, Port, extents_of, lane_of, position, request
 from hls_backends.rtl.axi.transfers import Transfers, ids_of, scalar, stamp
-from hls_backends.rtl.fences import fenced
+from hls_backends.rtl.lowering.fences import fenced
 
 
 def blocking(body: Block, array: Buffer, transfers: Transfers) -> Block:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from hls_backends.manifest import Master, MemoryReport
 from hls_backends.rtl.axi.ports import PAGE, Port, granule_bytes, offset_bits
+from hls_backends.rtl.building.storage import Cores
 from hls_backends.rtl.netlist import (
     CLOCK,
     HIGH,
@@ -23,7 +24,6 @@ from hls_backends.rtl.netlist import (
     invert,
     part,
 )
-from hls_backends.rtl.storage import Cores
 
 #: Requests that a reader has in flight. It keeps its rate until the latency is about half of this.
 _LOOKAHEAD = 256

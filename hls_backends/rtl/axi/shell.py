@@ -15,8 +15,8 @@ from hls_backends.rtl.axi.arguments import Edge
 from hls_backends.rtl.axi.masters import Bundle, Client, Gate, bus_bytes
 from hls_backends.rtl.axi.slave import ControlSlave
 from hls_backends.rtl.axi.streams import StreamPins
+from hls_backends.rtl.building.workshop import Built
 from hls_backends.rtl.compiler import Compiler
-from hls_backends.rtl.graph import Bank
 from hls_backends.rtl.netlist import (
     CLOCK,
     HIGH,
@@ -36,8 +36,8 @@ from hls_backends.rtl.netlist import (
     mux,
     resized,
 )
+from hls_backends.rtl.scheduling.banks import Bank
 from hls_backends.rtl.verilog import reserved_words
-from hls_backends.rtl.workshop import Built
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from allo_like.ir.interface import item_bytes
 from allo_like.ir.scalars import Axis
 from allo_like.ir.symbols import Parameter
 from hls_backends.manifest import Field, StreamPort
+from hls_backends.rtl.building.storage import Cores
 from hls_backends.rtl.netlist import (
     CLOCK,
     RESET,
@@ -22,7 +23,6 @@ from hls_backends.rtl.netlist import (
     part,
     resized,
 )
-from hls_backends.rtl.storage import Cores
 
 
 class StreamPins:

@@ -1,0 +1,1 @@
+"""The netlist of one process, from its plan."""

@@ -1,0 +1,59 @@
+"""How many bits each value needs: no more than its range has, and no more than its users read."""
+
+from __future__ import annotations
+
+from allo_like.ir.expr import Apply, Cast, Expr, Operation, Var
+from allo_like.ir.ops import BITWISE, Op
+from allo_like.ir.symbols import Symbol
+from hls_backends.rtl.scheduling.graph import Graph, Kind, Node
+from hls_backends.rtl.scheduling.values import full_width
+
+_LOW_BITS_SUFFICE = BITWISE | {Op.ADD, Op.SUB, Op.NEG, Op.MUL}
+
+
+def input_widths(node: Node) -> list[int]:
+    """The widths at which an effect takes its inputs."""
+    if node.kind in (Kind.EVENT, Kind.AGAIN):
+        return [1, *map(full_width, node.inputs[1:])]
+    if isinstance(node.target, Symbol):
+        return [1, full_width(Var(node.target))][: len(node.inputs)]
+    addressed = node.kind in (Kind.LOAD, Kind.STORE, Kind.LOOKUP)
+    return [1, *[node.bank.address_width] * addressed, node.bank.width][: len(node.inputs)]
+
+
+def operand_widths(value: Expr, width: int) -> list[int]:
+    """How many low bits of each operand decide the low `width` bits of the value."""
+    whole = [full_width(operand) for operand in value.operands]
+    if isinstance(value, Cast):
+        return [width]
+    if isinstance(value, Apply):
+        return [param.dtype.bits for param in value.function.params]
+    if not isinstance(value, Operation):
+        return whole
+    if value.op in _LOW_BITS_SUFFICE:
+        return [width] * len(whole)
+    if value.op is Op.SELECT:
+        return [1, width, width]
+    count = value.args[-1]
+    if value.op is Op.SHL:
+        return [max(1, width - max(count.lo, 0)), whole[1]]
+    if value.op is Op.SHR:
+        return [width + max(count.hi, 0), whole[1]]
+    return whole
+
+
+def find_widths(graph: Graph) -> dict[Expr, int]:
+    """Users come before their operands in the result."""
+    demanded: dict[Expr, int] = {}
+
+    def demand(values: tuple[Expr, ...], widths: list[int]) -> None:
+        for value, width in zip(values, widths, strict=True):
+            demanded[value] = max(demanded.get(value, 0), width)
+
+    for node in graph.effects:
+        demand(node.inputs, input_widths(node))
+    widths: dict[Expr, int] = {}
+    for value in reversed(graph.values()):
+        widths[value] = min(demanded[value], full_width(value))
+        demand(value.operands, operand_widths(value, widths[value]))
+    return widths
