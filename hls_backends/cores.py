@@ -45,10 +45,12 @@ def ram(
     ports: Sequence[str],
     data: Sequence[int] = (),
     resource: str = "AUTO",
+    restored: bool = False,
 ) -> str:
     """A synchronous memory, each of whose `ports` is "r", "w" or "rw". `data` is its initial raw contents.
 
-    A read of the address that another port writes in the same cycle may answer anything.
+    A read of the address that another port writes in the same cycle may answer anything. One that is
+    `restored` has the pin `ap_rst`, and writes `data` again, a word a cycle, while that is high.
     """
     writers = sum("w" in port for port in ports)
     style = _STYLES[resource]
@@ -64,6 +66,7 @@ def ram(
         width=width,
         words=words,
         ports=ports,
+        restorer=next(n for n, port in enumerate(ports) if "w" in port) if restored else None,
         address_width=address_width(words),
         style=style,
         style_attribute="ram_style" if writers else "rom_style",

@@ -212,6 +212,8 @@ class Manifest:
     masters: tuple[Master, ...] = ()
     #: The pin with the `FAULTS` of a design that has run-time extents and no slave.
     status: str | None = None
+    #: The top module's wire that is high after a reset, until the stateful RAMs are restored.
+    restoring: str | None = None
     format_version: int = 1
 
 

@@ -295,9 +295,13 @@ class Module:
     def register(self, hint: str, value: Net, enable: Net = HIGH) -> Signal:
         return self.update(self.declare(hint, value.width), (enable, value))
 
-    def flag(self, hint: str, value: Net) -> Signal:
+    def state(self, hint: str, *updates: tuple[Net, Net]) -> Signal:
         """A one-bit register that reset clears."""
-        return self.update(self.declare(hint, 1), (RESET, LOW), (HIGH, value))
+        return self.update(self.declare(hint, 1), (RESET, LOW), *updates)
+
+    def flag(self, hint: str, value: Net) -> Signal:
+        """A `state` that takes the value at every edge."""
+        return self.state(hint, (HIGH, value))
 
     def finish(self) -> None:
         """Drops what no output needs, and checks the rest."""

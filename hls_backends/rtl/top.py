@@ -22,7 +22,7 @@ from hls_backends.rtl.compiler import Compiler
 from hls_backends.rtl.description import around_core, describe, pins_of
 from hls_backends.rtl.lowering.passes import lower
 from hls_backends.rtl.netlist import HIGH, LOW, RESET, Heading, Instance, Signal, both, invert
-from hls_backends.rtl.scheduling.banks import Bank
+from hls_backends.rtl.scheduling.banks import Bank, is_registers
 from hls_backends.rtl.scheduling.timing import Clock, Mode
 from hls_backends.rtl.structure import nodes_of
 from hls_backends.rtl.verilog import module_text
@@ -49,6 +49,7 @@ def compile_design(design: Design, settings: Settings) -> Rtl:
     device, mhz, stalls = settings.device, settings.mhz, settings.stalls
     outside = _outside(design, settings)
     lowered, edge = lower(design, {param.name: chosen for param, chosen in outside.interfaces.items()})
+    outside = replace(outside, restored_words=_restored_words(lowered))
     compiler = Compiler(lowered, Clock(device.fabric, mhz), settings.lock_step, stalls, settings.prefix)
     name = compiler.draft_name("core") if outside.needs_shell else compiler.top_name
     built, returns = _build_core(compiler, name, Mode(relays=edge.relays))
@@ -64,9 +65,7 @@ def compile_design(design: Design, settings: Settings) -> Rtl:
         fifos=tuple(facts.fifos),
         processes=tuple(replace(process, name=process.name or function.name) for process in facts.processes),
         patience=_QUIET_CYCLES + facts.longest_ii + LONGEST_STALL * bool(stalls),
-        stateful=any(
-            b.lifetime is Lifetime.STATEFUL for f in design.functions.values() for b in declared_in(f.body)
-        ),
+        stateful=bool(_state_of(design)),
         free_running=outside.endless,
     )
     memories = list(_memories(function, facts.banks, outside))
@@ -112,6 +111,17 @@ def _outside(design: Design, settings: Settings) -> Outside:
     reset_low = has_slave or "axis" in kinds if settings.reset_low is None else settings.reset_low
     endless = is_free_running(design) or not settings.has_start
     return Outside(interfaces, settings.has_start, endless, reset_low, has_slave)
+
+
+def _state_of(design: Design) -> list[Buffer]:
+    declared = (buffer for function in design.functions.values() for buffer in declared_in(function.body))
+    return [buffer for buffer in declared if buffer.lifetime is Lifetime.STATEFUL]
+
+
+def _restored_words(lowered: Design) -> int:
+    """An array's first bank is its largest."""
+    rams = (Bank(array, (0,) * len(array.shape)) for array in _state_of(lowered) if not is_registers(array))
+    return max((ram.words for ram in rams), default=0)
 
 
 def _build_core(compiler: Compiler, name: str, mode: Mode) -> tuple[Built, dict[Buffer, Signal]]:

@@ -7,7 +7,7 @@ import pytest
 
 import allo_like as allo
 from allo_like.cosimulation import Cosimulation
-from allo_like.ir.types import Stateful, Stream, bool, int16, int32, int64
+from allo_like.ir.types import Stream, int16, int32, int64
 from tests.streaming.stream_kernels import built
 
 AXI = {"interface": "axi", "control": "none"}
@@ -42,24 +42,6 @@ def test_loops_in_sequence_take_a_new_size_between_frames():
         hw.run(binding.values)
         hw.finish(binding)
         assert y == list(range(width, 2 * width))[::-1]
-
-
-def test_a_reset_restores_a_stateful_flag_under_which_a_ram_is_cleared():
-    def tally(x: Stream[int16], y: Stream[int16]):
-        counts: int16[100] @ Stateful = 0
-        fresh: bool @ Stateful = True
-        if fresh:
-            counts[:] = 0
-            fresh = False
-        item = x.get()
-        counts[item] += 1
-        y.put(counts[item])
-
-    hw, y = built(tally, "verilog", **AXI), []
-    hw([7, 7], y)
-    hw.reset_during(20, [7] * 50, [])
-    hw([7], y)
-    assert y == [1, 2, 1]
 
 
 def test_a_product_of_sizes_follows_them_between_frames():

@@ -193,9 +193,8 @@ class Bundle:
         module.update(closed, (either(RESET, opens), LOW), (gate.arrival["write"], HIGH))
         owed = []
         for release in gate.releases:
-            flag = module.declare(f"{gate.array}_released", 1)
-            owed.append(module.update(flag, (RESET, LOW), (opens, HIGH), (release["read"], LOW)))
-            module.assign(release["empty_n"], flag)
+            owed.append(module.state(f"{gate.array}_released", (opens, HIGH), (release["read"], LOW)))
+            module.assign(release["empty_n"], owed[-1])
             module.assign(release["dout"], HIGH)
         module.assign(gate.arrival["full_n"], invert(either(closed, *owed)))
 

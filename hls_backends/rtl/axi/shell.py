@@ -51,6 +51,8 @@ class Outside:
     endless: bool
     reset_low: bool
     has_slave: bool
+    #: The words of the largest stateful RAM, which takes as many cycles to restore after a reset.
+    restored_words: int = 0
 
     @property
     def control(self) -> Literal["ap_ctrl_hs", "s_axilite", "none"]:
@@ -62,7 +64,7 @@ class Outside:
             i.kind in ("ap_memory", "ap_none") and not isinstance(p, Extent)
             for p, i in self.interfaces.items()
         )
-        return not plain or self.reset_low or self.control != "ap_ctrl_hs"
+        return not plain or self.reset_low or self.control != "ap_ctrl_hs" or bool(self.restored_words)
 
 
 class Shell:
@@ -100,6 +102,8 @@ class Shell:
                 for name in ("start", "done", "idle", "ready")
             }
         self.status: Signal | None = None
+        #: High while the core is held in reset, for its stateful RAMs to be restored.
+        self.restoring = module.declare("restoring", 1) if outside.restored_words else None
         self._go, self._finished = module.declare("go", 1), module.declare("finished", 1)
         #: The net at each pin of the core.
         self._nets: dict[Signal, Signal] = {}
@@ -178,12 +182,8 @@ class Shell:
         module = self.module
         if not self._last_writes:
             return HIGH
-
-        def since(name: str, event: Net) -> Net:
-            return module.update(module.declare(name, 1), (RESET, LOW), (event, HIGH))
-
-        written = [since("written", strobe) for strobe in self._last_writes]
-        return since("started", either(both(*written), *self._offered))
+        written = [module.state("written", (strobe, HIGH)) for strobe in self._last_writes]
+        return module.state("started", (either(both(*written), *self._offered), HIGH))
 
     def _held(self, name: str, value: Net) -> Net:
         """The host may write the next run's arguments during this one."""
@@ -268,12 +268,14 @@ class Shell:
             self._drained.append(bundle.serve(self._clients[name], self._gates[name], go, draining))
         module.items.append(Heading("A run"))
         oversize = module.wire("oversize", either(*self._oversize))
-        busy = module.update(module.declare("busy", 1), (RESET, LOW), (go, HIGH), (self._finished, LOW))
+        busy = module.state("busy", (go, HIGH), (self._finished, LOW))
         refused = LOW if outside.endless else oversize
         launch = both(go, invert(refused))
         # Held arguments are there a cycle after the start.
         launch = module.flag("launch", launch) if outside.has_slave else launch
-        module.assign(self._wire(core["ap_start"]), launch if outside.has_start else self._has_settings())
+        restored = invert(self.restoring or LOW)
+        core_start = self._wire(core["ap_start"])
+        module.assign(core_start, launch if outside.has_start else both(self._has_settings(), restored))
         over = module.wire("over", either(draining, self._wire(core["ap_done"])))
         module.update(draining, (either(RESET, self._finished), LOW), (either(over, both(go, refused)), HIGH))
         finished = both(over, *self._drained)
@@ -297,19 +299,29 @@ class Shell:
                 "idle": invert(either(busy, start)),
             }.items():
                 module.assign(self._handshake[name], net)
-        module.assign(go, both(start, invert(busy)))
-        self._place_core()
+        module.assign(go, both(start, invert(busy), restored))
+        self._place_core(core_start)
         module.finish()
 
     def _fault(self, name: str, event: Net, at_start: Net) -> Net:
         if event == at_start == LOW:
             return LOW
-        flag = self.module.declare(name, 1)
-        return self.module.update(flag, (RESET, LOW), (self._go, at_start), (event, HIGH))
+        return self.module.state(name, (self._go, at_start), (event, HIGH))
 
-    def _place_core(self) -> None:
+    def _core_reset(self, starts: Net) -> Signal:
+        module = self.module
+        if not self.restoring:
+            return RESET
+        restorer = self.cores.rendered("restorer", "cores/restorer.v.j2", words=self.outside.restored_words)
+        inputs = {"ap_clk": CLOCK, "ap_rst": RESET, "starts": starts}
+        name = module.namer.fresh("u_restorer")
+        module.items.append(Instance(restorer, name, inputs, {"restoring": self.restoring}))
+        module.assign(self._wire(RESET), either(RESET, self.restoring))
+        return self._wire(RESET)
+
+    def _place_core(self, starts: Net) -> None:
         self.module.items.append(Heading("The core"))
-        self._nets |= {CLOCK: CLOCK, RESET: RESET}
+        self._nets |= {CLOCK: CLOCK, RESET: self._core_reset(starts)}
         inputs, outputs = (
             {
                 pin.name: self._wire(pin)

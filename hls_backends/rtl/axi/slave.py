@@ -60,8 +60,8 @@ class ControlSlave:
         module, pins = self.module, self._pins
         module.items.append(Heading("The AXI4-Lite protocol"))
 
-        def state(name: str, rises: Net, falls: Net) -> Signal:
-            return module.update(module.declare(name, 1), (either(RESET, falls), LOW), (rises, HIGH))
+        def between(name: str, rises: Net, falls: Net) -> Signal:
+            return module.state(name, (falls, LOW), (rises, HIGH))
 
         moved = {
             c: module.wire(f"{c.lower()}_moves", both(pins[f"{c}VALID"], pins[f"{c}READY"]))
@@ -69,11 +69,11 @@ class ControlSlave:
         }
         self._writing, self._reading = module.flag("writing", moved["W"]), module.flag("reading", moved["AR"])
         driven = {
-            "AWREADY": invert(state("write_open", moved["AW"], moved["B"])),
-            "WREADY": state("wants_data", moved["AW"], moved["W"]),
-            "BVALID": state("written", self._writing, moved["B"]),
-            "ARREADY": invert(state("read_open", moved["AR"], moved["R"])),
-            "RVALID": state("answering", self._reading, moved["R"]),
+            "AWREADY": invert(between("write_open", moved["AW"], moved["B"])),
+            "WREADY": between("wants_data", moved["AW"], moved["W"]),
+            "BVALID": between("written", self._writing, moved["B"]),
+            "ARREADY": invert(between("read_open", moved["AR"], moved["R"])),
+            "RVALID": between("answering", self._reading, moved["R"]),
             "BRESP": bits(0, 2),
             "RRESP": bits(0, 2),
         }
@@ -127,8 +127,7 @@ class ControlSlave:
 
     def _event(self, name: str, happens: Net, offset: int) -> Signal:
         """Stays high until the host has read it."""
-        flag = self.module.declare(name, 1)
-        return self.module.update(flag, (RESET, LOW), (happens, HIGH), (self.reads(offset), LOW))
+        return self.module.state(name, (happens, HIGH), (self.reads(offset), LOW))
 
     def result(self, name: str, place: Place, value: Net, valid: Net) -> None:
         """Reading the low word freezes the others, so that the host gets one whole value."""
@@ -147,9 +146,7 @@ class ControlSlave:
         commits = module.wire(
             f"{name}_commits", either(start, both(self.writes(place.handshake), self.bit(0)))
         )
-        pending = module.update(
-            module.declare(f"{name}_pending", 1), (RESET, LOW), (commits, HIGH), (taken, LOW)
-        )
+        pending = module.state(f"{name}_pending", (commits, HIGH), (taken, LOW))
         self.show(place.handshake, pending)
         return module.register(f"{name}_item", shadow, commits), pending
 
@@ -157,15 +154,11 @@ class ControlSlave:
         """The registers below the arguments'. Returns `ap_start`."""
         module = self.module
         module.items.append(Heading("Control and interrupts"))
-
-        def flag(name: str, *updates: tuple[Net, Net]) -> Signal:
-            return module.update(module.declare(name, 1), (RESET, LOW), *updates)
-
         commanded = module.wire("commanded", self.writes(interface.CONTROL))
-        restarts = flag("auto_restart", (commanded, self.bit(7)))
-        start = flag("ap_start", (both(commanded, self.bit(0)), HIGH), (finished, restarts))
+        restarts = module.state("auto_restart", (commanded, self.bit(7)))
+        start = module.state("ap_start", (both(commanded, self.bit(0)), HIGH), (finished, restarts))
         done = self._event("ap_done", finished, interface.CONTROL)
-        enabled = flag("global_enable", (self.writes(interface.GLOBAL_ENABLE), self.bit(0)))
+        enabled = module.state("global_enable", (self.writes(interface.GLOBAL_ENABLE), self.bit(0)))
         enables = self.setting("interrupt_enables", Place(interface.INTERRUPT_ENABLE, 1), 2)
         raised: list[Net] = []
         for number, event in enumerate(("done", "ready")):

@@ -8,7 +8,7 @@ from allo_like.ir.symbols import Stream, Symbol
 from hls_backends.rtl import netlist
 from hls_backends.rtl.building.workshop import Workshop
 from hls_backends.rtl.building.wrappers import adopt
-from hls_backends.rtl.netlist import CLOCK, HIGH, LOW, RESET, Instance, Net, both, either, invert
+from hls_backends.rtl.netlist import CLOCK, HIGH, RESET, Instance, Net, both, either, invert
 from hls_backends.rtl.scheduling.banks import Bank
 
 
@@ -16,7 +16,7 @@ def place_process(shop: Workshop, function: Function, user: VerilogModule, go: N
     """It is held in reset until `go`, and is never done."""
     adopt(shop.compiler, user, function.span)
     module, storage = shop.module, shop.storage
-    running = module.update(module.declare("running", 1), (RESET, LOW), (go, HIGH))
+    running = module.state("running", (go, HIGH))
     inputs: dict[str, Net] = {"clk": CLOCK, "rst": either(RESET, invert(running))}
     outputs = {pin.name: module.declare(pin.name, pin.width) for pin in user.outputs}
     for param in function.params:
@@ -44,4 +44,4 @@ def place_process(shop: Workshop, function: Function, user: VerilogModule, go: N
     shop.activity.append(running)
     shop.polling.append((go, HIGH, user.latency))
     shop.facts.predictable = False
-    shop.facts.notes[f"the estimates leave out {user.name}"] = None
+    shop.facts.note(f"the estimates leave out {user.name}")

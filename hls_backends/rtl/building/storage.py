@@ -72,11 +72,11 @@ class Cores:
 
         return self._module(hint, (template, *values.items()), text)
 
-    def ram(self, bank: Bank, ports: tuple[str, ...]) -> str:
+    def ram(self, bank: Bank, ports: tuple[str, ...], restored: bool = False) -> str:
         buffer = bank.buffer
         data = tuple(buffer.data[position] for position in bank.positions()) if buffer.data else ()
         resource = buffer.memory.resource if buffer.memory else "AUTO"
-        shape = (bank.width, bank.words, ports, data, resource)
+        shape = (bank.width, bank.words, ports, data, resource, restored)
         kind = "rom" if buffer.lifetime is Lifetime.CONSTANT else "ram"
         hint = f"{kind}_{buffer.name}" if data else f"ram_w{bank.width}_d{bank.words}_{'_'.join(ports)}"
         return self._module(hint, shape, lambda name: cores.ram(name, *shape))
@@ -194,19 +194,15 @@ class Storage:
             return
         numbers = [port for port in "01" if f"ce{port}" in requests]
         ports = tuple("r" * (f"q{port}" in answers) + "w" * (f"we{port}" in requests) for port in numbers)
-        if bank.buffer.lifetime is Lifetime.STATEFUL:
-            # The control registers mean nothing until the first reset edge, and these contents must survive.
-            requests |= {
-                r: netlist.both(net, netlist.invert(RESET)) for r, net in requests.items() if r[:2] == "we"
-            }
-        elif not bank.buffer.data and not any("w" in port for port in ports):
+        is_written = any("w" in port for port in ports)
+        if not bank.buffer.data and not is_written:
             for signal in answers.values():
                 self.module.assign(signal, netlist.bits(0, signal.width))
             return
         self.owned[bank] = name = self.module.namer.fresh(f"u_{bank.name}")
-        self.module.items.append(
-            Instance(self.cores.ram(bank, ports), name, {"ap_clk": CLOCK, **requests}, answers)
-        )
+        restored = is_written and bank.buffer.lifetime is Lifetime.STATEFUL
+        inputs = {"ap_clk": CLOCK, **({"ap_rst": RESET} if restored else {}), **requests}
+        self.module.items.append(Instance(self.cores.ram(bank, ports, restored), name, inputs, answers))
 
 
 def _renumbered(
