@@ -57,6 +57,8 @@ def integers(dtype, count):
         *itertools.product([Int(1), Int(5), UInt(6)], [Int(1), UInt(1), Int(6), UInt(4)]),
         (int32, int32),
         (UInt(64), Int(7)),
+        (Int(4), Int(40)),
+        (UInt(3), UInt(6)),
         (Int(100), UInt(70)),
     ],
     ids=str,
