@@ -52,16 +52,17 @@ def describe(
     outputs, written = ports_of(design), Effects(design).writes(design.top.body)
     for source, interface in interfaces.items():
         param, is_result = by_name[source.name], source in design.top.results
+        shape, dynamic = (source.shape, source.dynamic) if isinstance(source, Buffer) else ((), ())
         argument = Argument(
             source.name,
             "result" if is_result else "extent" if isinstance(source, Extent) else "parameter",
             type_name(source),
             source.dtype.bits,
-            source.shape if isinstance(source, Buffer) else (),
+            shape,
             interface=interface.kind,
             written=outputs[source] if isinstance(source, Stream) else is_result or source in written,
             item_bytes=item_bytes(source.dtype),
-            extents=tuple((dim, expr_text(e)) for dim, e in getattr(source, "dynamic", ())),
+            extents=tuple((dim, expr_text(e)) for dim, e in dynamic),
             maximum=source.bounds[1] if isinstance(source, Extent) and source.bounds else None,
         )
         # A tensor of no dimensions is a parameter that the design may write: a bank of one element.
@@ -133,4 +134,5 @@ def around_core(core: Manifest, shell: Shell) -> Manifest:
         slave=shell.slave.description if shell.slave else None,
         masters=tuple(bundle.description for bundle in shell.bundles.values()),
         status=shell.status.name if shell.status else None,
+        restoring=shell.restoring.name if shell.restoring else None,
     )

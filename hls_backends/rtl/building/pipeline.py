@@ -241,5 +241,5 @@ class Pipeline(Datapath):
             assert node.event
             enable, *nets = self.inputs(node)
             values = [(net, value.lo < 0) for net, value in zip(nets, node.inputs[1:], strict=True)]
-            text = f"[allo:{self.shop.event_number(node.event)}]"
+            text = f"[allo:{self.shop.compiler.event_number(node.event)}]"
             self.module.items.append(Display(self._fires(node, enable), text, values, source_line(node)))

@@ -16,10 +16,10 @@ from hls_backends.rtl.building.pipeline import Datapath
 from hls_backends.rtl.building.workshop import Facts, Workshop
 from hls_backends.rtl.lowering.registers import with_registers
 from hls_backends.rtl.lowering.unrolling import unroll
-from hls_backends.rtl.netlist import FlipFlops, Module, Net, Register
+from hls_backends.rtl.netlist import FlipFlops, Module, Net, Register, Signal
 from hls_backends.rtl.planning.regions import scheduled
 from hls_backends.rtl.scheduling.convert import Converter
-from hls_backends.rtl.scheduling.graph import Kind
+from hls_backends.rtl.scheduling.graph import Graph, Kind
 from hls_backends.rtl.scheduling.operators import multiplier
 from hls_backends.rtl.scheduling.timing import Context, Timing
 
@@ -40,13 +40,26 @@ class Unit:
     facts: Facts
 
 
-def build_unit(compiler: Compiler, function: Function) -> Unit:
+def unit_workshop(
+    compiler: Compiler, function: Function, comment: str, latency: int
+) -> tuple[Workshop, list[Signal]]:
+    """A module with no reset, and its enables."""
+    shop = Workshop(compiler, compiler.module_name(function.name), comment, ())
+    del shop.module.pins[netlist.RESET]
+    return shop, [shop.module.pin(f"enable{stage}", 1, "input") for stage in range(latency)]
+
+
+def _graph(function: Function) -> Graph:
     design = lower_fills(Design({function.name: function}, function.name))
     effects = Effects(design)
     body = with_registers(unroll(design.top.body, effects, everything=True), effects)
     converter = Converter(body)
     converter.block(body)
-    graph = converter.finish(lambda buffer: buffer in function.results)
+    return converter.finish(lambda buffer: buffer in function.results)
+
+
+def build_unit(compiler: Compiler, function: Function) -> Unit:
+    graph = _graph(function)
     # Leave room in the first cycle for the multiplexers that share the unit or restart a sum.
     lead_in = 2 * compiler.clock.fabric.mux(32)
     is_amd = compiler.clock.fabric.lut_inputs >= 6
@@ -62,10 +75,8 @@ def build_unit(compiler: Compiler, function: Function) -> Unit:
     timing = Timing(min(head, compiler.clock.budget) - lead_in / 2, latency, arrival)
 
     comment = f"{function.name}, with a latency of {latency} and a new operation in every cycle."
-    shop = Workshop(compiler, compiler.module_name(function.name), comment, ())
+    shop, enables = unit_workshop(compiler, function, comment, latency)
     module = shop.module
-    del module.pins[netlist.RESET]
-    enables = [module.pin(f"enable{stage}", 1, "input") for stage in range(latency)]
     for param in function.params:
         assert isinstance(param, Symbol)
         shop.symbols[param] = module.pin(param.name, param.dtype.bits, "input")

@@ -15,7 +15,6 @@ from hls_backends.rtl import netlist
 from hls_backends.rtl.building.storage import Pins, Storage
 from hls_backends.rtl.netlist import CLOCK, HIGH, Heading, Instance, Module, Net, Signal
 from hls_backends.rtl.scheduling.banks import Bank
-from hls_backends.rtl.scheduling.graph import Event
 from hls_backends.rtl.scheduling.modulo import Timetable
 from hls_backends.rtl.scheduling.operators import dsp_products
 from hls_backends.rtl.verilog import reserved_words
@@ -48,6 +47,9 @@ class Facts:
     longest_ii: int = 1
     cycles: float = 0.0
     predictable: bool = True
+
+    def note(self, text: str) -> None:
+        self.notes[text] = None
 
     def include(self, inner: Facts) -> None:
         """Adds what does not depend on an instance's name."""
@@ -99,9 +101,6 @@ class Workshop:
         facts.dsp += len(dsp_products(table.problem.widths, self.compiler.clock.fabric))
         facts.longest_path = max(facts.longest_path, table.longest_path)
         facts.longest_ii = max(facts.longest_ii, min(table.ii, table.depth))
-
-    def event_number(self, event: Event) -> int:
-        return self.compiler.event_number(event)
 
     def unit(
         self, function: Function, args: Sequence[Net], enables: Sequence[Net], result: Signal | None = None

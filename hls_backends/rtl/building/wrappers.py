@@ -10,8 +10,7 @@ from allo_like.ir.external import VerilogModule
 from allo_like.ir.stmt import Function
 from hls_backends.rtl import netlist
 from hls_backends.rtl.building.pins import check_pins
-from hls_backends.rtl.building.units import Unit
-from hls_backends.rtl.building.workshop import Workshop
+from hls_backends.rtl.building.units import Unit, unit_workshop
 from hls_backends.rtl.netlist import CLOCK, HIGH, Heading, Instance, Module, Net, Signal
 from hls_backends.rtl.scheduling.timing import Timing
 
@@ -23,10 +22,8 @@ def build_wrapper(compiler: Compiler, function: Function, user: VerilogModule) -
     """Gives the user's module the pins of a unit."""
     adopt(compiler, user, function.span)
     comment = f"{user.name}, with a latency of {user.latency}, made safe against stalls."
-    shop = Workshop(compiler, compiler.module_name(function.name), comment, ())
+    shop, enables = unit_workshop(compiler, function, comment, user.latency)
     module = shop.module
-    del module.pins[netlist.RESET]
-    enables = [module.pin(f"enable{stage}", 1, "input") for stage in range(user.latency)]
     inputs: dict[str, Net] = {"clk": CLOCK} if user.latency else {}
     inputs |= {pin.name: module.pin(pin.name, pin.width, "input") for pin in user.inputs}
     names = [pin.name for pin in module.pins]
@@ -35,9 +32,7 @@ def build_wrapper(compiler: Compiler, function: Function, user: VerilogModule) -
     answer = module.wire("answer", netlist.joined(*reversed(outputs.values())))
     output = module.output("result", _kept_through_stalls(module, answer, enables))
     module.finish()
-    shop.facts.notes[f"the estimates leave out {user.name}, which is given a whole cycle for each stage"] = (
-        None
-    )
+    shop.facts.note(f"the estimates leave out {user.name}, which is given a whole cycle for each stage")
     mux = compiler.clock.fabric.mux(32)
     timing = Timing(compiler.clock.budget - 2 * mux, user.latency, mux if user.latency else 0.0)
     return Unit(module, names, output.name, timing, shop.facts)
@@ -50,8 +45,10 @@ def _kept_through_stalls(module: Module, answer: Net, enables: Sequence[Signal])
     enables are always high the ages are constants, and synthesis removes all of this.
     """
     latency = len(enables)
-    module.items += [Heading("Answers that come during a stall")] * bool(enables)
-    older: Net = netlist.bits(1, latency or 1)
+    if not latency:
+        return answer
+    module.items.append(Heading("Answers that come during a stall"))
+    older: Net = netlist.bits(1, latency)
     value = answer
     for stage, enable in enumerate(enables, 1):
         age, kept = module.declare(f"age{stage}", latency), module.declare(f"kept{stage}", answer.width)

@@ -95,15 +95,13 @@ class EnsembleBuilder:
             [last] if is_timed else [max(calls, key=self.offsets.__getitem__) for calls in kinds.values()]
         )
         finished = self._all_done(go, {call: done[call] for call in awaited})
-        playing = module.update(module.declare("in_step", 1), (RESET, LOW), (go, HIGH), (finished, LOW))
+        playing = module.state("in_step", (go, HIGH), (finished, LOW))
         moves = module.probe("in_step_moves", both(playing, self._run))
         facts.processes.append(Process(last.instance, f"line {last.span.line}", moves.name))
         for call, offset in self.offsets.items():
             cycles = (round(self.built[call].facts.cycles), round(self.cycles)) if is_timed else (0, 0)
             facts.steps[call] = Step(last.instance, offset, *cycles)
-        facts.notes[
-            f"{len(done)} processes run in lock step, so their {len(self.links)} FIFOs are registers"
-        ] = None
+        facts.note(f"{len(done)} processes run in lock step, so their {len(self.links)} FIFOs are registers")
         return finished
 
     def _all_done(self, go: Net, pulses: Mapping[Call, Net]) -> Net:

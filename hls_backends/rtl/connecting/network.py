@@ -98,10 +98,9 @@ class Network:
         for bank, users in self.rams.items():
             self.arbiters.share(bank, users)
             if bank.buffer in self.contended:
-                self._note(f"processes share the ports of {bank.buffer.name}, and take turns if they meet")
-
-    def _note(self, text: str) -> None:
-        self.shop.facts.notes[text] = None
+                self.shop.facts.note(
+                    f"processes share the ports of {bank.buffer.name}, and take turns if they meet"
+                )
 
     def _ensembles(self) -> Iterator[EnsembleBuilder]:
         compiler = self.shop.compiler
@@ -150,7 +149,8 @@ class Network:
         ensembles = {call: builder for builder in self._ensembles() for call in builder.offsets}
         parts = list(dict.fromkeys(ensembles.get(call, call) for call in self.calls))
         finished = {
-            part: module.declare(f"{getattr(part, 'instance', 'in_step')}_finished", 1) for part in parts
+            part: module.declare(f"{part.instance if isinstance(part, Call) else 'in_step'}_finished", 1)
+            for part in parts
         }
         part_of = {call.instance: ensembles.get(call, call) for call in self.calls}
         quick = 0 < len(parts) <= _MOST_UNREGISTERED
@@ -164,15 +164,16 @@ class Network:
             if call.after not in starts:
                 starts[call.after] = self._once(both(running, *map(finished.__getitem__, earlier)), go)
             if call.after:
-                self._note(f"{call.callee} waits for earlier processes, because they share {call.why}")
+                self.shop.facts.note(
+                    f"{call.callee} waits for earlier processes, because they share {call.why}"
+                )
             if isinstance(part, Call):
-                module.items += [Heading(f"Process {call.callee}")] * (heading != call.callee)
+                if heading != call.callee:
+                    module.items.append(Heading(f"Process {call.callee}"))
                 heading, built = call.callee, self._built(call)
                 hooks = partial(self.arbiters.answer, call), partial(self.arbiters.request, call)
-                done, cycles = (
-                    instantiate(self.shop, call, built, starts[call.after], *hooks),
-                    built.facts.cycles,
-                )
+                done = instantiate(self.shop, call, built, starts[call.after], *hooks)
+                cycles = built.facts.cycles
             else:
                 done, cycles = part.run(starts[call.after]), part.cycles
             module.update(finished[part], (go, LOW), (done, HIGH))
@@ -196,7 +197,8 @@ class Network:
         """The longest chain of FIFOs, each of which costs a cycle."""
         feeds: dict[Call, list[Call]] = defaultdict(list)
         for writer, reader in self._flows():
-            feeds[reader] += [writer] * (reader not in in_step)
+            if reader not in in_step:
+                feeds[reader].append(writer)
         hops: dict[Call, int] = {}
         for call in self.calls:
             hops[call] = max((hops.get(writer, 0) + 1 for writer in feeds[call]), default=0)

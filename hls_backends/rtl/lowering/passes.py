@@ -47,7 +47,7 @@ def unroll_loops(design: Design) -> Design:
 def promote_elements(design: Design) -> Design:
     """A kernel that hands elements to another keeps them in their array, and gets fences instead."""
     ordered = needing_fences(design)
-    return map_bodies(design, lambda f: fenced(f.body) if f.name in ordered else promote(design, f))
+    return map_bodies(design, lambda f: fenced(f.body) if f.name in ordered else promote(design, f.body))
 
 
 Pass = Callable[[Design], Design]

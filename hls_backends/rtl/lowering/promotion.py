@@ -15,7 +15,7 @@ from allo_like.ir.expr import Const, Expr, Load
 from allo_like.ir.linear import linear
 from allo_like.ir.places import Places
 from allo_like.ir.scalars import BOOL
-from allo_like.ir.stmt import Block, Call, Declare, Design, For, Function, Stmt, Store, View, While
+from allo_like.ir.stmt import Block, Call, Declare, Design, For, Stmt, Store, View, While
 from allo_like.ir.substitute import load_or_zero
 from allo_like.ir.symbols import Buffer, Lifetime, Stream
 from allo_like.ir.visit import (
@@ -35,36 +35,25 @@ Index = tuple[Expr, ...]
 _MOST_PAIRS = 256
 
 
-def promote(design: Design, function: Function) -> Block:
-    return _promote(design, function.body, ())
-
-
-def _promote(design: Design, block: Block, facts: tuple[Expr, ...]) -> Block:
+def promote(design: Design, block: Block, facts: tuple[Expr, ...] = ()) -> Block:
+    """`facts` hold wherever the block runs."""
     result: list[Stmt] = []
     for stmt in block:
-        before: list[Stmt] = []
-        after: list[Stmt] = []
+        before, after = list[Stmt](), list[Stmt]()
         if isinstance(stmt, For | While):
-            stmt = _Promotion(design, stmt, facts, before, after).run()
+            promotion = _Promotion(design, stmt, facts)
+            stmt, before, after = promotion.run(), promotion.before, promotion.after
         inside = (*facts, *within(stmt)) if isinstance(stmt, For) else facts
-        result += [
-            *before,
-            with_blocks(stmt, partial(_promote, design, facts=inside)),
-            *after,
-        ]
+        result += [*before, with_blocks(stmt, partial(promote, design, facts=inside)), *after]
     return tuple(result)
 
 
 class _Promotion:
-    def __init__(
-        self,
-        design: Design,
-        loop: For | While,
-        facts: tuple[Expr, ...],
-        before: list[Stmt],
-        after: list[Stmt],
-    ) -> None:
-        self.design, self.loop, self.before, self.after = design, loop, before, after
+    def __init__(self, design: Design, loop: For | While, facts: tuple[Expr, ...]) -> None:
+        self.design, self.loop = design, loop
+        #: The statements that fill the registers, and those that write them back.
+        self.before: list[Stmt] = []
+        self.after: list[Stmt] = []
         self.model = Model(design, (loop,), [f for f in facts if not loaded_by(f)], through_calls=False)
         self.registers: dict[Expr, tuple[Buffer, Buffer | None]] = {}
 

@@ -58,12 +58,9 @@ def _fill_of(stmt: Stmt) -> Store | None:
     inner = stmt
     while isinstance(inner, For) and len(inner.body) == 1 and constant_trips(inner) and not inner.pipeline:
         inner = inner.body[0]
-    is_fill = inner is not stmt and isinstance(inner, Store) and isinstance(inner.value, Const)
-    return (
-        inner
-        if is_fill and isinstance(inner, Store) and all(isinstance(e, Var | Const) for e in inner.index)
-        else None
-    )
+    if inner is stmt or not isinstance(inner, Store) or not isinstance(inner.value, Const):
+        return None
+    return inner if all(isinstance(e, Var | Const) for e in inner.index) else None
 
 
 def _across_banks(stmt: Stmt) -> Stmt:

@@ -8,7 +8,7 @@ from functools import partial
 from allo_like.analysis.effects import Effects, early_exit, is_total
 from allo_like.analysis.trips import MOST_COPIES, constant_trips, most_trips, trips
 from allo_like.errors import KernelError
-from allo_like.ir.build import as_expr, cast, counter, exact, guarded
+from allo_like.ir.build import as_expr, cast, counter, exact, guarded, is_op
 from allo_like.ir.expr import Const, Expr, Load, Var
 from allo_like.ir.linear import Linear, is_affine, linear
 from allo_like.ir.ops import Op
@@ -132,6 +132,6 @@ def _is_cheap(bound: Expr) -> bool:
     return all(
         is_affine(atom)
         or isinstance(atom, Load)
-        or (getattr(atom, "op", None) in (Op.MIN, Op.MAX) and all(map(is_affine, atom.operands)))
+        or ((is_op(atom, Op.MIN) or is_op(atom, Op.MAX)) and all(map(is_affine, atom.operands)))
         for atom in atoms
     )

@@ -18,7 +18,7 @@ from allo_like.ir.substitute import substituted
 from allo_like.ir.symbols import Buffer, Lifetime, Symbol
 from allo_like.ir.visit import declared_in, expressions, loaded_by, named_buffers, walk
 from hls_backends.rtl.planning.endless import is_straight, other_forms
-from hls_backends.rtl.planning.regions import Level, Region, RegionMaker
+from hls_backends.rtl.planning.regions import Level, Region, RegionMaker, continuing
 from hls_backends.rtl.planning.sliding import with_windows
 from hls_backends.rtl.scheduling.graph import Kind
 from hls_backends.rtl.scheduling.timing import Context
@@ -199,8 +199,7 @@ class Planner:
             self.notes.append(
                 f"{loop.span}: this loop is not pipelined, since what is inside it cannot be unrolled"
             )
-        going = loop.condition if isinstance(loop, While) else early_exit(loop, self._effects)
-        going = None if is_endless(loop) else going
+        going = None if is_endless(loop) else continuing(loop, self._effects)
         inner = [stmt for stmt in loop.body if not is_straight([stmt])]
         if going is not None or requested == 0 or len(inner) != 1 or not isinstance(inner[0], For):
             return *self._repeat(loop, going, None), None

@@ -130,13 +130,8 @@ class RegionMaker:
         converter = Converter(body)
         graph = converter.graph
         graph.repeats, graph.endless = True, is_endless(levels[0].loop)
-        proceeding: Expr = TRUE
-        if (
-            going := innermost.condition
-            if isinstance(innermost, While)
-            else early_exit(innermost, self.effects)
-        ):
-            proceeding = converter.value(going)
+        going = continuing(innermost, self.effects)
+        proceeding = converter.value(going) if going else TRUE
         graph.counted = going is None and not graph.endless
         all_last = self._count([level.loop for level in levels if isinstance(level.loop, For)], converter)
         if isinstance(innermost, While):
@@ -162,6 +157,11 @@ class RegionMaker:
             graph.counters.append(counter)
             graph.add_counting(loop.var, counter, counter.first, calc(Op.ADD, Var(loop.var), 1))
         return every(lasts) if loops else FALSE
+
+
+def continuing(loop: For | While, effects: Effects) -> Expr | None:
+    """The test of data, if there is one, that each iteration has to pass."""
+    return loop.condition if isinstance(loop, While) else early_exit(loop, effects)
 
 
 def _stops(loop: For) -> list[Linear]:

@@ -143,7 +143,7 @@ class _Distances:
                 stop = writer.value(counter.stop)
                 if stop and counter.stop.lo > counter.first:
                     constraints.append(f"{prefix}{depth} < {stop}")
-                stops += [stop] if node is source and side == 0 else []
+                stops += [] if side else [stop]
             constraints.append(writer.condition(self._enable(node)))
             sides.append([writer.sum(pair[side]) for pair in subscripts])
         constraints += [f"{a} = {b}" for a, b in zip(*sides, strict=True) if a and b]

@@ -116,6 +116,13 @@ def _adds_to(old: Expr, write: Node) -> bool:
     return old in parts and any(isinstance(part, Operation) and part.op in _SIGNS for part in parts)
 
 
+def _own_depth(value: Expr) -> int:
+    """In additions."""
+    if isinstance(value, Apply):
+        return 16
+    return 4 if is_op(value, Op.MUL) else int(isinstance(value, Operation))
+
+
 class _Decomposer:
     def __init__(self, graph: Graph, fabric: Fabric, budget: float) -> None:
         self.graph, self.fabric, self.budget = graph, fabric, budget
@@ -144,14 +151,8 @@ class _Decomposer:
     def depth(self, root: Expr) -> int:
         """Roughly when a value arrives."""
         for value in subexpressions([root], skip=self.depths.__contains__):
-            cost = (
-                16
-                if isinstance(value, Apply)
-                else 4
-                if is_op(value, Op.MUL)
-                else int(isinstance(value, Operation))
-            )
-            self.depths[value] = max((self.depths[operand] for operand in value.operands), default=0) + cost
+            latest = max((self.depths[operand] for operand in value.operands), default=0)
+            self.depths[value] = latest + _own_depth(value)
         return self.depths[root]
 
     def find_absorbed(self) -> set[Expr]:
@@ -287,10 +288,8 @@ class _Decomposer:
             if -(1 << s) % divisor * natural.hi < 1 << s
         )
         reciprocal = as_expr(-(-(1 << shift) // divisor))
-        width, cheap = (
-            full_width(calc(Op.MUL, natural, reciprocal)),
-            like in self.addressing or full_width(natural) <= 12,
-        )
+        width = full_width(calc(Op.MUL, natural, reciprocal))
+        cheap = like in self.addressing or full_width(natural) <= 12
         scaled = self.exact_total(
             self.product(natural, reciprocal, width, cheap, like), 0, natural.hi * reciprocal.lo, like
         )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 
@@ -150,10 +151,7 @@ class Problem:
         self._uncrowded = {bank: cycles_needed(nodes, crowded=False) for bank, nodes in self.accesses.items()}
         self.can_stall = any(map(self.can_block, graph.effects))
         self.nodes = self._ordered()
-        self.unit_uses: dict[Function, int] = {}
-        for value in self.widths:
-            if isinstance(value, Apply):
-                self.unit_uses[value.function] = self.unit_uses.get(value.function, 0) + 1
+        self.unit_uses = Counter(value.function for value in self.widths if isinstance(value, Apply))
         self._assign_timings()
 
     def can_block(self, node: Node) -> bool:
