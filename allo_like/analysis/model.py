@@ -20,7 +20,7 @@ from allo_like.ir.expr import Expr, Var
 from allo_like.ir.printer import expr_text
 from allo_like.ir.stmt import Block, Design, For, Function, Stmt, View, extent
 from allo_like.ir.symbols import Buffer, Lifetime, Symbol
-from allo_like.ir.visit import buffers_in, declared_in, loaded_by, symbols_in
+from allo_like.ir.visit import declared_in, loaded_by, mentioned_by, symbols_in
 
 
 class Model:
@@ -39,7 +39,7 @@ class Model:
     ) -> None:
         # A callee reaches a stateful buffer with no mention in the call.
         everything = about is None or about.lifetime is Lifetime.STATEFUL
-        others = {stmt for stmt in block if not everything and about not in buffers_in([stmt])}
+        others = {stmt for stmt in block if not everything and about not in mentioned_by(stmt)}
         collector = Collector(design, tuple(stmt for stmt in block if stmt not in others), through_calls)
         self.accesses, self.bodies = collector.accesses, collector.bodies
         self.facts = tuple(facts)

@@ -8,7 +8,7 @@ from allo_like.errors import GENERATED, Span
 from allo_like.ir import semantics
 from allo_like.ir.expr import Apply, Cast, Const, Expr, Load, Operation, Var
 from allo_like.ir.intervals import result_interval
-from allo_like.ir.ops import COMPARISONS, DIVISIONS, LIBRARY_MATH, NEGATED, Op
+from allo_like.ir.ops import COMPARISONS, DIVISIONS, LIBRARY_MATH, NEGATED, SHIFTS, Op
 from allo_like.ir.scalars import (
     BOOL,
     INDEX,
@@ -79,6 +79,9 @@ def operation(op: Op, args: Sequence[Expr], dtype: AlloType, span: Span = GENERA
         return args[0]
     if op not in (Op.BITCAST, Op.REVERSE):
         args = [bare(arg) for arg in args]
+    if op in SHIFTS and args[1].lo < 0:
+        # A rewrite has widened the count's range, to values that a guard keeps from being used.
+        args = [args[0], bare(exact(Op.MAX, args[1], 0, span=span))]
     node = Operation(op, tuple(args), dtype, span=span)
     if can_fault(node) or (op in LIBRARY_MATH and isinstance(dtype, Float)):
         return node

@@ -3,13 +3,19 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from allo_like.ir.stmt import Block, Design, For, Pragma, Stmt
-from allo_like.ir.visit import loops_in, map_bodies, reachable, transform
+from allo_like.ir.notes import remembered
+from allo_like.ir.stmt import Block, Design, For, Function, Pragma, Stmt
+from allo_like.ir.visit import map_bodies, reachable, statements_of, transform
 
 
 def marks_in(design: Design) -> dict[Pragma, For]:
     """Each mark, and a loop that has it."""
-    return {mark: loop for f in reachable(design) for loop in loops_in(f.body) for mark in loop.pragmas}
+    return {mark: loop for f in reachable(design) for loop in _marked(f) for mark in loop.pragmas}
+
+
+@remembered
+def _marked(function: Function) -> tuple[For, ...]:
+    return tuple(stmt for stmt in statements_of(function) if isinstance(stmt, For) and stmt.pragmas)
 
 
 def rewrite_marked(

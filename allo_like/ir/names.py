@@ -44,7 +44,8 @@ class Namer:
 
 def unused_name(wanted: str, taken: Iterable[str]) -> str:
     """`wanted`, with a number after it if it is taken."""
-    names, name, number = set(taken), wanted, 0
+    names = taken if isinstance(taken, dict) else set(taken)
+    name, number = wanted, 0
     while name in names:
         number += 1
         name = f"{wanted}_{number}"

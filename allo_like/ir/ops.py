@@ -69,6 +69,7 @@ class Op(Enum):
 
 COMPARISONS = frozenset({Op.LT, Op.LE, Op.GT, Op.GE, Op.EQ, Op.NE})
 DIVISIONS = frozenset({Op.DIV, Op.FLOORDIV, Op.MOD})
+SHIFTS = frozenset({Op.SHL, Op.SHR})
 BITWISE = frozenset({Op.AND, Op.OR, Op.XOR})
 #: On floats these have no definition here: a kernel of `library.arith` defines each.
 LIBRARY_MATH = frozenset(

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING
 from allo_like.errors import Span
 from allo_like.ir.expr import Const, Expr, Var
 from allo_like.ir.interface import Interface
+from allo_like.ir.notes import Notes
 from allo_like.ir.scalars import INDEX
 from allo_like.ir.symbols import Buffer, Extent, Parameter, Stream, Symbol
 
@@ -71,6 +72,7 @@ class Stmt:
     """Statements compare by identity, and one object stands at one place in a function."""
 
     span: Span = field(kw_only=True, repr=False)
+    notes: Notes = field(default_factory=Notes, init=False, repr=False)
 
 
 Block = tuple[Stmt, ...]
@@ -231,18 +233,18 @@ class Function:
     inline: bool = False
     #: A user's implementation. No pass may inline a function that has one.
     external: External | None = None
-
-    @property
-    def is_opaque(self) -> bool:
-        """Whether it is C++ alone. A call then reads every array, and writes those that are not `const`."""
-        return self.external is not None and self.external.opaque
-
     #: A region after lowering; see `For.concurrent`.
     concurrent: bool = False
     #: Of a unit: it adds to the float whose bits are its first operand.
     accumulates: bool = False
     #: Of a unit: its operands are rows of this many, and a lane counts only where the first row has a 1.
     lanes: int = 0
+    notes: Notes = field(default_factory=Notes, init=False, repr=False)
+
+    @property
+    def is_opaque(self) -> bool:
+        """Whether it is C++ alone. A call then reads every array, and writes those that are not `const`."""
+        return self.external is not None and self.external.opaque
 
     @property
     def extents(self) -> tuple[Extent, ...]:

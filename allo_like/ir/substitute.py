@@ -28,7 +28,15 @@ from allo_like.ir.stmt import (
     lengths,
 )
 from allo_like.ir.symbols import Buffer, Lifetime, Parameter, Stream, Symbol
-from allo_like.ir.visit import loaded_by, subexpressions, symbols_in, transform, with_blocks, with_expressions
+from allo_like.ir.visit import (
+    loaded_by,
+    mentioned_by,
+    subexpressions,
+    symbols_in,
+    transform,
+    with_blocks,
+    with_expressions,
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -253,12 +261,8 @@ def with_buffers(function: Function, new: Mapping[Buffer, Buffer]) -> Function:
 
 
 def exchanged(block: Block, new: Mapping[Buffer, Buffer]) -> Block:
-    def redeclare(stmt: Stmt) -> Stmt:
-        if isinstance(stmt, Declare) and stmt.buffer in new:
-            return replace(stmt, buffer=new[stmt.buffer])
-        return stmt
-
-    return redirected(transform(block, redeclare), {old: View.of(buffer) for old, buffer in new.items()})
+    """The block with other buffers, in their declarations too. Statements that use none stay as they are."""
+    return _Exchange(new).block(block)
 
 
 def redirected(block: Block, views: Mapping[Buffer, View | Mapped]) -> Block:
@@ -272,6 +276,18 @@ class _Renaming(Substitution):
             return (old,)
         if isinstance(old, For):
             return (with_blocks(with_expressions(old, self.expr), self.block),)
+        return super()._statement(old)
+
+
+class _Exchange(_Renaming):
+    def __init__(self, new: Mapping[Buffer, Buffer]) -> None:
+        super().__init__(views={old: View.of(buffer) for old, buffer in new.items()})
+
+    def _statement(self, old: Stmt) -> Block:
+        if self.views.keys().isdisjoint(mentioned_by(old)):
+            return (old,)
+        if isinstance(old, Declare):
+            return (replace(old, buffer=self.views[old.buffer].buffer),)
         return super()._statement(old)
 
 

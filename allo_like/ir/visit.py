@@ -1,10 +1,12 @@
 """Walking and rebuilding the IR."""
 
+import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 
 from allo_like.ir.build import bare, guarded, with_operands
 from allo_like.ir.expr import Const, Expr, Load, Var
+from allo_like.ir.notes import remembered
 from allo_like.ir.stmt import (
     Assert,
     Block,
@@ -25,21 +27,40 @@ from allo_like.ir.stmt import (
 )
 from allo_like.ir.symbols import Buffer, Symbol
 
+_LOOPS = (For, While)
+_COMPOUND = (*_LOOPS, If)
+
 
 def blocks(stmt: Stmt) -> tuple[Block, ...]:
-    if isinstance(stmt, For | While):
+    if isinstance(stmt, _LOOPS):
         return (stmt.body,)
     return (stmt.then, stmt.otherwise) if isinstance(stmt, If) else ()
 
 
 def walk(block: Iterable[Stmt]) -> Iterator[Stmt]:
     """Every statement, in source order, parents first."""
-    pending = list(block)[::-1]
-    while pending:
-        stmt = pending.pop()
-        yield stmt
-        for inner in reversed(blocks(stmt)):
-            pending.extend(reversed(inner))
+    found: list[Stmt] = []
+    for stmt in block:
+        found.append(stmt)
+        if isinstance(stmt, _COMPOUND):
+            found += _inside(stmt)
+    return iter(found)
+
+
+@remembered
+def _inside(stmt: Stmt) -> tuple[Stmt, ...]:
+    return tuple(walk(itertools.chain(*blocks(stmt))))
+
+
+@remembered
+def statements_of(function: Function) -> tuple[Stmt, ...]:
+    """As `walk` gives them."""
+    return tuple(walk(function.body))
+
+
+@remembered
+def calls_of(function: Function) -> tuple[Call, ...]:
+    return tuple(stmt for stmt in statements_of(function) if isinstance(stmt, Call))
 
 
 def expressions(stmt: Stmt) -> tuple[Expr, ...]:
@@ -122,10 +143,18 @@ def named_buffers(stmt: Stmt) -> tuple[Buffer, ...]:
 
 def buffers_in(block: Iterable[Stmt]) -> list[Buffer]:
     """Every buffer that the block mentions, in order of first mention."""
-    found: dict[Buffer, None] = {}
-    for stmt in walk(block):
-        found.update(dict.fromkeys([*loaded_by(*expressions(stmt)), *named_buffers(stmt)]))
-    return list(found)
+    return list(dict.fromkeys(itertools.chain.from_iterable(map(mentioned_by, block))))
+
+
+@remembered
+def mentioned_by(stmt: Stmt) -> tuple[Buffer, ...]:
+    """`buffers_in` of one statement."""
+    inner = buffers_in(itertools.chain(*blocks(stmt))) if isinstance(stmt, _COMPOUND) else ()
+    return tuple(dict.fromkeys([*loaded_by(*expressions(stmt)), *named_buffers(stmt), *inner]))
+
+
+def declaration_of(function: Function, buffer: Buffer) -> Declare | None:
+    return next((s for s in statements_of(function) if isinstance(s, Declare) and s.buffer is buffer), None)
 
 
 def declared_in(block: Iterable[Stmt]) -> list[Buffer]:
@@ -141,9 +170,9 @@ def reachable(design: Design) -> list[Function]:
     found: dict[str, Function] = {}
 
     def visit(function: Function) -> None:
-        for stmt in walk(function.body):
-            if isinstance(stmt, Call) and stmt.callee not in found:
-                visit(design.functions[stmt.callee])
+        for call in calls_of(function):
+            if call.callee not in found:
+                visit(design.functions[call.callee])
         found[function.name] = function
 
     visit(design.top)
@@ -195,7 +224,7 @@ def with_replacements(stmt: Stmt, replacements: Mapping[Expr, Expr]) -> Stmt:
 
 def with_blocks(stmt: Stmt, change: Callable[[Block], Block]) -> Stmt:
     """The statement with `change` applied to each block in it; the same object if none changed."""
-    if isinstance(stmt, For | While):
+    if isinstance(stmt, _LOOPS):
         body = change(stmt.body)
         return stmt if body == stmt.body else replace(stmt, body=body)
     if isinstance(stmt, If):
@@ -230,8 +259,10 @@ def replaced(block: Block, replacements: dict[Stmt, Block]) -> Block:
     for stmt in block:
         if stmt in replacements:
             result.extend(replacements[stmt])
-        else:
+        elif isinstance(stmt, _COMPOUND) and not replacements.keys().isdisjoint(_inside(stmt)):
             result.append(with_blocks(stmt, lambda inner: replaced(inner, replacements)))
+        else:
+            result.append(stmt)
     return tuple(result)
 
 
@@ -239,14 +270,13 @@ def map_bodies(design: Design, change: Callable[[Function], Block]) -> Design:
     return design.with_functions(*(replace(f, body=change(f)) for f in design.functions.values()))
 
 
-def path_to(block: Block, target: Stmt) -> list[Stmt]:
+def path_to(block: Iterable[Stmt], target: Stmt) -> list[Stmt]:
     """The statements around `target`, outermost first, and then `target`. Empty if it is not there."""
     for stmt in block:
         if stmt is target:
             return [stmt]
-        for inner in blocks(stmt):
-            if path := path_to(inner, target):
-                return [stmt, *path]
+        if isinstance(stmt, _COMPOUND) and target in _inside(stmt):
+            return [stmt, *path_to(itertools.chain(*blocks(stmt)), target)]
     return []
 
 

@@ -138,7 +138,7 @@ class ScheduleBase:
         return self.design.top_name
 
     def _commit(self, design: Design, step: str) -> None:
-        self.design = verify(design, after=step, before=self.design)
+        self.design = verify(design, after=step)
 
     @contextmanager
     def _named(self, naming: Naming) -> Iterator[None]:

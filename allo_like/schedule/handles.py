@@ -10,10 +10,20 @@ from typing import Generic, TypeVar
 from allo_like.analysis.kernels import grid_from, groups_in, groups_named
 from allo_like.errors import ScheduleError
 from allo_like.ir.names import unused_name
-from allo_like.ir.stmt import Block, Call, Design, For, Function, Stmt, View
+from allo_like.ir.notes import remembered
+from allo_like.ir.stmt import Block, Declare, Design, For, Function, Stmt, View
 from allo_like.ir.symbols import Buffer, Symbol
 from allo_like.ir.utils import MockBuffer
-from allo_like.ir.visit import blocks, buffers_in, declared_in, loops_in, pruned, replaced, walk
+from allo_like.ir.visit import (
+    blocks,
+    buffers_in,
+    calls_of,
+    declared_in,
+    loops_in,
+    pruned,
+    replaced,
+    statements_of,
+)
 
 Item = TypeVar("Item")
 
@@ -83,6 +93,7 @@ def with_body(design: Design, function: Function, body: Block) -> Design:
 
 
 def _outermost(block: Block, origin: str) -> Iterator[For]:
+    """With an `origin`, only among the loops that were inlined from that function."""
     for stmt in block:
         if isinstance(stmt, For) and stmt.concurrent:
             # The loops of a region and of its grids are not the user's to schedule.
@@ -96,22 +107,59 @@ def _outermost(block: Block, origin: str) -> Iterator[For]:
                 yield from _outermost(inner, origin)
 
 
-def bands_of(design: Design, name: str) -> dict[str, dict[str, Cursor]]:
-    """The loops of a function by band and name, also where a primitive has inlined the function."""
+@remembered
+def _origins(function: Function) -> dict[str, None]:
+    """The functions whose loops a primitive has inlined in this one."""
+    return {stmt.origin: None for stmt in statements_of(function) if isinstance(stmt, For) and stmt.origin}
+
+
+def _named_loops(root: For, origin: str) -> dict[str, For]:
+    loops: dict[str, For] = {}
+    # The function's own loops come first, so that they keep their plain names.
+    for loop in sorted(loops_in([root]), key=lambda loop: loop.origin != origin):
+        loops[unused_name(loop.var.name, loops)] = loop
+    return loops
+
+
+@remembered
+def _loop_names(root: For) -> frozenset[str]:
+    return frozenset(_named_loops(root, ""))
+
+
+#: The function that a band is in, its outermost loop, and the function that it was inlined from, if any.
+_Band = tuple[Function, For, str]
+
+
+def _bands(design: Design, name: str) -> dict[str, _Band]:
     groups = groups_named(design, name)
     places = [(group.function, group.body, "") for group in groups]
     places += [(f, f.body, "") for f in design.functions.values() if f.name == name]
-    places += [(function, function.body, name) for function in design.functions.values()]
-    bands: dict[str, dict[str, Cursor]] = {}
+    places += [(f, f.body, name) for f in design.functions.values() if name in _origins(f)]
+    bands: dict[str, _Band] = {}
     for function, body, origin in places:
         for root in _outermost(body, origin):
-            loops = bands[unused_name(root.label or f"S_{root.var.name}", bands)] = {}
-            # The function's own loops come first, so that they keep their plain names.
-            for loop in sorted(loops_in([root]), key=lambda loop: loop.origin != origin):
-                loops[unused_name(loop.var.name, loops)] = Cursor(design, function, loop)
+            bands[unused_name(root.label or f"S_{root.var.name}", bands)] = function, root, origin
     if not bands and not groups:
         function_named(design, name)
     return bands
+
+
+def _cursors(design: Design, function: Function, root: For, origin: str) -> dict[str, Cursor]:
+    return {name: Cursor(design, function, loop) for name, loop in _named_loops(root, origin).items()}
+
+
+def bands_of(design: Design, name: str) -> dict[str, dict[str, Cursor]]:
+    """The loops of a function by band and name, also where a primitive has inlined the function."""
+    return {key: _cursors(design, *band) for key, band in _bands(design, name).items()}
+
+
+def _bands_with(design: Design, func: str, loop_name: str) -> dict[str, dict[str, Cursor]]:
+    """Those of `bands_of` that may have the loop, without a look inside the others."""
+    return {
+        key: _cursors(design, function, root, origin)
+        for key, (function, root, origin) in _bands(design, func).items()
+        if origin or loop_name in _loop_names(root)
+    }
 
 
 def function_named(design: Design, name: str) -> Function:
@@ -119,7 +167,7 @@ def function_named(design: Design, name: str) -> Function:
         kernels = [group.stage.label for f in design.functions.values() for group in groups_in(design, f)]
         if groups_named(design, name):
             raise ScheduleError(f"{name} is a kernel of a region, and this step takes a whole function")
-        origins = [loop.origin for f in design.functions.values() for loop in loops_in(f.body) if loop.origin]
+        origins = [origin for function in design.functions.values() for origin in _origins(function)]
         if name in origins:
             raise UnknownNameError(
                 f"an earlier step inlined {name}, and this step takes a whole function",
@@ -132,7 +180,7 @@ def function_named(design: Design, name: str) -> Function:
 def handle_of(design: Design, func: str, var: Symbol) -> LoopHandle:
     return next(
         LoopHandle(func, band, name)
-        for band, loops in bands_of(design, func).items()
+        for band, loops in _bands_with(design, func, var.name).items()
         for name, cursor in loops.items()
         if cursor.loop.var is var
     )
@@ -140,22 +188,15 @@ def handle_of(design: Design, func: str, var: Symbol) -> LoopHandle:
 
 def find_loops(design: Design, wanted: Sequence[tuple[str, str | None, str]]) -> list[Cursor]:
     """Loops of one band, by function, band and name. With no band, only one may have all the names."""
-    func = wanted[0][0]
-    bands = bands_of(design, func)
-    for _, band, name in wanted:
-        if band is not None and band not in bands:
-            raise unknown("band", band, func, bands)
-        known = [loop for key, loops in bands.items() if band in (None, key) for loop in loops]
-        if name not in known:
-            raise unknown("loop", name, func if band is None else f"band {band}", known)
+    func, names = wanted[0][0], [name for _, _, name in wanted]
+    bands = _bands_with(design, func, names[0])
     matches = [
         key
         for key, loops in bands.items()
         if all(band in (None, key) and name in loops for _, band, name in wanted)
     ]
-    names = [name for _, _, name in wanted]
     if not matches:
-        raise ScheduleError(f"the loops {', '.join(names)} are not in one band of {func}")
+        raise _not_found(bands_of(design, func), wanted)
     if len(matches) > 1:
         own = [key for key in matches if not any(bands[key][name].loop.origin for name in names)]
         if len(own) != 1:
@@ -166,6 +207,21 @@ def find_loops(design: Design, wanted: Sequence[tuple[str, str | None, str]]) ->
             )
         matches = own
     return [bands[matches[0]][name] for name in names]
+
+
+def _not_found(
+    bands: dict[str, dict[str, Cursor]], wanted: Sequence[tuple[str, str | None, str]]
+) -> ScheduleError:
+    func = wanted[0][0]
+    for _, band, name in wanted:
+        if band is not None and band not in bands:
+            return unknown("band", band, func, bands)
+        known = [loop for key, loops in bands.items() if band in (None, key) for loop in loops]
+        if name not in known:
+            return unknown("loop", name, func if band is None else f"band {band}", known)
+    return ScheduleError(
+        f"the loops {', '.join(name for _, _, name in wanted)} are not in one band of {func}"
+    )
 
 
 def find_band(design: Design, func: str, label: str) -> Cursor:
@@ -179,22 +235,25 @@ def find_band(design: Design, func: str, label: str) -> Cursor:
     return cursors[label]
 
 
-def buffers_of(function: Function) -> list[Buffer]:
-    return [*(p for p in function.signature if isinstance(p, Buffer)), *declared_in(function.body)]
+@remembered
+def buffers_of(function: Function) -> tuple[Buffer, ...]:
+    declared = (stmt.buffer for stmt in statements_of(function) if isinstance(stmt, Declare))
+    return (*(param for param in function.signature if isinstance(param, Buffer)), *declared)
 
 
 def find_buffer(design: Design, func: str, name: str) -> tuple[Function, Buffer]:
-    if groups := groups_named(design, func):
-        function, visible = groups[0].function, buffers_in(groups[0].body)
-    else:
-        function = function_named(design, func)
-        visible = buffers_of(function)
+    groups = groups_named(design, func)
+    function = groups[0].function if groups else function_named(design, func)
+    visible = buffers_in(groups[0].body) if groups else buffers_of(function)
+    found = [buffer for buffer in visible if name == buffer.name or name in buffer.sharers]
+    if not found:
+        raise unknown("buffer", name, func, (b.name for b in sorted(visible, key=_is_scalar)))
     # An array wins over a scalar of the same name in another scope.
-    buffers = sorted(visible, key=lambda buffer: not buffer.shape)
-    for buffer in buffers:
-        if name in (buffer.name, *buffer.sharers):
-            return function, buffer
-    raise unknown("buffer", name, func, (buffer.name for buffer in buffers))
+    return function, min(found, key=_is_scalar)
+
+
+def _is_scalar(buffer: Buffer) -> bool:
+    return not buffer.shape
 
 
 def follow_buffer(design: Design, original: Design, func: str, name: str) -> tuple[Function, Buffer]:
@@ -202,13 +261,8 @@ def follow_buffer(design: Design, original: Design, func: str, name: str) -> tup
     if func in design.functions or func not in original.functions:
         return find_buffer(design, func, name)
     callee = original.functions[func]
-    calls = [
-        (caller, stmt)
-        for caller in original.functions.values()
-        for stmt in walk(caller.body)
-        if isinstance(stmt, Call) and stmt.callee == func
-    ]
-    hosts = [f for f in design.functions.values() if any(loop.origin == func for loop in loops_in(f.body))]
+    calls = [(f, call) for f in original.functions.values() for call in calls_of(f) if call.callee == func]
+    hosts = [function for function in design.functions.values() if func in _origins(function)]
     if len(calls) == 1:
         ((caller, call),) = calls
         for param, arg in zip(callee.signature, call.args, strict=True):

@@ -1,15 +1,18 @@
 """Each rule of the verifier can fail, and the nearest valid program passes."""
 
+from dataclasses import replace
 from functools import partial
 
 import pytest
 
 from allo_like.errors import InternalError, Span
 from allo_like.ir import stmt
+from allo_like.ir.build import as_expr, exact, operation
 from allo_like.ir.expr import Apply, Const, Load, Operation, Var
 from allo_like.ir.ops import Op
 from allo_like.ir.scalars import BOOL, INDEX
 from allo_like.ir.stmt import Design, Function, View
+from allo_like.ir.substitute import substituted
 from allo_like.ir.symbols import Buffer, Lifetime, Stream, Symbol
 from allo_like.ir.types import float32, float64, int8, int32
 from allo_like.ir.verify import verify
@@ -121,3 +124,28 @@ def test_rule(complaint, invalid, valid):
     assert first_line.startswith("invalid IR in top, after a pass: ")
     assert complaint in first_line
     assert "kernel.py:7" in position
+
+
+def test_a_statement_that_has_passed_is_held_to_its_new_place():
+    use, call = loop(Store(LOCAL, (), BYTE)), calls(A, BYTE)[0]
+    design = verify(design_of([Declare(LOCAL), use, call]), after="one pass")
+    with pytest.raises(InternalError, match="local is not in scope"):
+        verify(design_of([use]), after="the next")
+    with pytest.raises(InternalError, match="k is bound twice"):
+        verify(design_of([Declare(LOCAL), loop(use)]), after="the next")
+    with pytest.raises(InternalError, match="wrong number of arguments"):
+        verify(design.with_functions(replace(CALLEE, params=())), after="the next")
+
+
+def test_a_name_out_of_scope_is_shown_where_it_is_used():
+    stray = stmt.Store(LOCAL, (), BYTE, span=Span("kernel.py", 9, 4, 8, "    here"))
+    with pytest.raises(InternalError, match=r"kernel\.py:9"):
+        verify(
+            design_of([loop(If(TRUE, (Declare(LOCAL), Store(LOCAL, (), BYTE)), (stray,)))]), after="a pass"
+        )
+
+
+def test_a_rewrite_cannot_make_a_shift_count_negative():
+    shift = Store(WIDE, (ZERO,), operation(Op.SHR, (Load(WIDE, (ZERO,)), exact(Op.SUB, 3, Var(K))), int32))
+    for past_the_end in (exact(Op.ADD, Var(K), 2), as_expr(5)):
+        verify(design_of([loop(*substituted((shift,), {K: past_the_end}))]), after="an uneven split")

@@ -55,8 +55,7 @@ class ExtensionPrimitives(MemoryPrimitives):
     def _commit(self, design: Design, step: str) -> None:
         """No primitive may lose a mark with the loop that has it, or reshape what a user's code is given."""
         for name, old in self.design.functions.items():
-            new = design.functions.get(name, old)
-            if old.external and signature_text(new) != signature_text(old):
+            if old.external and signature_text(design.functions.get(name, old)) != signature_text(old):
                 raise ScheduleError(
                     f"{step} would change the parameters of {name}, whose code is the user's",
                     old.span,

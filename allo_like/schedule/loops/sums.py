@@ -25,6 +25,7 @@ from allo_like.ir.visit import (
     declared_in,
     expressions,
     loaded_by,
+    mentioned_by,
     named_buffers,
     path_to,
     replaced,
@@ -146,7 +147,7 @@ def _require_apart(sums: list[Store], body: Block, loop: For, effects: Effects) 
             remedy = "join the two loops with `fuse` first, and fuse the sum over that loop"
             raise _refusal(loop, f"the sum {name} is fused already", remedy, store.span)
         if store.buffer in buffers_in(others):
-            user = [stmt for stmt in walk(others) if store.buffer in buffers_in([stmt])][-1]
+            user = [stmt for stmt in walk(others) if store.buffer in mentioned_by(stmt)][-1]
             raise _refusal(loop, f"another statement of the loop uses {name}", apart, user.span)
         around = path_to(body, store)[:-1]
         if any(isinstance(stmt, While) for stmt in around):

@@ -27,10 +27,11 @@ from allo_like.ir.substitute import Mapped, inline_calls, is_inside, redirected,
 from allo_like.ir.symbols import UNBOUNDED, Buffer, Lifetime, Stream
 from allo_like.ir.visit import (
     block_around,
-    buffers_in,
+    declaration_of,
     declared_in,
     expressions,
     loops_in,
+    mentioned_by,
     named_buffers,
     replaced,
     subexpressions,
@@ -82,7 +83,7 @@ class Region:
         declaration = declaration_of(function, buffer)
         block = block_around(function.body, declaration) if declaration else function.body
         effects = Effects(design)
-        uses = [n for n, stmt in enumerate(block) if stmt is not declaration and buffer in buffers_in([stmt])]
+        uses = [n for n, stmt in enumerate(block) if stmt is not declaration and buffer in mentioned_by(stmt)]
         if reading:
             reads = [n for n in uses if buffer in effects.reads([block[n]])]
             readers = [n for n in reads if buffer not in effects.writes([block[n]])] or reads
@@ -98,10 +99,6 @@ class Region:
     def replaced_by(self, block: Block) -> Design:
         changes = {**dict.fromkeys(self.block, ()), self.block[0]: block}
         return with_body(self.design, self.function, replaced(self.function.body, changes))
-
-
-def declaration_of(function: Function, buffer: Buffer) -> Declare | None:
-    return next((s for s in walk(function.body) if isinstance(s, Declare) and s.buffer is buffer), None)
 
 
 def inline_users(design: Design, block: Block, buffer: Buffer) -> Block:
@@ -182,10 +179,16 @@ def with_first_value(design: Design, function: Function, buffer: Buffer) -> Desi
 def reads_old_value(design: Design, function: Function, stmt: Stmt, buffer: Buffer) -> bool:
     """Whether the rest of the statement's block may read what the buffer holds just after the statement."""
     block = block_around(function.body, stmt)
-    model = Model(design, block[block.index(stmt) + 1 :], facts_at(function.body, stmt))
+    rest = up_to_last_use(block[block.index(stmt) + 1 :], buffer)
+    model = Model(design, rest, facts_at(function.body, stmt), about=buffer)
     inside = model.elements(View.of(buffer))
     reads = (access for access in model.of_buffer(buffer) if not access.writes)
     return any(not model.exposed(read).intersect_range(inside).is_empty() for read in reads)
+
+
+def up_to_last_use(block: Block, buffer: Buffer) -> Block:
+    uses = [position for position, stmt in enumerate(block) if buffer in mentioned_by(stmt)]
+    return block[: uses[-1] + 1] if uses else ()
 
 
 def _is_whole(window: Window, extent: int) -> bool:

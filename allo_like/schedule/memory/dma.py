@@ -17,7 +17,7 @@ from allo_like.ir.expr import Cast, Const, Expr, Load
 from allo_like.ir.ops import Op
 from allo_like.ir.stmt import Block, Design, For, Function, If, Pipeline, Stmt, Store
 from allo_like.ir.symbols import Buffer
-from allo_like.ir.visit import blocks, buffers_in, loops_in, replaced, transform
+from allo_like.ir.visit import blocks, loops_in, mentioned_by, replaced, transform
 from allo_like.schedule.handles import Cursor, with_body
 
 
@@ -39,7 +39,7 @@ def dma_copies_of(design: Design, function: Function, buffer: Buffer) -> Design:
 
 def _bursts(design: Design, function: Function, block: Block, buffer: Buffer) -> list[tuple[Stmt, Block]]:
     found: list[tuple[Stmt, Block]] = []
-    for stmt in (stmt for stmt in block if buffer in buffers_in([stmt])):
+    for stmt in (stmt for stmt in block if buffer in mentioned_by(stmt)):
         if isinstance(stmt, For):
             with suppress(ScheduleError):
                 found.append((stmt, _burst(Cursor(design, function, stmt))))

@@ -25,7 +25,7 @@ from allo_like.ir.substitute import inline_calls, redirected
 from allo_like.ir.symbols import Buffer
 from allo_like.ir.visit import (
     block_around,
-    buffers_in,
+    mentioned_by,
     named_buffers,
     path_to,
     replaced,
@@ -109,7 +109,7 @@ def _filled_late(design: Design, function: Function, buffer: Buffer) -> Design:
         return design
     changes: dict[Stmt, Block] = {fill: ()}
     if reads_old_value(design, function, fill, buffer):
-        user = next(stmt for stmt in home[home.index(fill) + 1 :] if buffer in buffers_in([stmt]))
+        user = next(stmt for stmt in home[home.index(fill) + 1 :] if buffer in mentioned_by(stmt))
         changes[user] = (fill, user)
     return with_body(design, function, replaced(function.body, changes))
 

@@ -16,14 +16,22 @@ from allo_like.ir.linear import Linear, linear
 from allo_like.ir.stmt import Block, Call, Declare, Design, Fill, For, Function, Stmt, View
 from allo_like.ir.substitute import Mapped, redirected
 from allo_like.ir.symbols import UNBOUNDED, Banking, Buffer, Lifetime, Partition, Stream
-from allo_like.ir.visit import block_around, buffers_in, loaded_by, path_to, pruned, replaced, transform
+from allo_like.ir.visit import (
+    block_around,
+    declaration_of,
+    loaded_by,
+    mentioned_by,
+    path_to,
+    pruned,
+    replaced,
+    transform,
+)
 from allo_like.lowering.layouts import aliases, bank_count, bindings, owners
 from allo_like.schedule.handles import Cursor, buffers_of, whole_number, with_body
 from allo_like.schedule.memory.buffering import (
     Index,
     Region,
     Window,
-    declaration_of,
     inline_users,
     shifted,
     window_of,
@@ -227,7 +235,7 @@ def buffer_tile(design: Design, function: Function, buffer: Buffer, ranges: Sequ
 
 def first_fill(block: Block, buffer: Buffer) -> Fill | None:
     """The fill that gives the array its first value, if that is the same wherever it stands."""
-    first = next((s for s in block if not isinstance(s, Declare) and buffer in buffers_in([s])), None)
+    first = next((s for s in block if not isinstance(s, Declare) and buffer in mentioned_by(s)), None)
     if isinstance(first, Fill) and first.target == View.of(buffer) and not loaded_by(first.value):
         return first
     return None

@@ -7,11 +7,19 @@ from dataclasses import replace
 from typing import Any
 
 from allo_like.errors import ScheduleError
-from allo_like.ir.stmt import Call, Function
+from allo_like.ir.stmt import For, Function
 from allo_like.ir.substitute import inline_calls
 from allo_like.ir.symbols import Buffer, Stream
 from allo_like.ir.utils import MockBuffer
-from allo_like.ir.visit import buffers_in, loops_in, map_bodies, pruned, reachable, walk
+from allo_like.ir.visit import (
+    buffers_in,
+    calls_of,
+    loops_in,
+    map_bodies,
+    pruned,
+    reachable,
+    statements_of,
+)
 from allo_like.schedule import handles
 from allo_like.schedule.base import ScheduleBase, primitive
 from allo_like.schedule.handles import Axis, LoopHandle, Target, whole_number
@@ -91,10 +99,11 @@ class StagePrimitives(ScheduleBase):
         return [fifo for fifo in used if isinstance(fifo, Stream) and fifo.span == stream.span] or [stream]
 
     def _require_stage(self, function: Function, name: str) -> None:
-        calls = [stmt.callee for stmt in walk(function.body) if isinstance(stmt, Call)]
-        loops = [named for loop in loops_in(function.body) for named in (loop.label, loop.origin) if named]
-        if {name, self._naming.function(name)}.isdisjoint([*calls, *loops]):
-            raise handles.unknown("stage", name, function.name, (*calls, *loops))
+        calls = [call.callee for call in calls_of(function)]
+        loops = (stmt for stmt in statements_of(function) if isinstance(stmt, For))
+        stages = [*calls, *(named for loop in loops for named in (loop.label, loop.origin) if named)]
+        if name not in stages and self._naming.function(name) not in stages:
+            raise handles.unknown("stage", name, function.name, stages)
 
     @primitive
     def compute_at(self, from_loop: Axis, target_loop: Axis) -> None:

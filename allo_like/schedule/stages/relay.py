@@ -34,12 +34,12 @@ from allo_like.ir.visit import (
 )
 from allo_like.schedule.handles import buffers_of, with_body
 from allo_like.schedule.memory.buffering import inline_users
-from allo_like.schedule.stages.streaming import declaration_of, stream
+from allo_like.schedule.stages.streaming import require_plain, stream
 
 
 def grid_around(function: Function, buffer: Buffer) -> list[For]:
     """The spatial loops directly around the buffer's declaration."""
-    *around, _ = path_to(function.body, declaration_of(function, buffer))
+    *around, _ = path_to(function.body, require_plain(function, buffer))
     grid: list[For] = []
     while (
         around
@@ -72,7 +72,7 @@ class _Chain:
         effects = Effects(design)
         body = inline_users(design, self.grid[-1].body, buffer)
         self.copying = tuple(stmt for stmt in body if buffer in effects.writes([stmt]))
-        self.declaration = declaration_of(function, buffer)
+        self.declaration = require_plain(function, buffer)
         self.work = tuple(stmt for stmt in body if stmt not in (*self.copying, self.declaration))
         self.require_constant(effects, body)
         facts = (*facts_at(function.body, self.grid[-1]), *within(self.grid[-1]))

@@ -39,12 +39,12 @@ from allo_like.ir.substitute import fill_loops
 from allo_like.ir.symbols import Buffer, Lifetime, Stream, Symbol
 from allo_like.ir.visit import (
     block_around,
-    buffers_in,
+    declaration_of,
     loops_in,
+    mentioned_by,
     replaced,
     symbols_in,
     transform,
-    walk,
     with_blocks,
     with_replacements,
 )
@@ -53,28 +53,35 @@ from allo_like.schedule.loops.basic import with_directives
 from allo_like.schedule.memory.buffering import inline_users
 
 
-def declaration_of(function: Function, buffer: Buffer) -> Declare:
-    for stmt in walk(function.body):
-        local = buffer.lifetime is Lifetime.LOCAL and not isinstance(buffer, Stream)
-        if isinstance(stmt, Declare) and stmt.buffer is buffer and local:
-            return stmt
-    raise ScheduleError(
-        f"cannot stream {buffer.name}: only a plain local array can become FIFOs",
-        buffer.span,
-        remedy="copy it into a local array first, for instance with buffer_at",
-    )
+def require_plain(function: Function, buffer: Buffer) -> Declare:
+    declaration = declaration_of(function, buffer)
+    if declaration is None or buffer.lifetime is not Lifetime.LOCAL or isinstance(buffer, Stream):
+        raise ScheduleError(
+            f"cannot stream {buffer.name}: only a plain local array can become FIFOs",
+            buffer.span,
+            remedy="copy it into a local array first, for instance with buffer_at",
+        )
+    return declaration
 
 
 def stream(
     design: Design, function: Function, buffer: Buffer, selecting: Sequence[int], depth: int
 ) -> Design:
     """The dimensions `selecting` choose a FIFO; the others are time."""
-    declaration = declaration_of(function, buffer)
+    declaration = require_plain(function, buffer)
     block = block_around(function.body, declaration)
-    scope = block[block.index(declaration) + 1 :]
+    uses = [stmt for stmt in block if buffer in mentioned_by(stmt) and stmt is not declaration]
+    match uses:
+        case [Fill(value=Const()) as first, *_] if first.target == View.of(buffer):
+            fill = first
+            del uses[0]
+        case _:
+            fill = None
+    stages = block[block.index(uses[0]) : block.index(uses[-1]) + 1] if uses else ()
     facts = facts_at(function.body, declaration)
-    new = _Conversion(design, declaration, scope, facts, selecting, depth).run()
-    changes: dict[Stmt, Block] = {declaration: new, **dict.fromkeys(scope, ())}
+    declarations, body = _Conversion(design, declaration, fill, stages, facts, selecting, depth).run()
+    changes: dict[Stmt, Block] = dict.fromkeys((fill, *stages) if fill else stages, ())
+    changes |= {declaration: declarations, stages[0]: body}
     return with_body(design, function, replaced(function.body, changes))
 
 
@@ -95,24 +102,17 @@ class _Conversion:
         self,
         design: Design,
         declaration: Declare,
-        scope: Block,
+        fill: Fill | None,
+        stages: Block,
         facts: Sequence[Expr],
         selecting: Sequence[int],
         depth: int,
     ) -> None:
         self.declaration, self.buffer, self.selecting = declaration, declaration.buffer, list(selecting)
         self.depth = depth
-        self.initial: Expr = constant(0, self.buffer.dtype)
-        self.fill: Block = ()
-        first = next((stmt for stmt in scope if self.buffer in buffers_in([stmt])), None)
-        if (
-            isinstance(first, Fill)
-            and isinstance(first.value, Const)
-            and first.target == View.of(self.buffer)
-        ):
-            self.initial, self.fill = first.value, (first,)
-        scope = inline_users(design, tuple(stmt for stmt in scope if stmt not in self.fill), self.buffer)
-        self.scope = transform(scope, self.expanded)
+        self.initial = fill.value if fill else constant(0, self.buffer.dtype)
+        self.fill = (fill,) if fill else ()
+        self.scope = transform(inline_users(design, stages, self.buffer), self.expanded)
         self.model = Model(design, self.scope, facts, about=self.buffer)
         self.writes = [access for access in self.model.of_buffer(self.buffer) if access.writes]
         #: What to put before a statement or at the top of a loop's body, and what each read becomes.
@@ -131,7 +131,8 @@ class _Conversion:
             f"cannot stream {self.buffer.name}: {reason}", spans, witness=witness, remedy=remedy
         )
 
-    def run(self) -> Block:
+    def run(self) -> tuple[Block, Block]:
+        """What takes the place of the declaration, and of the stages."""
         model, buffer = self.model, self.buffer
         accesses = model.of_buffer(buffer)
         last_stage = max((self.stage_of(write.site) for write in self.writes), default=-1)
@@ -153,7 +154,7 @@ class _Conversion:
             self.rewritten(self.scope), self.directives(receivers) if self.selecting else {}
         )
         array = (self.declaration, *self.fill) if self.keeps_array else ()
-        return (*array, *self.declarations, *body)
+        return (*array, *self.declarations), body
 
     def receivers(self, reads: list[Access]) -> list[_Receiver]:
         model = self.model
