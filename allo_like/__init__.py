@@ -61,11 +61,20 @@ _LAZY = {
     "explore": "exploration",
     "verify": "equivalence",
 }
+_SUBMODULES = ("designs", "primitives", "te", "testing", "utils")
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("primitives", "te", "utils"):
+    if name in _SUBMODULES:
         return import_module(f"allo_like.{name}")
     if name in _LAZY:
         return getattr(import_module(f"allo_like.{_LAZY[name]}"), name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    if name == "__version__":
+        return import_module("importlib.metadata").version("allo-like")
+    homes = (module.__name__ for module in (ir.types, dataflow, library) if name in module.__all__)
+    hint = next((f": it is in {home}" for home in homes), "")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}{hint}")
+
+
+def __dir__() -> list[str]:
+    return [*globals(), *_LAZY, *_SUBMODULES]

@@ -3,21 +3,23 @@
 import inspect
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
-from typing import Any, TypeVar
+from typing import Any, TypeVar, overload
 
 from allo_like.errors import KernelError
 
 Decorated = TypeVar("Decorated", bound=Callable[..., Any])
 
 
-def region() -> Callable[[Decorated], Decorated]:
+@overload
+def region() -> Callable[[Decorated], Decorated]: ...
+@overload
+def region(function: Decorated, /) -> Decorated: ...
+def region(function: Callable[..., Any] | None = None, /) -> Callable[..., Any]:
     """Marks a function whose body declares streams, and kernels that all run at once."""
-
-    def mark(function: Decorated) -> Decorated:
-        inspect.unwrap(function).is_region = True
-        return function
-
-    return mark
+    if function is None:
+        return region
+    inspect.unwrap(function).is_region = True
+    return function
 
 
 def is_region(function: object) -> bool:

@@ -25,6 +25,7 @@ from allo_like.runtime.samples import every_input, some_inputs
 from allo_like.schedule.extensions.passes import with_passes_applied
 from allo_like.schedule.schedule import Schedule
 from allo_like.targets import BuildOptions, back_end
+from allo_like.wording import argument_lines
 
 _MOST_EXHAUSTED = 1 << 16
 #: Of statements in all runs of one design together, roughly.
@@ -60,9 +61,7 @@ class Verdict:
 
     def __repr__(self) -> str:
         head = f"equivalent ({self.basis})" if self.equivalent else "not equivalent"
-        with np.printoptions(threshold=64, linewidth=1 << 16):
-            inputs = [f"  {name} = {' '.join(str(value).split())}" for name, value in self.inputs.items()]
-        return "\n".join([f"{head}: {self.reason}", *inputs])
+        return "\n".join([f"{head}: {self.reason}", *argument_lines(self.inputs)])
 
 
 def verify(s1: Schedule, s2: Schedule, tests: int = 200) -> Verdict:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -33,6 +34,11 @@ class Span:
 
 #: The span of constants and index arithmetic that the compiler makes up.
 GENERATED = Span("<generated>", 0, 0, 0, "")
+
+
+def warn(message: str, span: Span) -> None:
+    """A Python warning, at the kernel's line and not at the compiler's."""
+    warnings.warn_explicit(message, UserWarning, span.file, span.line)
 
 
 class AlloError(RuntimeError):

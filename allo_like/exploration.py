@@ -69,9 +69,7 @@ def explore(
 
 def unscheduled(design: Any) -> Subject:
     """Where a search starts: at a user's schedule, but at an example's plain kernel."""
-    if isinstance(design, str):
-        return Subject(customize(design))
-    subject = design if isinstance(design, Subject) else subject_of(design)
+    subject = Subject(customize(design)) if isinstance(design, str) else subject_of(design)
     return replace(subject, schedule=customize(subject.example.kernel)) if subject.example else subject
 
 

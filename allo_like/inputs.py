@@ -6,6 +6,8 @@ import contextlib
 import difflib
 import io
 import itertools
+import math
+import random
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -25,6 +27,7 @@ from allo_like.runtime.module import Module
 from allo_like.runtime.samples import Sampler
 from allo_like.subjects import Subject
 from allo_like.targets import BuildOptions, back_end
+from allo_like.wording import counted
 
 #: By the parameters' names.
 Arguments = dict[str, Any]
@@ -36,6 +39,8 @@ _MOST_TRIES = 40
 _FEWEST_ITEMS, _MOST_ITEMS = 64, 1 << 20
 #: `most_steps` counts 100 turns of an endless loop, and a call should have items for about two.
 _STEPS_AN_ENDLESS_ITEM = 50
+#: Below this, the ends of a `range` and their distance fit NumPy's integers.
+_NUMPY_RANGE = 1 << 62
 
 
 def _is_drawn(choice: object) -> bool:
@@ -47,7 +52,7 @@ def _choices(top: Function, args: Sequence[Any], inputs: Mapping[str, Any]) -> d
     if not isinstance(inputs, Mapping):
         raise ConfigError(f"inputs is a dict with some of the keys {', '.join(names)}")
     if len(args) > len(names):
-        raise ConfigError(f"{top.name} takes {len(names)} arguments, not {len(args)}", top.span)
+        raise ConfigError(f"{top.name} takes {counted(len(names), 'argument')}, not {len(args)}", top.span)
     choices = dict(zip(names, args, strict=False))
     for name, choice in inputs.items():
         if name not in names:
@@ -114,6 +119,8 @@ class Source:
             sizes = self._sizes(given, number)
             drawn = {name: self._drawn(p, sizes, number) for name, p in params.items() if name not in given}
         for name, values in ranges.items():
+            if isinstance(drawn[name], list):
+                raise ConfigError(f"{name} is an output, so it cannot be drawn from a range")
             if drawn[name].dtype.names:
                 drawn[name] = drawn[name]["data"]
             drawn[name] = self._within(values, drawn[name].shape, number)
@@ -122,8 +129,12 @@ class Source:
 
     def _within(self, values: range, shape: tuple[int, ...], number: int) -> Any:
         # As for a whole type, inputs 1 and 2 are the two ends.
-        ends = {1: (0, 1), 2: (len(values) - 1, len(values))}.get(number, (0, len(values)))
-        return values.start + values.step * self._rng.integers(*ends, shape)
+        values = {1: values[:1], 2: values[-1:]}.get(number, values)
+        if max(abs(values[0]), abs(values[-1]), abs(values.step)) < _NUMPY_RANGE:
+            return values.start + values.step * self._rng.integers(0, len(values), shape)
+        draw = random.Random(self._rng.bytes(8)).randrange
+        items = [draw(values.start, values.stop, values.step) for _ in range(math.prod(shape))]
+        return np.array(items, object).reshape(shape)
 
     def _sizes(self, given: Arguments, number: int) -> Sizes:
         top = self.design.top

@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import re
 from dataclasses import dataclass
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from allo_like.concurrency import is_region
@@ -21,6 +22,8 @@ class Subject:
     schedule: Schedule
     #: An example design brings its own inputs, and a NumPy reference.
     example: Example | None = None
+    #: The file or module that a command line named.
+    home: ModuleType | None = None
 
 
 def is_example(value: object) -> bool:
@@ -66,6 +69,8 @@ def promises_design(value: object) -> bool:
 
 def subject_of(value: Any) -> Subject:
     """Of a kernel, a region, a schedule, an example design, or a function that returns one of these."""
+    if isinstance(value, Subject):
+        return value
     if isinstance(value, Schedule):
         return Subject(value)
     if is_kernel(value):
@@ -79,9 +84,8 @@ def subject_of(value: Any) -> Subject:
     if needed := needed_arguments(value):
         # A kernel may spell its types in ways that only the front end understands.
         annotations = getattr(value, "__annotations__", {})
-        if all(annotations.get(each, int) not in (int, "int") for each in needed) and not promises_design(
-            value
-        ):
+        is_typed = all(annotations.get(each, int) not in (int, "int") for each in needed)
+        if is_typed and not promises_design(value):
             return Subject(customize(value))
         raise ConfigError(f"{name} needs arguments", remedy=f"call it: {name}({', '.join(needed)})")
     made = value()

@@ -43,6 +43,7 @@ class Template:
             )
         names = {**function.__globals__, **dict(zip(self.bounds, self.arguments, strict=False))}
         bound = FunctionType(function.__code__, names, None, function.__defaults__, function.__closure__)
+        bound.__kwdefaults__ = function.__kwdefaults__
         return bound(*args, **kwargs)
 
 

@@ -13,15 +13,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from allo_like import progress
 from allo_like.analysis.effects import keeps_state
 from allo_like.cosimulation import Cosimulation, Expectation
 from allo_like.errors import AlloError, ConfigError, SimulationError
 from allo_like.inputs import Arguments, Source
 from allo_like.ir.ports import ports_of
-from allo_like.subjects import Subject, subject_of
+from allo_like.subjects import subject_of
+from allo_like.wording import argument_lines, counted
 
 DEFAULT_RUNS = 20
 #: Inputs are drawn until enough are valid, but no more than this many for each that was asked for.
@@ -46,7 +45,7 @@ class Passed:
 
     def __str__(self) -> str:
         timing = "" if self.cycles is None else f", in at most {self.cycles} cycles"
-        inputs = f"{self.runs} input{'s' * (self.runs != 1)} (seed {self.seed})"
+        inputs = f"{counted(self.runs, 'input')} (seed {self.seed})"
         targets = ", ".join(self.agreed)
         lines = [f"PASS: {self.top} on {targets} matches the plain kernel for {inputs}{timing}"]
         lines += [f"skipped {target}: {why}" for target, why in self.skipped.items()]
@@ -71,10 +70,8 @@ class CosimFailure(SimulationError):
         return SimulationError, (str(self),)
 
     def __str__(self) -> str:
-        with np.printoptions(threshold=32, edgeitems=2, linewidth=1 << 16):
-            shown = [f"  {name} = {' '.join(str(value).split()):.200}" for name, value in self.inputs.items()]
         head = f"failed on {', '.join(self.targets)}, with input {self.run} of seed {self.seed}:"
-        return "\n".join([super().__str__(), head, *shown, *self.details])
+        return "\n".join([super().__str__(), head, *argument_lines(self.inputs), *self.details])
 
 
 def check(
@@ -97,7 +94,7 @@ def check(
     for name, number, least in (("runs", runs, 1), ("seed", seed, 0), ("max_cycles", max_cycles, 1)):
         if number is not None and (not isinstance(number, numbers.Integral) or int(number) < least):
             raise ConfigError(f"{name} is a whole number of at least {least}, not {number!r}")
-    subject = design if isinstance(design, Subject) else subject_of(design)
+    subject = subject_of(design)
     source = Source(subject, args, inputs, int(seed), configs)
     runs = runs or (DEFAULT_RUNS if source.varies else 1)
     with Cosimulation(subject.schedule, targets, configs, runs) as cosimulation:

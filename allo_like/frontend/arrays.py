@@ -38,6 +38,7 @@ from allo_like.ir.sizes import Size, is_size, most, size_expr, size_of
 from allo_like.ir.stmt import Assert, Block, Fill, Store
 from allo_like.ir.symbols import Buffer
 from allo_like.ir.visit import loaded_by, subexpressions
+from allo_like.wording import counted
 
 
 def is_array(value: object) -> bool:
@@ -57,6 +58,11 @@ def as_array(ctx: Context, value: object, span: Span) -> Array:
         return Table(*flattened(value, span), ctx, span)
     remedy = "give the list a name and a type first: `v: T[N] = [a, b, ...]`"
     raise KernelError("a list of run-time values can only initialise an array", span, remedy=remedy)
+
+
+def operand(ctx: Context, value: object, span: Span) -> object:
+    """Any array as an `Array`, and anything else as it is."""
+    return as_array(ctx, value, span) if is_array(value) else value
 
 
 def sample(array: Array) -> Expr:
@@ -79,15 +85,9 @@ class _Pick:
 
 def select(ctx: Context, array: Array, key: object, span: Span) -> Array:
     """`array[key]`. One element comes as an array with no axes."""
-    keys = key if isinstance(key, tuple) else (key,)
-    if len(keys) > len(array.shape):
-        raise KernelError(f"{len(keys)} subscripts for {describe(array)}", span)
-    keys += (slice(None),) * (len(array.shape) - len(keys))
-    picks = [_pick(ctx, array, axis, part, span) for axis, part in enumerate(keys)]
     if isinstance(array, Region):
-        pairs = zip(array.axes, picks, strict=True)
-        axes = tuple(Axis(axis.dim, axis.step * pick.step, pick.size) for axis, pick in pairs if pick.size)
-        return Region(array.buffer, array.subscripts(tuple(p.start for p in picks)), axes, span, is_view=True)
+        return part_of(ctx, array, key, span)
+    picks = _picks(ctx, array, key, span)
 
     def compute(index: Subscripts) -> Scalar:
         rest = iter(index)
@@ -96,6 +96,22 @@ def select(ctx: Context, array: Array, key: object, span: Span) -> Array:
         )
 
     return Computed(tuple(pick.size for pick in picks if pick.size), compute)
+
+
+def part_of(ctx: Context, region: Region, key: object, span: Span) -> Region:
+    """`select`, of an array in memory."""
+    picks = _picks(ctx, region, key, span)
+    pairs = zip(region.axes, picks, strict=True)
+    axes = tuple(Axis(axis.dim, axis.step * pick.step, pick.size) for axis, pick in pairs if pick.size)
+    return Region(region.buffer, region.subscripts(tuple(p.start for p in picks)), axes, span, is_view=True)
+
+
+def _picks(ctx: Context, array: Array, key: object, span: Span) -> list[_Pick]:
+    keys = key if isinstance(key, tuple) else (key,)
+    if len(keys) > len(array.shape):
+        raise KernelError(f"{counted(len(keys), 'subscript')} for {describe(array)}", span)
+    keys += (slice(None),) * (len(array.shape) - len(keys))
+    return [_pick(ctx, array, axis, part, span) for axis, part in enumerate(keys)]
 
 
 def _pick(ctx: Context, array: Array, axis: int, key: object, span: Span) -> _Pick:
@@ -192,7 +208,7 @@ def elementwise(
     """`rule` on scalars, or on each element if any of `values` is an array."""
     if not any(map(is_array, values)):
         return rule(*values)
-    return combined(rule, [as_array(ctx, v, span) if is_array(v) else v for v in values], span)
+    return combined(rule, [operand(ctx, value, span) for value in values], span)
 
 
 def combined(rule: Callable[..., Scalar], operands: Sequence[object], span: Span) -> Computed:
@@ -260,9 +276,7 @@ def _assign_rows(ctx: Context, target: Region, rows: Sequence[object], span: Spa
         raise KernelError(f"cannot store {len(rows)} items in {describe(target)}", span)
     rows = [snapshot(ctx, row, span) if target.buffer in reads(row) else row for row in rows]
     for position, row in enumerate(rows):
-        part = select(ctx, target, position, span)
-        assert isinstance(part, Region)
-        assign(ctx, part, row, span)
+        assign(ctx, part_of(ctx, target, position, span), row, span)
 
 
 def _assign_array(ctx: Context, target: Region, source: Array, span: Span) -> None:
@@ -308,7 +322,7 @@ def reads(value: object) -> list[Buffer]:
 
 
 def _as_expr(value: object) -> Expr:
-    return value.element(()) if isinstance(value, Region) else typed(value, build.TRUE.span)
+    return value.element(()) if isinstance(value, Region) else typed(value, GENERATED)
 
 
 def _parts(value: list[object] | tuple[object, ...] | dict[object, object] | slice) -> Sequence[object]:

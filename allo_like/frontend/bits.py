@@ -1,9 +1,8 @@
 """Bits, bit slices and struct fields, spelt with shifts, masks and casts."""
 
-import warnings
 from dataclasses import dataclass
 
-from allo_like.errors import KernelError, Span
+from allo_like.errors import KernelError, Span, warn
 from allo_like.frontend.conversions import bit_count, convert, from_bits, subscript, typed, unsigned_bits
 from allo_like.frontend.values import describe
 from allo_like.ir import build
@@ -73,8 +72,7 @@ def field(dtype: AlloType, key: object, span: Span) -> Field:
     start, stop = _position(key.start, 0, dtype, span), _position(key.stop, dtype.bits, dtype, span)
     width = linear(stop) - linear(start)
     if width.terms:
-        message = "the width of this bit slice is not constant, so it is read as a uint32"
-        warnings.warn_explicit(message, UserWarning, span.file, span.line)
+        warn("the width of this bit slice is not constant, so it is read as a uint32", span)
         count = build.exact(Op.MAX, width.expr(span), 0, span=span)
         return Field(bit_count(start), count, uint32, span)
     if not 0 < width.constant <= dtype.bits:

@@ -48,6 +48,22 @@ _HEADERS = (
     template.meta_else,
     template.meta_for,
 )
+#: How a kernel says what these functions of Python's and NumPy's do.
+_SPELLINGS = {
+    "sum": "a loop over `allo.reduction`",
+    "round": '`allo.cast(x, int32, round="even")`',
+    "floor": '`allo.cast(x, int32, round="floor")`',
+    "ceil": '`-allo.cast(-x, int32, round="floor")`',
+    "trunc": "`int(x)`",
+    "divmod": "`a // b, a % b`",
+    "maximum": "`max(a, b)`",
+    "minimum": "`min(a, b)`",
+    "clip": "`min(max(x, low), high)`",
+    "where": "`a if condition else b`",
+    "dot": "`A @ B`",
+    "reshape": "`allo.view`",
+    "zeros_like": "`allo.zeros(A.shape, A.dtype)`",
+}
 
 #: Evaluates a call's positional and keyword arguments, which Python does itself for a call of its own.
 Arguments = Callable[[], tuple[list[object], dict[str, object]]]
@@ -77,9 +93,7 @@ def call(ctx: Context, node: ast.Call, function: object, arguments: Arguments) -
         function = _SYNONYMS[function]
     if callable(function) and function in OPERATIONS:
         return _operation(ctx, function, args, keywords, destination, span)
-    given = (*args, *keywords.values())
-    is_helper = is_constant(known(given)) if inspect.ismethod(function) else not all(map(_is_data, given))
-    if is_helper and not isinstance(function, Callee) and is_constant(known(given)):
+    if _runs_in_python(function, (*args, *keywords.values())):
         return _python_call(ctx, node)
     callee = ctx.program.callee(function)
     assert callee
@@ -90,11 +104,22 @@ def _python_call(ctx: Context, node: ast.Call) -> object:
     try:
         return varying_python(ctx, node)
     except NotConstantError as error:
-        raise KernelError(
-            f"`{ast.unparse(node.func)}` is plain Python, which runs at compile time, and {error.cause}",
-            error.spans,
-            remedy="a kernel can call the operations of `allo`, and functions whose parameters have types",
-        ) from None
+        name = ast.unparse(node.func)
+        cause = f"`{name}` is plain Python, which runs at compile time, and {error.cause}"
+        raise KernelError(cause, error.spans, remedy=_instead_of(name.rpartition(".")[2])) from None
+
+
+def _instead_of(name: str) -> str:
+    if name in _SPELLINGS or name in dsl.__all__:
+        return f"write {_SPELLINGS.get(name, f'`allo.{name}`')}"
+    return "a kernel can call the operations of `allo`, and functions whose parameters have types"
+
+
+def _runs_in_python(function: object, given: tuple[object, ...]) -> bool:
+    """Whether a function with annotations is a helper all the same, like `def width(T: AlloType) -> int`."""
+    if isinstance(function, Callee) or not is_constant(known(given)):
+        return False
+    return inspect.ismethod(function) or not all(map(_is_data, given))
 
 
 def _is_data(value: object) -> bool:
@@ -107,10 +132,10 @@ def _is_ours(ctx: Context, function: object) -> bool:
         return True
     if inspect.isbuiltin(function):
         return function in _SYNONYMS
-    plain_function, _ = unwrapped(function)
+    plain_function, its_template = unwrapped(function)
     if plain_function is None:
         return False
-    if plain_function.__annotations__ or hasattr(function, "__wrapped__"):
+    if plain_function.__annotations__ or its_template:
         return True
     if plain_function.__code__.co_argcount or plain_function.__name__ == "<lambda>":
         return False

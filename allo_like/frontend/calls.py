@@ -19,6 +19,7 @@ from allo_like.ir.scalars import INDEX
 from allo_like.ir.sizes import Size, sizes_of
 from allo_like.ir.stmt import Call, Function, View
 from allo_like.ir.symbols import UNBOUNDED, Buffer
+from allo_like.wording import counted
 
 
 def call_kernel(
@@ -29,7 +30,6 @@ def call_kernel(
     destination: Destination,
     span: Span,
 ) -> object:
-    """Emits the call. Gives None, the result, or a tuple of results."""
     definition, caller = callee.definition, ctx.instance
     inherited = (caller.arguments or caller.definition.outer_arguments)[: len(definition.bounds)]
     template = inherited if callee.arguments is None else callee.arguments
@@ -52,8 +52,13 @@ def call_kernel(
         for result, name in zip(function.results, names, strict=True)
     ]
     ctx.emit(Call(function.name, (*passed, *(View.of(result.buffer) for result in results)), span=span))
-    returned = tuple(result if result.shape else result.element(()) for result in results)
-    return returned if len(returned) > 1 else next(iter(returned), None)
+    return returned(results)
+
+
+def returned(results: Sequence[Region]) -> object:
+    """What a call gives: None, the result, or a tuple of results."""
+    values = tuple(result.value() for result in results)
+    return values if len(values) > 1 else next(iter(values), None)
 
 
 def _matched(
@@ -67,7 +72,7 @@ def _matched(
         return KernelError(f"`{name}` {problem}", span, remedy=f"it is `{name}({', '.join(names)})`")
 
     if len(args) > len(names):
-        raise refuse(f"takes {len(names)} arguments, not {len(args)}")
+        raise refuse(f"takes {counted(len(names), 'argument')}, not {len(args)}")
     given = dict(zip(names, args, strict=False))
     for name, value in keywords.items():
         if name in given or name not in names:

@@ -74,6 +74,8 @@ class Context:
     unclaimed: set[Buffer] = field(default_factory=set)
     #: Variables with no annotation that started as a truncated quotient, and its place.
     quotients: dict[Buffer, Span] = field(default_factory=dict)
+    #: Variables with no annotation that started as an integer.
+    untyped_integers: set[Buffer] = field(default_factory=set)
     #: The ROMs of constant arrays that have no name in the kernel.
     tables: dict[Hashable, Buffer] = field(default_factory=dict)
     #: In a region's own body: the kernels so far, each with the scope that it stands in.

@@ -185,8 +185,7 @@ def _subscripted(ctx: Context, base: object, key: object, span: Span) -> object:
         if is_constant(constant):
             return in_python(operator.getitem, (base, constant), span)
         base = arrays.as_array(ctx, base, span)
-    part = arrays.select(ctx, base, key, span)
-    return part if part.shape else part.element(())
+    return arrays.select(ctx, base, key, span).value()
 
 
 def _owner(ctx: Context, node: ast.Attribute) -> object:
@@ -330,7 +329,7 @@ def _branch(
     ctx.emit(If(test, tuple(blocks[0]), tuple(blocks[1]), span=span))
     if isinstance(chosen, Quotient):
         return Quotient(result.element(()), chosen.span)
-    return result if result.shape else result.element(())
+    return result.value()
 
 
 def _swapped(ctx: Context, node: ast.Call) -> Stream | None:

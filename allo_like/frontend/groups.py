@@ -6,6 +6,7 @@ splits by outcome and each part is compiled afresh.
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Callable, Hashable, Sequence
 
@@ -135,12 +136,8 @@ class Group:
         return total.expr()
 
     def _tabulated(self, column: Column, elsewhere: object) -> object:
-        items = [elsewhere] * math.prod(self.shape)
-        for point, value in zip(self.points, column, strict=True):
-            position = 0
-            for coordinate, side in zip(point, self.box, strict=True):
-                position = position * len(side) + coordinate - side.start
-            items[position] = value
+        by_point = dict(zip(self.points, column, strict=True))
+        items = [by_point.get(point, elsewhere) for point in itertools.product(*self.box)]
         return self._table(self.shape, items).element(self.place)
 
     def keeps_apart(self, a: Sequence[Expr | None], b: Sequence[Expr | None]) -> bool:

@@ -1,14 +1,13 @@
 """Calls of functions that come as finished IR and not as Python: IP modules and intrinsics."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from itertools import permutations
-from typing import TYPE_CHECKING
 
 from allo_like.errors import KernelError, Span
 from allo_like.frontend import arrays
+from allo_like.frontend.calls import returned
+from allo_like.frontend.context import Context
 from allo_like.frontend.conversions import convert
 from allo_like.frontend.values import Array, Fifos, Region, Shape, checked_shape, describe, type_text
 from allo_like.ir.expr import Expr
@@ -16,9 +15,6 @@ from allo_like.ir.linear import linear
 from allo_like.ir.sizes import most
 from allo_like.ir.stmt import Call, Function, View
 from allo_like.ir.symbols import Buffer, Lifetime, Stream, Symbol
-
-if TYPE_CHECKING:
-    from allo_like.frontend.context import Context
 
 
 class Imported(ABC):
@@ -48,37 +44,27 @@ class Imported(ABC):
 def call_imported(
     ctx: Context, callee: Imported, args: Sequence[object], keywords: Mapping[str, object], span: Span
 ) -> object:
-    """Emits the call. Gives None, the result, or a tuple of results."""
     given = callee.in_order(args, keywords)
     if given is None:
         raise KernelError(f"`{callee.name}` is given the wrong arguments", span, remedy=callee.usage)
-    given = [arrays.as_array(ctx, value, span) if arrays.is_array(value) else value for value in given]
+    given = [arrays.operand(ctx, value, span) for value in given]
     shapes = tuple(checked_shape(value.shape, span) if isinstance(value, Array) else () for value in given)
     function = ctx.program.imported(callee.function_for(shapes))
     _, writes = ctx.program.effects.of_function(function.name)
     passed: list[Expr | View] = []
-    copies: list[tuple[Region, Region]] = []
+    copied_back: list[tuple[Region, Region]] = []
     regions: list[tuple[Buffer, Region]] = []
     for param, value, shape in zip(function.params, given, shapes, strict=True):
         if isinstance(param, Stream):
             passed.append(_stream(callee, param, value, span))
             continue
-        wanted = param.shape if isinstance(param, Buffer) else ()
-        if shape != wanted or (isinstance(param, Buffer) and not shape):
-            expected = type_text(param.dtype, wanted) if wanted or shape else f"an array of {param.dtype}"
-            cause = f"the parameter `{param.name}` of `{callee.name}` is {expected}"
-            raise KernelError(f"{cause}, but it is given {describe(value)}", span)
+        _check_argument(callee, param, value, shape, param in writes, span)
         if isinstance(param, Symbol):
             passed.append(convert(value, param.dtype, span))
             continue
         assert isinstance(value, Array)
         if isinstance(value, Region):
             regions.append((param, value))
-            if value.dtype != param.dtype and param in writes:
-                cause = (
-                    f"`{callee.name}` may write an array of {param.dtype}, but is given one of {value.dtype}"
-                )
-                raise KernelError(cause, span, remedy="give both the same element type")
         view = _in_place(value, param, param in writes)
         if view is None:
             copy = arrays.stored(ctx, value, span, param.dtype)
@@ -88,15 +74,27 @@ def call_imported(
                 and isinstance(value, Region)
                 and value.buffer.lifetime is not Lifetime.CONSTANT
             ):
-                copies.append((value, copy))
+                copied_back.append((value, copy))
         passed.append(view)
     _require_apart(callee, regions, writes, span)
     results = [ctx.temporary(f"{function.name}_result", r.dtype, r.shape, span) for r in function.results]
     ctx.emit(Call(function.name, (*passed, *(View.of(result.buffer) for result in results)), span=span))
-    for target, copy in copies:
+    for target, copy in copied_back:
         arrays.assign(ctx, target, copy, span)
-    returned = tuple(result if result.shape else result.element(()) for result in results)
-    return returned if len(returned) > 1 else next(iter(returned), None)
+    return returned(results)
+
+
+def _check_argument(
+    callee: Imported, param: Buffer | Symbol, value: object, shape: Shape, written: bool, span: Span
+) -> None:
+    wanted = param.shape if isinstance(param, Buffer) else ()
+    if shape != wanted or (isinstance(param, Buffer) and not shape):
+        expected = type_text(param.dtype, wanted) if wanted or shape else f"an array of {param.dtype}"
+        cause = f"the parameter `{param.name}` of `{callee.name}` is {expected}"
+        raise KernelError(f"{cause}, but it is given {describe(value)}", span)
+    if written and isinstance(value, Region) and value.dtype != param.dtype:
+        cause = f"`{callee.name}` may write an array of {param.dtype}, but is given one of {value.dtype}"
+        raise KernelError(cause, span, remedy="give both the same element type")
 
 
 def _stream(callee: Imported, param: Stream, value: object, span: Span) -> View:

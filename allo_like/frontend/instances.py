@@ -10,7 +10,8 @@ from types import FunctionType
 
 from allo_like.analysis.effects import Effects
 from allo_like.errors import KernelError, Span
-from allo_like.frontend.constants import Declared, annotation_value, declared, run_python
+from allo_like.frontend.annotations import Declared, annotation_value, declared
+from allo_like.frontend.constants import run_python
 from allo_like.frontend.context import Context
 from allo_like.frontend.scopes import Definition, Scope, Surroundings
 from allo_like.frontend.sizes import DesignSizes, Meanings, check_names
@@ -25,6 +26,7 @@ from allo_like.ir.substitute import cloned
 from allo_like.ir.symbols import Buffer
 from allo_like.ir.visit import pruned, transform
 from allo_like.template import Template
+from allo_like.wording import counted
 
 #: A template may call itself with other arguments, so only depth shows that it never stops.
 MAX_CALL_DEPTH = 40
@@ -117,7 +119,9 @@ class Program:
             listed = ", ".join(definition.bounds)
             remedy = f"write `{name}[{listed}](...)`, or pass `instantiate=[{listed}]`" if count else ""
             raise KernelError(
-                f"`{name}` takes {count} template arguments, not {len(arguments)}", span, remedy=remedy
+                f"`{name}` takes {counted(count, 'template argument')}, not {len(arguments)}",
+                span,
+                remedy=remedy,
             )
         if not is_constant(arguments):
             raise KernelError(f"the template arguments of `{name}` must be known at compile time", span)

@@ -19,6 +19,7 @@ from allo_like.ir.scalars import INDEX
 from allo_like.ir.stmt import Block, For, If, Pipeline, While
 from allo_like.ir.substitute import tidy
 from allo_like.ir.symbols import Stream
+from allo_like.wording import counted
 
 _OPTIONS = ("name", "pipeline", "unroll")
 
@@ -125,7 +126,7 @@ def _header(ctx: Context, node: ast.expr) -> tuple[object, list[_Level], dict[st
     span = ctx.span(node)
     kind = evaluate(ctx, node.func) if isinstance(node, ast.Call) else None
     if not isinstance(node, ast.Call) or not any(kind is loop for loop in (range, dsl.grid, dsl.reduction)):
-        remedy = "loop over subscripts, as in `for i in range(len(A))`"
+        remedy = "loop over subscripts, as in `range(len(A))`, or backwards `range(len(A) - 1, -1, -1)`"
         raise KernelError("a `for` runs over `range`, `allo.grid` or `allo.reduction`", span, remedy=remedy)
     args, options = arguments(ctx, node)
     for option in options:
@@ -177,7 +178,7 @@ def _variables(ctx: Context, target: ast.expr, count: int) -> list[ast.Name]:
     names = [part for part in parts if isinstance(part, ast.Name)]
     if len(names) != len(parts) or len(names) != count:
         raise KernelError(
-            f"the loop needs {count} plain name{'s' * (count > 1)}, one for each extent", ctx.span(target)
+            f"the loop needs {counted(count, 'plain name')}, one for each extent", ctx.span(target)
         )
     return names
 

@@ -5,12 +5,11 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from allo_like import dsl
 from allo_like.errors import ConfigError, KernelError, Span
 from allo_like.frontend import arrays
-from allo_like.frontend.constants import python_failure, scalar_type
+from allo_like.frontend.annotations import scalar_type
+from allo_like.frontend.constants import python_failure
 from allo_like.frontend.context import Context, Destination
 from allo_like.frontend.conversions import convert, typed
 from allo_like.frontend.layers import activations, products, reductions, shapes, windows
@@ -28,7 +27,7 @@ from allo_like.frontend.values import (
     describe,
     known,
 )
-from allo_like.ir import build, types
+from allo_like.ir import build
 from allo_like.ir.expr import Load, Var
 from allo_like.ir.ops import Op
 from allo_like.ir.scalars import AlloType, Float, IntegerType, check_modes
@@ -61,7 +60,7 @@ class Site(Builder):
 
     def value(self, value: object) -> object:
         """A scalar as it is, and any array as an `Array`."""
-        return arrays.as_array(self.ctx, value, self.span) if arrays.is_array(value) else value
+        return arrays.operand(self.ctx, value, self.span)
 
     def integers(self, value: object, what: str, count: int = 1) -> list[int]:
         """Several constants, or `count` times the same."""
@@ -103,16 +102,16 @@ class Site(Builder):
         into = self.scratch(role, dtype, shape) if role else self.result(dtype, shape)
         ctx, span, zero = self.ctx, self.span, build.as_expr(0)
         arrays.assign(ctx, into, start, span)
-        stops = list(map(size_expr, extents))
-        names = [ctx.fresh_name(f"{into.buffer.name}_r{axis}") for axis in range(len(stops))]
-        counters = [build.counter(name, zero, stop, span) for name, stop in zip(names, stops, strict=True)]
+        loops = []
+        for axis, stop in enumerate(map(size_expr, extents)):
+            counter = build.counter(ctx.fresh_name(f"{into.buffer.name}_r{axis}"), zero, stop, span)
+            loops.append(For(counter, zero, stop, (), reduction=True, span=span))
 
         def accumulate(index: Subscripts) -> Block:
-            value = self.apply(op, into.element(index), term(index, tuple(map(Var, counters))))
-            block: Block = (Store(into.buffer, index, convert(value, into.dtype, span), span=span),)
-            for counter, stop in reversed(list(zip(counters, stops, strict=True))):
-                block = (For(counter, zero, stop, block, reduction=True, span=span),)
-            return block
+            value = self.apply(op, into.element(index), term(index, tuple(Var(loop.var) for loop in loops)))
+            return build.nested(
+                loops, (Store(into.buffer, index, convert(value, into.dtype, span), span=span),)
+            )
 
         ctx.emit(*arrays.nest(ctx, into, accumulate, "" if role else self.label))
         return into
@@ -123,9 +122,7 @@ def _elementwise(op: Op, site: Site, *values: object) -> object:
 
 
 def _cast(site: Site, x: object, dtype: object, rounding: Any, overflow: Any) -> object:
-    target = scalar_type(dtype)
-    if target is None:
-        raise KernelError(f"`cast` needs a scalar type, not {describe(dtype)}", site.span)
+    target = _scalar_type(site, dtype)
     try:
         check_modes(
             "floor" if rounding is None else str(rounding), "wrap" if overflow is None else str(overflow)
@@ -168,13 +165,9 @@ def _batchnorm(
     return site.like(array, reductions.batch_norm(site, array, scale, shift, centre, spread, eps))
 
 
-def _plain(result: Array) -> object:
-    return result if result.shape else result.element(())
-
-
 def _matmul(site: Site, x: object, y: object, ranks: range = range(1, 64)) -> object:
     a, b = site.array(x, ranks), site.array(y, ranks)
-    return _plain(products.matmul(site, a, b, arrays.element_type(a)))
+    return products.matmul(site, a, b, arrays.element_type(a)).value()
 
 
 def exact_product(site: Site, x: object, y: object) -> object:
@@ -185,7 +178,7 @@ def exact_product(site: Site, x: object, y: object) -> object:
     if isinstance(dtype, IntegerType) and isinstance(site.destination.dtype, IntegerType):
         # Wrapping after each term gives what wrapping once would.
         dtype = site.destination.dtype
-    return _plain(products.matmul(site, a, b, dtype))
+    return products.matmul(site, a, b, dtype).value()
 
 
 def _before_bias(site: Site, bias: object) -> Site:
@@ -297,13 +290,11 @@ def _concat(site: Site, x: object, y: object, axis: object) -> Array:
 def _scalar_type(site: Site, dtype: object) -> AlloType:
     element = scalar_type(dtype)
     if element is None:
-        raise KernelError(f"`dtype` must be a scalar type, not {describe(dtype)}", site.span)
+        raise KernelError(f"`{site.operation}` needs a scalar type, not {describe(dtype)}", site.span)
     return element
 
 
 def _filled(value: int, site: Site, shape: object, dtype: object) -> Region:
-    if isinstance(dtype, np.dtype) or (isinstance(dtype, type) and issubclass(dtype, np.generic)):
-        dtype = getattr(types, dtype.name if isinstance(dtype, np.dtype) else dtype.__name__, dtype)
     element = _scalar_type(site, dtype)
     extents = checked_extents(shape, site.span)
     site.require(bool(extents), "needs one or more extents")

@@ -16,7 +16,8 @@ from allo_like.analysis.kernels import Point, instance_name
 from allo_like.analysis.trips import MOST_INSTANCES
 from allo_like.errors import KernelError, Span
 from allo_like.frontend import jumps, registers, statements
-from allo_like.frontend.constants import annotation, run_python
+from allo_like.frontend.annotations import annotation
+from allo_like.frontend.constants import run_python
 from allo_like.frontend.context import Context
 from allo_like.frontend.expressions import evaluate
 from allo_like.frontend.groups import Disagreement, Group
@@ -29,6 +30,7 @@ from allo_like.ir.names import unused_name
 from allo_like.ir.stmt import Block, Call, Declare, For
 from allo_like.ir.symbols import UNBOUNDED, Lifetime
 from allo_like.ir.visit import walk
+from allo_like.wording import counted
 
 _USAGE = "write `@df.kernel(mapping=[P0, P1], args=[A, B])`"
 
@@ -61,9 +63,8 @@ def compile_region(ctx: Context) -> None:
                 ctx.emit(*group.state)
                 stages.append(_grid(group, body, kernel.name, ctx.span(definition)))
     if stages:
-        zero, one = build.as_expr(0), build.as_expr(1)
-        once = build.counter(ctx.fresh_name("region"), zero, one, span)
-        ctx.emit(For(once, zero, one, tuple(stages), "region", dataflow=True, concurrent=True, span=span))
+        once = build.once(ctx.fresh_name("region"), tuple(stages), span, dataflow=True, concurrent=True)
+        ctx.emit(replace(once, label="region"))
 
 
 def _grid(group: Group, body: Block, name: str, span: Span) -> For:
@@ -106,7 +107,7 @@ def _parameters(
 ) -> Iterator[tuple[str, Binding]]:
     listed = [arg for arg in ast.iter_child_nodes(node.args) if isinstance(arg, ast.arg)]
     if len(listed) != len(args):
-        cause = f"`{node.name}` has {len(listed)} parameters, but `args` gives {len(args)}"
+        cause = f"`{node.name}` has {counted(len(listed), 'parameter')}, but `args` gives {len(args)}"
         raise KernelError(cause, [span, ctx.span(node)], remedy="list one region array for each parameter")
     if node.returns and ast.unparse(node.returns) != "None":
         raise KernelError("a kernel has no results", ctx.span(node.returns), remedy="write an array instead")

@@ -4,7 +4,7 @@ import ast
 
 from allo_like.errors import KernelError, Span
 from allo_like.frontend import arrays
-from allo_like.frontend.constants import run_python
+from allo_like.frontend.constants import NotConstantError, run_python
 from allo_like.frontend.context import Context
 from allo_like.frontend.conversions import typed
 from allo_like.frontend.expressions import condition, in_order
@@ -34,14 +34,21 @@ def print_call(ctx: Context, node: ast.Call) -> None:
 
 
 def _pieces(ctx: Context, node: ast.expr) -> list[ast.expr]:
-    """The parts of an f-string. One with a format is a string of its own, which Python makes."""
+    """The parts of an f-string. Python makes those that have a format, at compile time."""
     if not isinstance(node, ast.JoinedStr):
         return [node]
 
     def piece(part: ast.expr) -> ast.expr:
         if not isinstance(part, ast.FormattedValue):
             return part
-        return ast.copy_location(ast.JoinedStr([part]), node) if part.format_spec else part.value
+        if not part.format_spec:
+            return part.value
+        try:
+            text = str(run_python(ctx, ast.copy_location(ast.JoinedStr([part]), node)))
+        except NotConstantError as error:
+            cause = "`print` cannot format a run-time value"
+            raise KernelError(cause, error.spans, remedy="leave out what follows the colon") from None
+        return ast.copy_location(ast.Constant(text), node)
 
     return [piece(part) for part in node.values]
 

@@ -19,6 +19,7 @@ from allo_like.ir.expr import Const
 from allo_like.ir.sizes import sizes_of
 from allo_like.ir.stmt import Declare
 from allo_like.ir.symbols import Lifetime
+from allo_like.wording import counted
 
 #: The most copies of one block that nested `meta_for`s may make.
 MAX_COPIES = 1 << 16
@@ -26,6 +27,13 @@ MAX_COPIES = 1 << 16
 MAX_NESTING = 128
 
 _META = {name: getattr(template, name) for name in template.__all__ if name.startswith("meta_")}
+_STATEMENTS = "a kernel has assignments, calls, `for`, `while`, `if`, `return`, `def` and meta blocks"
+_INSTEAD_OF = {
+    ast.Raise: 'write `assert condition, "text"`, which simulation checks',
+    ast.Match: "write `if` and `elif`",
+    ast.Global: "a variable that lasts from call to call is `x: T @ Stateful = c`",
+    **dict.fromkeys((ast.Import, ast.ImportFrom), "import it outside the kernel"),
+}
 
 
 def block(ctx: Context, body: list[ast.stmt]) -> None:
@@ -96,7 +104,7 @@ def _statement(ctx: Context, node: ast.stmt) -> None:
         case ast.Pass():
             pass
         case _:
-            remedy = "a kernel has assignments, calls, `for`, `while`, `if`, `return`, `def` and meta blocks"
+            remedy = _INSTEAD_OF.get(type(node), _STATEMENTS)
             raise KernelError("a kernel cannot use this kind of statement", ctx.span(node), remedy=remedy)
 
 
@@ -220,9 +228,8 @@ def _return(ctx: Context, node: ast.Return) -> None:
     value = evaluate(ctx, node.value) if node.value else None
     values = () if value is None else value if isinstance(value, tuple) else (value,)
     if len(values) != len(results):
-        declared = f"{len(results)} result{'s' * (len(results) != 1)}"
         raise KernelError(
-            f"the function declares {declared}, but this returns {len(values)}",
+            f"the function declares {counted(len(results), 'result')}, but this returns {len(values)}",
             span,
             remedy="annotate each result, as in `-> int32` or `-> (int32, float32[N])`",
         )
@@ -239,10 +246,10 @@ def _return(ctx: Context, node: ast.Return) -> None:
 def _give_result(ctx: Context, position: int, value: object, span: Span) -> None:
     result = ctx.results[position]
     shape = sizes_of(result)
-    if arrays.is_array(value) and not isinstance(value, list):
-        value = arrays.as_array(ctx, value, span)
-    if not isinstance(value, list) and (value.shape if isinstance(value, Array) else ()) != shape:
-        raise KernelError(f"the result is {type_text(result.dtype, shape)}, not {describe(value)}", span)
+    if not isinstance(value, list):
+        value = arrays.operand(ctx, value, span)
+        if (value.shape if isinstance(value, Array) else ()) != shape:
+            raise KernelError(f"the result is {type_text(result.dtype, shape)}, not {describe(value)}", span)
     if isinstance(value, Region) and ctx.depth == 0 and not ctx.has_returned and result.memory is None:
         # The only `return` of a local: that local is the result, and nothing is copied.
         buffer = value.buffer

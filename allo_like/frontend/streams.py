@@ -8,11 +8,10 @@ import numpy as np
 
 from allo_like.errors import KernelError, Span
 from allo_like.frontend import arrays
-from allo_like.frontend.constants import Declared
+from allo_like.frontend.annotations import Declared
 from allo_like.frontend.context import Context, Destination
 from allo_like.frontend.conversions import convert, joined_lanes, lanes_of
 from allo_like.frontend.values import (
-    Array,
     Fifos,
     Region,
     Shape,
@@ -27,6 +26,7 @@ from allo_like.ir.scalars import BOOL, Axis, integer
 from allo_like.ir.stmt import Block, For, Get, If, Put, Stmt, Store
 from allo_like.ir.symbols import Buffer, Stream
 from allo_like.ir.visit import transform
+from allo_like.wording import counted
 
 #: A block of up to this many bits travels as one word, and a larger one element by element.
 WIDEST_WORD = 1024
@@ -59,20 +59,16 @@ def declare(ctx: Context, name: str, type: Declared, span: Span) -> None:
     if ctx.kernels is None:
         remedy = "declare it in a `@df.region()`, beside the kernels that it joins, and pass it in"
         raise KernelError("only a region can declare a stream", span, remedy=remedy)
-    fifos = Fifos(
-        ctx.declare(storage(name, type, checked_shape(type.shape, span), span)), type.dtype, type.block
-    )
-    ctx.introduce(name, fifos, span, "a stream")
+    region = ctx.declare(storage(name, type, checked_shape(type.shape, span), span))
+    ctx.introduce(name, Fifos(region, type.dtype, type.block), span, "a stream")
 
 
 def select(ctx: Context, fifos: Fifos, key: object, span: Span) -> Fifos:
     """`fifos[key]`."""
     keys = key if isinstance(key, tuple) else (key,)
     if len(keys) > len(fifos.region.shape):
-        raise KernelError(f"{len(keys)} subscripts for {describe(fifos)}", span)
-    chosen = arrays.select(ctx, fifos.region, key, span)
-    assert isinstance(chosen, Region)
-    return replace(fifos, region=arrays.pinned(ctx, chosen))
+        raise KernelError(f"{counted(len(keys), 'subscript')} for {describe(fifos)}", span)
+    return replace(fifos, region=arrays.pinned(ctx, arrays.part_of(ctx, fifos.region, key, span)))
 
 
 def method(
@@ -102,7 +98,7 @@ def method(
         return None
     item = _new_item(ctx, fifos, fifos.block, destination, span)
     get_into(ctx, fifos, item, span)
-    return item if item.shape else item.element(())
+    return item.value()
 
 
 def _beat(
@@ -113,15 +109,13 @@ def _beat(
     for given in args:
         if isinstance(given, Expr) and given.dtype == axis and not fields:
             return given
-        is_literal = isinstance(given, dict) and "data" in given
-        fields = {**(given if isinstance(given, dict) and is_literal else {"data": given}), **fields}
+        fields = (given if isinstance(given, dict) and "data" in given else {"data": given}) | fields
     if "data" not in fields or not fields.keys() <= axis.fields.keys():
         cause = (
             f"a beat of {axis} has {', '.join(axis.fields)}, not {', '.join(map(str, fields)) or 'nothing'}"
         )
         raise KernelError(cause, span, remedy="write `put(data, last=...)`, with side channels of the type")
-    if arrays.is_array(fields["data"]):
-        fields["data"] = arrays.as_array(ctx, fields["data"], span)
+    fields["data"] = arrays.operand(ctx, fields["data"], span)
     return {name: fields.get(name, field.hi * (name == "keep")) for name, field in axis.fields.items()}
 
 
@@ -222,18 +216,15 @@ def gather(ctx: Context, streams: object, destination: Destination, span: Span) 
     shape, each = _listed(ctx, streams, span)
     result = _new_item(ctx, each[0], shape + each[0].block, destination, span)
     for at, fifo in zip(np.ndindex(shape), each, strict=True):
-        part = arrays.select(ctx, result, at, span)
-        assert isinstance(part, Region)
-        get_into(ctx, fifo, part, span)
+        get_into(ctx, fifo, arrays.part_of(ctx, result, at, span), span)
     return result
 
 
 def scatter(ctx: Context, buffer: object, streams: object, span: Span) -> None:
     shape, each = _listed(ctx, streams, span)
-    source: Array = arrays.as_array(ctx, buffer, span)
+    source = arrays.as_array(ctx, buffer, span)
     if source.shape != shape + each[0].block:
         wanted = type_text(each[0].dtype, shape + each[0].block)
         raise KernelError(f"these streams take {wanted} between them, not {describe(source)}", span)
     for at, fifo in zip(np.ndindex(shape), each, strict=True):
-        part = arrays.select(ctx, source, at, span)
-        _put(ctx, fifo, part if part.shape else part.element(()), span)
+        _put(ctx, fifo, arrays.select(ctx, source, at, span).value(), span)

@@ -54,6 +54,10 @@ class Array:
         """Emits nothing, so it may be called any number of times."""
         raise NotImplementedError
 
+    def value(self) -> Array | Scalar:
+        """With no axes, an array stands for its one element."""
+        return self if self.shape else self.element(())
+
     def any_index(self) -> Subscripts:
         """New variables that range over the array, to ask what all its elements are like."""
         return tuple(Var(Symbol("any", INDEX, GENERATED, (0, most(size) - 1))) for size in self.shape)
@@ -228,6 +232,8 @@ def describe(value: object) -> str:
         return "an integer" if isinstance(value, Quotient) else "a float"
     if isinstance(value, AlloType):
         return f"the type {value}"
+    if isinstance(value, type):
+        return f"the Python class {value.__name__}"
     if isinstance(value, int) and value.bit_length() > 128:
         return f"an integer of {value.bit_length()} bits"
     if value is None or isinstance(value, int | float | str):
@@ -247,7 +253,8 @@ def checked_extents(extents: object, span: Span) -> Extents:
     shape = tuple(n if isinstance(n, Size) else constant_integer(n, "an extent", span) for n in listed)
     greatest = list(map(most, shape))
     if any(size < 1 for size in greatest):
-        raise KernelError(f"an array cannot be empty, but an extent is {describe(min(greatest))}", span)
+        cause = f"an array cannot be empty, but an extent is {describe(min(greatest))}"
+        raise KernelError(cause, span, remedy="its size is fixed where it is declared, as in `A: int32[16]`")
     if math.prod(greatest) >= UNBOUNDED:
         raise KernelError(f"the array is too large: the limit is {UNBOUNDED - 1} elements", span)
     return shape

@@ -5,9 +5,10 @@ import math
 from dataclasses import dataclass, replace
 
 from allo_like.analysis.effects import is_total
-from allo_like.errors import KernelError, Span
+from allo_like.errors import KernelError, Span, warn
 from allo_like.frontend import arrays, bits, streams
-from allo_like.frontend.constants import Declared, annotation, python_values
+from allo_like.frontend.annotations import Declared, annotation
+from allo_like.frontend.constants import python_values
 from allo_like.frontend.context import Context, Destination
 from allo_like.frontend.conversions import convert, variable_type
 from allo_like.frontend.expressions import evaluate, operate
@@ -19,6 +20,7 @@ from allo_like.frontend.values import (
     Quotient,
     Region,
     Scalar,
+    Unformatted,
     checked_shape,
     describe,
     is_constant,
@@ -28,7 +30,7 @@ from allo_like.frontend.values import (
 )
 from allo_like.ir.expr import Const, Expr, Load
 from allo_like.ir.linear import is_affine
-from allo_like.ir.scalars import IntegerType, Struct
+from allo_like.ir.scalars import FixedType, Float, IntegerType, Struct
 from allo_like.ir.sizes import is_size, sizes_of, storage_for
 from allo_like.ir.stmt import Declare
 from allo_like.ir.symbols import Buffer, Lifetime
@@ -55,6 +57,8 @@ class _Place:
             outer = _Place(self.region, self.fields[:-1])
             outer.write(ctx, self.fields[-1].written(outer.read(), value), span)
         else:
+            if self.region.buffer in ctx.untyped_integers and _is_real(value):
+                _warn_of_lost_fraction(self.region.buffer, span)
             arrays.assign(ctx, self.region, value, span)
 
     def as_of(self, ctx: Context, position: int, span: Span) -> "_Place":
@@ -67,6 +71,21 @@ class _Place:
             for f, (start, width) in zip(self.fields, kept[1:], strict=True)
         )
         return _Place(kept[0], tuple(fields))
+
+
+def _is_real(value: object) -> bool:
+    if isinstance(value, Expr):
+        return isinstance(value.dtype, Float | FixedType)
+    return isinstance(value, Unformatted) or (isinstance(value, float) and not value.is_integer())
+
+
+def _warn_of_lost_fraction(variable: Buffer, span: Span) -> None:
+    """After `total = 0`, Python itself would let `total += x` make it a float."""
+    warn(
+        f"`{variable.name}` has the type {variable.dtype} of its first value, so this drops the fraction: "
+        f"give it a type in line {variable.span.line}, as in `{variable.name}: float32 = 0`",
+        span,
+    )
 
 
 def _place(ctx: Context, node: ast.expr) -> _Place:
@@ -86,9 +105,7 @@ def _place(ctx: Context, node: ast.expr) -> _Place:
     key = evaluate(ctx, node.slice)
     base = base.as_of(ctx, mark, span)
     if base.region.shape:
-        part = arrays.select(ctx, base.region, key, span)
-        assert isinstance(part, Region)
-        return _Place(part)
+        return _Place(arrays.part_of(ctx, base.region, key, span))
     dtype = base.fields[-1].dtype if base.fields else base.region.dtype
     if isinstance(dtype, Struct):
         raise KernelError("a struct's field cannot be assigned", span, remedy="assign a whole dict literal")
@@ -245,7 +262,8 @@ def _declare(
 def _declare_scalar(
     ctx: Context, name: str, type: Declared | None, value: object, changes: bool, at: Span, span: Span
 ) -> None:
-    quotient = value.span if isinstance(value, Quotient) and type is None else None
+    is_untyped = type is None
+    quotient = value.span if isinstance(value, Quotient) and is_untyped else None
     type = type or Declared(variable_type(value, span))
     first = convert(value, type.dtype, span)
     if not changes and _needs_no_storage(first):
@@ -258,6 +276,8 @@ def _declare_scalar(
         arrays.assign(ctx, region, first, span)
     if quotient:
         ctx.quotients[region.buffer] = quotient
+    if is_untyped and isinstance(type.dtype, IntegerType):
+        ctx.untyped_integers.add(region.buffer)
     ctx.bind(name, region, at)
 
 

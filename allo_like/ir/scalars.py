@@ -12,7 +12,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
 from numbers import Integral
-from typing import Any, Literal, get_args
+from typing import Any, Literal, NoReturn, get_args
 
 from allo_like.errors import ConfigError
 
@@ -42,6 +42,11 @@ class Annotation:
     def __matmul__(self, qualifier: object) -> Annotation:
         return Annotation(self.dtype, self.shape, (*self.qualifiers, qualifier))
 
+    def __getitem__(self, shape: object) -> NoReturn:
+        raise ConfigError("an array type has one pair of brackets", remedy="write `T[M, N]`")
+
+    __iter__ = None
+
 
 class AlloType:
     """A scalar type. `lo` and `hi` are its least and greatest raw values."""
@@ -59,6 +64,13 @@ class AlloType:
     def wrap(self, raw: int) -> int:
         """The raw value with the same low bits."""
         return ((raw - self.lo) & (self.hi - self.lo)) + self.lo
+
+    def __class_getitem__(cls, widths: object) -> NoReturn:
+        listed = ", ".join(map(str, widths if isinstance(widths, tuple) else (widths,)))
+        remedy = f"write `{cls.__name__}({listed})`"
+        raise ConfigError(
+            "square brackets hold an array's shape, and round ones a type's widths", remedy=remedy
+        )
 
     def __getitem__(self, shape: object) -> Annotation:
         return Annotation(self, shape if isinstance(shape, tuple) else (shape,))

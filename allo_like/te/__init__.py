@@ -26,7 +26,7 @@ from allo_like.te.functions import (
     tanh,
     truncdiv,
     truncmod,
-)  # fmt: skip
+)
 from allo_like.te.reduction import comm_reducer, max, min, reduce_axis, sum
 from allo_like.te.schedule import Schedule, build, create_schedule, lower
 from allo_like.te.stage import Stage, thread_axis

@@ -3,10 +3,8 @@
 import re
 from collections.abc import Sequence
 
-import numpy as np
-
 from allo_like.errors import KernelError, Span
-from allo_like.frontend.constants import scalar_type
+from allo_like.frontend.annotations import scalar_type
 from allo_like.frontend.conversions import check_width
 from allo_like.frontend.values import describe
 from allo_like.ir import types
@@ -15,14 +13,9 @@ from allo_like.ir.scalars import BOOL, AlloType, FixedType, Float, Struct, integ
 
 def parse(dtype: object, span: Span) -> AlloType:
     """Takes one of our types, TVM's string for one, or NumPy's dtype."""
-    name = dtype
-    if isinstance(dtype, np.dtype):
-        name = dtype.name
-    elif isinstance(dtype, type) and issubclass(dtype, np.generic):
-        name = dtype.__name__
-    if isinstance(name, str) and (match := re.fullmatch(r"(u?)int([1-9][0-9]{0,8})", name)):
+    if isinstance(dtype, str) and (match := re.fullmatch(r"(u?)int([1-9][0-9]{0,8})", dtype)):
         return integer(check_width(int(match[2]), span), signed=not match[1])
-    found = scalar_type(getattr(types, name, None) if isinstance(name, str) else name)
+    found = scalar_type(getattr(types, dtype, None) if isinstance(dtype, str) else dtype)
     if found is None or isinstance(found, Struct):
         remedy = (
             'give a name such as "float32", "int8", "uint12" or "bool", or a number type of `allo.ir.types`'

@@ -126,6 +126,7 @@ class Schedule:
             return module(given)
         if project is not None:
             signature.require_bound(signature.open(given), "but a project holds a design of one size")
+        # An unknown target is refused now, and not at the first call.
         back_end(target or "llvm")
         return SizedModule(signature, given, module)
 

@@ -21,6 +21,7 @@ from allo_like.te import dtypes
 from allo_like.te.expr import Expr, IterVar, Size, Value, as_size, number, variables_in, whole
 from allo_like.te.position import caller, checked_name
 from allo_like.te.reduction import Reduced, Reduction, listed
+from allo_like.wording import counted
 
 _serials = itertools.count()
 
@@ -83,7 +84,7 @@ class Element(Value):
     def node(self, span: Span) -> ir.Expr:
         tensor = self.tensor
         if len(self.index) != tensor.ndim:
-            wanted = f"{tensor.ndim} subscript{'s' * (tensor.ndim != 1)}"
+            wanted = counted(tensor.ndim, "subscript")
             raise KernelError(f"{tensor.name} takes {wanted}, not {len(self.index)}", self.span)
         return ir.Load(tensor.buffer, self.index, span=self.span)
 
@@ -203,7 +204,7 @@ def _loop_names(fcompute: object, count: int, span: Span) -> list[str]:
     try:
         bound = signature.bind(*range(count)).arguments
     except TypeError:
-        cause = f"the shape has {count} dimension{'s' * (count != 1)}, but the body takes {signature}"
+        cause = f"the shape has {counted(count, 'dimension')}, but the body takes {signature}"
         raise KernelError(cause, span, remedy="give it one parameter for each, or `*i`") from None
     named = [name for name, position in bound.items() if isinstance(position, int)]
     return named + [f"i{position}" for position in range(len(named), count)]

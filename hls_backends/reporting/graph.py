@@ -7,9 +7,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from allo_like.wording import counted
 from hls_backends.reporting.groups import Channel, Group, family, shown
 from hls_backends.reporting.layout import Box, Drawing, draw
-from hls_backends.reporting.words import counted, percent, shortened
+from hls_backends.reporting.words import percent, shortened
 from hls_backends.simulation.report import Report
 
 #: Of a character of the title and of the lines below it, in pixels. The font is monospaced.
@@ -73,7 +74,7 @@ def _array(name: str, report: Report) -> Shape:
             )
     memories = [memory for memory in report.memories if memory.name == name.rpartition(".")[2].split()[0]]
     facts = [
-        f"{counted(m.banks, m.kind.upper() if m.words > 1 else m.kind)}" for m in memories if m.kind != "port"
+        counted(m.banks, m.kind.upper() if m.words > 1 else m.kind) for m in memories if m.kind != "port"
     ][:1]
     return _shape("array", shown(name), *facts)
 

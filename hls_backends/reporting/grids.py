@@ -9,8 +9,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from allo_like.wording import counted
 from hls_backends.reporting.groups import Counts, Group
-from hls_backends.reporting.words import cell, counted, percent
+from hls_backends.reporting.words import cell, percent
 from hls_backends.simulation.timeline import Timeline
 
 #: A row and a column.

@@ -13,6 +13,7 @@ import jinja2
 
 from allo_like.errors import AlloError
 from allo_like.hardware.devices import Area, device_named
+from allo_like.wording import counted
 from hls_backends import rendering
 from hls_backends.reporting import charts, words
 from hls_backends.reporting.graph import graph_of
@@ -32,8 +33,8 @@ _NOTABLE_STALL = 0.05
 @cache
 def _template() -> jinja2.Template:
     environment = rendering.environment().overlay(autoescape=True)
-    helpers = {name: getattr(words, name) for name in ("cell", "counted", "duration", "percent")}
-    return environment.get_template("report/page.html.j2", globals=helpers | {"columns_of": columns_of})
+    helpers = (columns_of, counted, words.cell, words.duration, words.percent)
+    return environment.get_template("report/page.html.j2", globals={f.__name__: f for f in helpers})
 
 
 def _findings(report: Report, channels: Sequence[Channel]) -> Iterator[str]:

@@ -5,10 +5,6 @@ from __future__ import annotations
 _LONGEST_NAME = 28
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith('s') else 's'}"
-
-
 def percent(share: float) -> str:
     """Only all is 100%, and only none is 0%."""
     if 0 < share < 0.005:

@@ -155,7 +155,7 @@ def test_an_error_names_the_instance():
         ("@df.kernel(mapping=4)\ndef k(): pass", "lists one or more extents"),
         ("@df.kernel(mapping=[0])\ndef k(): pass", "1 to 65536 instances"),
         ("@df.kernel(mapping=[999, 999])\ndef k(): pass", "1 to 65536 instances"),
-        ("@df.kernel(mapping=[1])\ndef k(B: int32[8]): pass", "has 1 parameters, but `args` gives 0"),
+        ("@df.kernel(mapping=[1])\ndef k(B: int32[8]): pass", "has 1 parameter, but `args` gives 0"),
         ("@df.kernel(mapping=[1], args=[n])\ndef k(m: int32): pass", "`args` takes arrays"),
         (
             "@df.kernel(mapping=[1], args=[A])\ndef k(B: int8[8]): pass",

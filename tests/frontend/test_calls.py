@@ -1,4 +1,5 @@
 import dataclasses
+import functools
 import math
 import sys
 
@@ -221,3 +222,25 @@ def test_nested_functions_see_constants():
         return times(times(x))
 
     assert run(f, 2) == 18
+
+
+def test_decorated_python_and_numpy_run_at_compile_time():
+    weights = np.array([1, 2, 3])
+
+    @functools.cache
+    def square(n):
+        return n * n
+
+    def scaled(x: np.int16) -> int32:
+        return x * np.sum(weights) + square(4) + np.dot(weights, weights)
+
+    assert run(scaled, 100) == 600 + 16 + 14
+    assert design_of(scaled).top.params[0].dtype == Int(16)
+
+
+def test_a_template_in_plain_python_keeps_its_keyword_defaults():
+    @allo.generic("N")
+    def step(x: int32, *, by: int32 = 2) -> int32:
+        return x + by * N  # noqa: F821
+
+    assert step[10](1) == 21

@@ -4,6 +4,7 @@ import random
 import textwrap
 import warnings
 
+import numpy as np
 import pytest
 
 from allo_like.errors import KernelError
@@ -70,7 +71,10 @@ def test_whole_messages(body, message):
         ("B: int32[3] = [1, 2]", "initialiser has the shape [2]"),
         ("B: int32[2, 2] = [[1, 2], [3]]", "differ in length"),
         ("B: int32[1 << 30] @ Stateful", "at most"),
-        ("z: str = 1", "expected a type"),
+        ("z: str = 1", "expected a type, not the Python class str"),
+        ("z: Int[8] = 1", "round ones a type's widths"),
+        ("z: int8[2][2] = 1", "one pair of brackets"),
+        ("print(f'{y:.2f}')", "cannot format a run-time value"),
         ("z: Int(0) = 1", "1 to 65536 bits"),
         ("z: int32 @ Stateful = x", "compile-time constant"),
         ("z: ConstExpr[int32]", "needs a value"),
@@ -127,6 +131,27 @@ def test_refusals_give_a_cause_and_a_place(body, cause):
 def test_deep_nesting_is_refused():
     assert "128 branches deep" in refusal(kernel_text(SIGNATURE, "if x: pass" + "\nelif y: pass" * 200)).cause
     assert "too deeply" in refusal(kernel_text(SIGNATURE, "x = " + "-" * 900 + "x")).cause
+
+
+@pytest.mark.parametrize(
+    ("body", "remedy"),
+    [
+        ("x = round(y)", 'write `allo.cast(x, int32, round="even")`'),
+        ("y = np.sqrt(y)", "write `allo.sqrt`"),
+        ("B = np.zeros_like(A)", "write `allo.zeros(A.shape, A.dtype)`"),
+        ("raise ValueError", "write `assert"),
+    ],
+)
+def test_what_only_python_has_gets_its_spelling_in_a_kernel(body, remedy):
+    assert refusal(kernel_text(SIGNATURE, body), np=np).remedy.startswith(remedy)
+
+
+def test_a_fraction_lost_in_a_variable_with_no_type_is_warned_of():
+    with pytest.warns(UserWarning, match="`total` has the type int32 .* in line 2") as caught:
+        design_of(kernel_text(SIGNATURE, "total = 0\ntotal += y"))
+    assert [warning.lineno for warning in caught] == [3]
+    with warnings.catch_warnings(action="error"):
+        design_of(kernel_text(SIGNATURE, "a: int32 = 0\na += y\nb = 0.0\nb += y\nc = 0\nc += int(y)"))
 
 
 SEED_PROGRAM = """

@@ -7,7 +7,19 @@ import allo_like as allo
 from allo_like.cosimulation import Cosimulation
 from allo_like.designs import catalog
 from allo_like.inputs import Source
-from allo_like.ir.types import Axis, Live, Stateful, Status, Stream, float32, int8, int16, int32, uint8
+from allo_like.ir.types import (
+    Axis,
+    Live,
+    Stateful,
+    Status,
+    Stream,
+    float32,
+    int8,
+    int16,
+    int32,
+    uint8,
+    uint64,
+)
 from allo_like.subjects import subject_of
 from allo_like.testing import CosimFailure, check
 
@@ -192,3 +204,22 @@ def test_an_example_is_held_to_its_reference_too():
 def test_mistakes(options, message):
     with pytest.raises(allo.AlloError, match=message):
         check(negate, **options)
+
+
+def test_a_range_may_be_wider_than_numpys_integers():
+    def parity(words: uint64[64], mask: uint64) -> uint64:
+        return words[0] & mask
+
+    ranges = {"words": range(2**63, 2**64, 2), "mask": range(2**64)}
+    drawn, least, greatest = first_inputs(parity, 3, inputs=ranges)
+    assert len(set(drawn["words"])) == 64 and all(word in ranges["words"] for word in drawn["words"])
+    assert (least["mask"], greatest["mask"], set(greatest["words"])) == (0, 2**64 - 1, {2**64 - 2})
+    assert check(parity, inputs=ranges, **CPU).runs == 20
+
+
+def test_an_output_stream_cannot_be_drawn():
+    def echo(x: Stream[int8], y: Stream[int8]):
+        y.put(x.get())
+
+    with pytest.raises(allo.ConfigError, match="y is an output"):
+        check(echo, inputs={"y": range(4)}, **CPU)
