@@ -1,7 +1,10 @@
 """The `allo-like` command. Each command imports what it needs when it runs, so that all start quickly."""
 
+from typing import Annotated
+
 import typer
 
+import allo_like
 from allo_like.cli import commands, doctor, scripts, tune
 from allo_like.cli.common import guarded
 
@@ -15,6 +18,22 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        typer.echo(f"allo-like {allo_like.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
+
 
 for command in (commands.build, commands.cosim, commands.synth, commands.report, tune.tune, doctor.doctor):
     app.command()(guarded(command))

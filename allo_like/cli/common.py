@@ -79,11 +79,11 @@ def configs_of(pairs: list[str] | None, device: str | None, frequency: float | N
     """A value is a Python literal, or else text."""
     configs: dict[str, Any] = {}
     for pair in pairs or ():
-        key, equals, text = pair.partition("=")
+        key, equals, text = map(str.strip, pair.partition("="))
         if not equals:
             raise ConfigError(f"--config takes KEY=VALUE, not {pair!r}")
         try:
-            configs[key] = ast.literal_eval(text.capitalize() if text in ("true", "false") else text)
+            configs[key] = ast.literal_eval(text.capitalize() if text.lower() in ("true", "false") else text)
         except (ValueError, SyntaxError):
             configs[key] = text
     named = {"device": device, "frequency": frequency}

@@ -5,23 +5,25 @@ import difflib
 import importlib
 import inspect
 import os
+import re
 import sys
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 from allo_like.cli.common import ScriptError
-from allo_like.cli.scripts import prepare
+from allo_like.cli.scripts import prepare, prepare_script
 from allo_like.errors import ConfigError, InternalError
 from allo_like.ir import types
 from allo_like.schedule.schedule import Schedule
 from allo_like.subjects import Subject, is_example, is_kernel, needed_arguments, promises_design, subject_of
 
 #: The `__name__` of a file, whose own name may be no identifier, or that of another module.
-_SCRIPT_NAME = "__design__"
+SCRIPT_NAME = "__design__"
 
 _SCHEDULERS = {"customize", "autoschedule"}
 
@@ -32,16 +34,20 @@ def load(text: str, size: str | None = None) -> Subject:
     place, expression = _split(text)
     example = place.removeprefix("allo_like.designs.")
     if example in catalog.NAMES and not expression and not os.path.isfile(place):
-        numbers = (size := size or "small").split(",")
-        sizes = tuple(map(int, numbers)) if all(map(str.isdecimal, numbers)) else size
-        with _users_code():
-            return subject_of(catalog.load(example, sizes))
+        return subject_of(catalog.load(example, _sizes(size or "small")))
     if size is not None:
         raise ConfigError("--size is for the example designs", remedy=f"give arguments: '{place}:make(8)'")
     module = _run_file(Path(place)) if os.path.isfile(place) else _import(place, catalog.NAMES)
     code = _compiled(expression, module, place) if expression else None
     with _users_code():
-        return subject_of(eval(code, _scope(module)) if code else _only_design(module, place))
+        subject = subject_of(eval(code, _scope(module)) if code else _only_design(module, place))
+    return replace(subject, home=module)
+
+
+def _sizes(text: str) -> str | tuple[int, ...]:
+    """Numbers, as in `8,8,64` or `8x8x64`, or else the name of a preset."""
+    numbers = re.split(r"\s*[,x\s]\s*", text.strip())
+    return tuple(map(int, numbers)) if all(map(str.isdecimal, numbers)) else text
 
 
 def _split(text: str) -> tuple[str, str]:
@@ -49,7 +55,7 @@ def _split(text: str) -> tuple[str, str]:
     cuts = [len(text), *(at for at, character in enumerate(text) if character == ":")]
     # os.path.isfile, unlike Path's, takes a name that is too long for a file.
     at = next((at for at in cuts if os.path.isfile(text[:at])), cuts[:2][-1])
-    return text[:at], text[at + 1 :].strip()
+    return text[:at], text[at:].lstrip(":").strip()
 
 
 @contextmanager
@@ -66,9 +72,9 @@ def _users_code() -> Iterator[None]:
 
 
 def _run_file(path: Path) -> ModuleType:
-    prepare(path.resolve().parent, [str(path)])
-    module = sys.modules[_SCRIPT_NAME] = ModuleType(_SCRIPT_NAME)
-    module.__file__ = str(path)
+    prepare_script(path, [])
+    module = sys.modules[SCRIPT_NAME] = ModuleType(SCRIPT_NAME)
+    module.__file__ = str(path.absolute())
     with _users_code():
         exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), vars(module))
     return module

@@ -4,6 +4,7 @@ import platform
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
+import allo_like
 from allo_like import progress
 from allo_like.cli.common import Exit, Json, Result
 from allo_like.errors import AlloError
@@ -23,9 +24,10 @@ class Check:
 
 def doctor(as_json: Json = False) -> Result:
     """Try the tools, and say how to get those that are missing."""
-    from importlib.metadata import entry_points, version
+    from importlib.metadata import entry_points
 
-    rows, lines = [], [f"allo-like {version('allo-like')} on Python {platform.python_version()}"]
+    version, python = allo_like.__version__, platform.python_version()
+    rows, lines = [], [f"allo-like {version} on Python {python}"]
     for entry in entry_points(group="allo_like.checks"):
         checks: Iterable[Check] = entry.load()()
         for check in checks:
@@ -41,5 +43,5 @@ def doctor(as_json: Json = False) -> Result:
             if not ok:
                 lines.append(f"{'':21}needed for {check.purpose}{'; ' * bool(remedy)}{remedy}")
     healthy = all(row["ok"] or not row["required"] for row in rows)
-    data = {"version": version("allo-like"), "python": platform.python_version(), "checks": rows}
+    data = {"version": version, "python": python, "checks": rows}
     return Result(data, "\n".join(lines), Exit.OK if healthy else Exit.TOOL)

@@ -4,6 +4,7 @@ import importlib
 import importlib.abc
 import importlib.machinery
 import importlib.util
+import linecache
 import runpy
 import sys
 from pathlib import Path
@@ -43,12 +44,19 @@ def prepare(folder: Path, argv: list[str]) -> None:
     sys.path.insert(0, str(folder))
 
 
+def prepare_script(script: Path, arguments: list[str]) -> None:
+    name = str(script)
+    prepare(script.resolve().parent, [name, *arguments])
+    # An entry with no time is kept, so the source of its kernels is found even after it changes folder.
+    linecache.cache[name] = (0, None, linecache.updatecache(name), name)
+
+
 def run(
     script: Annotated[Path, typer.Argument(exists=True, dir_okay=False, help="A Python file.")],
     arguments: Annotated[list[str] | None, typer.Argument(help="Passed on to the script.")] = None,
 ) -> None:
     """Run a script that says `import allo`, as it stands. The exit code is the script's."""
-    prepare(script.resolve().parent, [str(script), *(arguments or [])])
+    prepare_script(script, arguments or [])
     try:
         runpy.run_path(str(script), run_name="__main__")
     except Exception as error:

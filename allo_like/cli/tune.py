@@ -1,16 +1,19 @@
 """`allo-like tune`: the autoscheduler, for one budget or for the whole front."""
 
+import ast
 import contextlib
 import dataclasses
+import inspect
 from collections.abc import Iterator
 from concurrent.futures import Executor
 from pathlib import Path
+from types import ModuleType
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from allo_like.cli.common import Design, Exit, Inputs, Json, Result, Seed, Size, described
-from allo_like.cli.designs import inputs_in, load
+from allo_like.cli.designs import SCRIPT_NAME, inputs_in, load
 from allo_like.errors import ConfigError
 
 if TYPE_CHECKING:
@@ -57,6 +60,8 @@ def tune(
     if plot:
         plot_format(plot)
     subject, given = unscheduled(load(design, size)), inputs_in(inputs)
+    if output and output.exists() and subject.home and output.samefile(inspect.getfile(subject.home)):
+        raise ConfigError(f"{output} holds the design itself", remedy="give the schedule a file of its own")
     budget = {"dsp": dsp, "lut": lut, "bram": bram}
     try:
         with _workers(jobs) as executor:
@@ -84,7 +89,7 @@ def tune(
     except BudgetError as error:
         facts = described(error) | {"smallest": dataclasses.asdict(error.smallest)}
         return Result({"error": facts}, f"{type(error).__name__}: {error}", Exit.REFUSED)
-    return _result(found, budget, output, plot)
+    return _result(found, budget, output, plot, subject.home)
 
 
 @contextlib.contextmanager
@@ -100,16 +105,46 @@ def _workers(jobs: int) -> Iterator[Executor | None]:
         yield pool
 
 
-def _result(found: "Front", budget: dict[str, int | None], output: Path | None, plot: Path | None) -> Result:
+def _result(
+    found: "Front",
+    budget: dict[str, int | None],
+    output: Path | None,
+    plot: Path | None,
+    home: ModuleType | None = None,
+) -> Result:
     """The chosen design is the fastest that fits as measured. The text can be run as Python."""
     fits = any(point.fits(**budget) for point in found)
     chosen = found.best(**budget) if fits else found[-1]
     notes = [*str(found).splitlines(), *[f"The schedule is #{found.index(chosen)}."] * (len(found) > 1)]
     if output:
-        output.write_text(chosen.schedule.script)
+        script = chosen.schedule.script
+        output.write_text(_imports(script, home, output.parent) + script, encoding="utf-8")
     if plot:
         found.plot(plot)
     notes += [f"wrote {path}" for path in (output, plot) if path]
     notes += [] if fits else ["FAIL: the measured area is over the budget"]
     text = "\n".join([chosen.schedule.script, *(f"# {' '.join(note.splitlines())}" for note in notes)])
     return Result(found.data() | {"best": chosen.data()}, text, Exit.OK if fits else Exit.FAILED)
+
+
+def _imports(script: str, home: ModuleType | None, folder: Path) -> str:
+    """The lines that let a schedule's Python run as a file in `folder`, as far as `home` has its names."""
+    lines = ["import allo_like as allo"]
+    used = {node.id for node in ast.walk(ast.parse(script)) if isinstance(node, ast.Name)}
+    made = {line.partition(" = ")[0] for line in script.splitlines()}
+    needed = sorted(used - made - {"allo"})
+    module = _import_name(home, folder) if home else None
+    if found := [name for name in needed if module and hasattr(home, name)]:
+        lines.append(f"from {module} import {', '.join(found)}")
+    if missing := [name for name in needed if name not in found]:
+        lines.append(f"# Import or define {', '.join(missing)} here.")
+    return "\n".join([*lines, "", ""])
+
+
+def _import_name(module: ModuleType, folder: Path) -> str | None:
+    """What a file in `folder` calls the module, if it can import it."""
+    if module.__name__ != SCRIPT_NAME:
+        return module.__name__
+    file = Path(inspect.getfile(module))
+    is_importable = file.suffix == ".py" and file.stem.isidentifier() and file.parent.samefile(folder)
+    return file.stem if is_importable else None

@@ -1,5 +1,6 @@
 """The commands that take a design, as a user starts them."""
 
+import importlib.metadata
 import json
 import re
 import shlex
@@ -8,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from allo_like.cli.common import configs_of
 from tests.pages import blocks, text_of
 
 PAGE = text_of("cli.md")
@@ -22,7 +24,7 @@ def answer(finished, status=0):
 
 def test_build_writes_verilog_and_keeps_the_scripts_prints_out_of_the_json(command, scale, tmp_path):
     scale.write_text(scale.read_text() + "print('hello')\n")
-    finished = command("build", "scale.py", "--json", "--device=u280", "-c", "lock_step=false")
+    finished = command("build", "scale.py", "--json", "--device=u280", "-c", "lock_step = FALSE")
     data = answer(finished)
     assert (data["project"], data["report"]["device"]) == (str(tmp_path / "scale.prj"), "u280")
     assert [(loop["ii"], loop["source"]) for loop in data["report"]["loops"]] == [(1, "scale.py:7")]
@@ -118,6 +120,22 @@ def test_doctor_finds_the_tools_and_misses_them(command):
 
 
 @pytest.mark.system
+def test_the_version(command):
+    assert command("--version").stdout == f"allo-like {importlib.metadata.version('allo-like')}\n"
+
+
+def test_a_config_is_a_literal_or_text():
+    pairs = ["a = TRUE", "b=false", "c=[1, 2]", "d = axi", "e=x=y"]
+    assert configs_of(pairs, None, 50) == {
+        "a": True,
+        "b": False,
+        "c": [1, 2],
+        "d": "axi",
+        "e": "x=y",
+        "frequency": 50,
+    }
+
+
 def test_the_manual(command, tmp_path):
     (tmp_path / "scale.py").write_text(blocks(PAGE)[0])
     lines = [line for block in blocks(PAGE, "sh") for line in block.splitlines()]

@@ -51,9 +51,11 @@ def loaded(tmp_path):
     [
         (KERNELS, "my_design.py", "top", []),
         (KERNELS, "my_design.py:inner", "inner", []),
+        (KERNELS, "my_design.py::inner", "inner", []),
         (KERNELS, "my_design", "top", []),
         (INNER + "@allo.kernel\n" + TOP, "my_design.py", "top", []),
         (REGION, "my_design.py", "top", []),
+        (REGION.replace("region()", "region"), "my_design.py", "top", []),
         (KERNELS + MAKE, "my_design.py", "top", [("i", 2)]),
         (KERNELS + MAKE.replace(" -> allo.Schedule", ""), "my_design.py", "top", [("i", 2)]),
         (KERNELS + "def make():\n    return allo.customize(inner)", "my_design.py", "inner", []),
@@ -125,6 +127,7 @@ def test_a_file_as_another_editor_saves_it(loaded, tmp_path, resave):
     assert load("json v2.final").schedule.loops_text == loaded(KERNELS + MAKE).loops_text
 
 
-def test_an_example_at_its_sizes():
-    assert load("fir", "10,4").example.inputs()[0].shape == (10,)
+@pytest.mark.parametrize("size", ["10,4", "10, 4", "10x4"])
+def test_an_example_at_its_sizes(size):
+    assert load("fir", size).example.inputs()[0].shape == (10,)
     assert load("allo_like.designs.polybench.atax").example.name == "polybench.atax"

@@ -150,3 +150,12 @@ def test_bad_usage(command, words, complaint):
 
 def test_help_lists_the_command(command):
     assert "Run a script" in printed(command("--help"))
+
+
+def test_a_script_may_change_its_folder(command, tmp_path):
+    (tmp_path / "sub").mkdir()
+    (tmp_path / "sub/k.py").write_text(
+        "import allo, os\ndef one() -> int:\n    return 1\n"
+        "os.chdir('sub')\nprint(allo.customize(one).build()())"
+    )
+    assert printed(command("run", "sub/k.py")) == "1\n"

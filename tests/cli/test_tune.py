@@ -31,7 +31,7 @@ def dot(tmp_path):
 def test_the_output_is_the_schedule_as_python(command, tmp_path):
     done = command("tune", "dot.py", "--dsp", "4", "-o", "schedule.py")
     assert done.returncode == 0, done.stderr
-    assert done.stdout.startswith((tmp_path / "schedule.py").read_text())
+    assert done.stdout.startswith((tmp_path / "schedule.py").read_text().partition("\n\n")[2])
     assert "counted in Verilator" in done.stdout
     (tmp_path / "tuned.py").write_text(DOT + done.stdout)
     checked = json.loads(command("cosim", "tuned.py", "-t", "verilog", "--runs", "1", "--json").stdout)
@@ -48,6 +48,21 @@ def test_the_front_in_processes_with_a_plot(command, tmp_path):
     assert (tmp_path / "f.png").read_bytes().startswith(b"\x89PNG")
 
 
+def test_a_saved_schedule_is_a_design_of_its_own(command):
+    tuned = json.loads(
+        command("tune", "dot.py", "--dsp", "4", "--no-simulate", "-o", "fast.py", "--json").stdout
+    )
+    built = json.loads(command("build", "fast.py", "-c", "vectors=false", "--json").stdout)
+    assert built["report"]["estimated_cycles"] == tuned["best"]["cycles"] < 64
+
+
+def test_a_saved_schedule_says_which_names_it_could_not_import(tmp_path):
+    script = "s = allo.customize(gemm)\ns.pipeline('i')\n"
+    assert (
+        tune._imports(script, None, tmp_path) == "import allo_like as allo\n# Import or define gemm here.\n\n"
+    )
+
+
 def test_a_budget_that_is_too_small_is_refused_with_one_that_fits(command):
     done = command("tune", "dot.py", "--lut", "1", "--json")
     smallest = json.loads(done.stdout)["error"]["smallest"]["lut"]
@@ -58,7 +73,14 @@ def test_a_budget_that_is_too_small_is_refused_with_one_that_fits(command):
 
 
 @pytest.mark.parametrize(
-    "words", [("--plot", "f.txt"), ("-o", "absent/s.py"), ("--synth", "--no-simulate"), ("--device", "x")]
+    "words",
+    [
+        ("--plot", "f.txt"),
+        ("-o", "absent/s.py"),
+        ("--synth", "--no-simulate"),
+        ("--device", "x"),
+        ("-o", "./dot.py"),
+    ],
 )
 def test_bad_usage(command, words):
     done = command("tune", "dot.py", *words)
