@@ -4,33 +4,37 @@ from __future__ import annotations
 
 import tempfile
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
 from allo_like import progress
+from allo_like.analysis.effects import Effects
 from allo_like.analysis.ports import as_built
 from allo_like.analysis.trips import most_steps
 from allo_like.errors import ConfigError, KernelError, MissingExtraError, SimulationError
 from allo_like.ir.expr import Operation
 from allo_like.ir.ops import LIBRARY_MATH
-from allo_like.ir.ports import tries_in
+from allo_like.ir.ports import endless_loops, tries_in
 from allo_like.ir.scalars import Float
 from allo_like.ir.stmt import Design, Put
+from allo_like.ir.symbols import Stream
 from allo_like.ir.visit import all_expressions
 from allo_like.schedule.schedule import Schedule
 from allo_like.targets import BuildOptions, back_end
 
 if TYPE_CHECKING:
-    from allo_like.runtime.comparison import Lead, Trial
+    from allo_like.runtime.comparison import Trial
     from allo_like.runtime.module import Module
     from allo_like.runtime.raw import Array
+    from allo_like.runtime.skew import Skew
 
 #: Above this many statements, the compiled kernel stands in for the interpreter.
 _MOST_INTERPRETED_STEPS = 500_000
 _STEPS_AN_ITEM = 50
-_MID_TURN = "a schedule may change what is out in the middle of a turn: end the inputs with a whole one"
-#: How often a check repeats its call, for the reference to reach the items that a target has put early.
+_MID_TURN = "targets may differ in what is out in the middle of a turn: end the inputs with a whole one"
+#: How often a check repeats its call, for a target and the reference to catch up with each other.
 _MOST_REPEATS = 64
 _DEFAULT_TARGETS = ("llvm", "vitis_hls", "verilog")
 _CSIM_TARGETS = ("vhls", "vivado_hls", "vitis_hls", "pynq")
@@ -53,6 +57,10 @@ class CosimReport:
     timing: str = ""
     #: The targets that have put items which the reference has not reached, and so were not compared.
     ahead: list[str] = field(default_factory=list)
+    #: The targets that put some of the call's items only in a later call, where they were compared.
+    behind: list[str] = field(default_factory=list)
+    #: By target, how each `Status` differed whose value at the end of the call depends on timing.
+    statuses: dict[str, list[str]] = field(default_factory=dict)
 
     def __str__(self) -> str:
         timing = "" if self.cycles is None else f" ({self.cycles} cycles)"
@@ -61,6 +69,9 @@ class CosimReport:
         ]
         lines += [f"note: {self.timing}"] * bool(self.timing)
         lines += [f"note: the last items of {target} came too early to be compared" for target in self.ahead]
+        lines += [f"note: the last items of {target} came only in a later call" for target in self.behind]
+        for target, differences in self.statuses.items():
+            lines += [f"note: with the timing of {target}, {difference}" for difference in differences]
         return "\n".join([*lines, *(f"skipped {target}: {why}" for target, why in self.skipped.items())])
 
 
@@ -97,6 +108,9 @@ class Cosimulation:
         #: What changes the meaning of a design, and so goes to every target.
         self._control = {"control": "none"} if configs and configs.get("control") == "none" else {}
         self._calls, self._timing = calls, _timing(schedule.original)
+        externals = (function.external for function in schedule.design.functions.values())
+        #: Whether a call that ends in mid-turn may leave other items out than the plain kernel does.
+        self._overlaps = bool(schedule.steps) or any(code and code.is_process for code in externals)
         #: Those that give the expected results.
         self._designs = [schedule.original, *[schedule.design] * schedule.design.reassociated]
         self._choose_reference(0)
@@ -105,7 +119,8 @@ class Cosimulation:
         #: The reason for each target that cannot run.
         self.skipped: dict[str, str] = {}
         self._references: list[Module] = []
-        self._leads: dict[str, Lead] = {}
+        self._skews: dict[str, Skew] = {}
+        self._trial: Trial | None = None
         self._projects = tempfile.TemporaryDirectory(prefix="allo-like-")
 
     def _choose_reference(self, streamed: int) -> None:
@@ -123,14 +138,14 @@ class Cosimulation:
         """The next input meets the `Stateful` values of power-up."""
         self.modules.clear()
         self._references.clear()
-        self._leads.clear()
+        self._skews.clear()
 
     def expect(self, /, *args: Any, **keywords: Any) -> Expectation:
         """Runs the unscheduled kernel. A `SimulationError` means that the arguments are no valid input."""
         from allo_like.runtime.comparison import Trial
 
         schedule = self.schedule
-        trial = Trial(as_built(schedule.design, self._control), args, keywords)
+        self._trial = trial = Trial(as_built(schedule.design, self._control), args, keywords)
         if not self._references:
             self._choose_reference(trial.streamed)
             self._references = [
@@ -149,7 +164,7 @@ class Cosimulation:
 
     def compare(self, target: str, expected: Expectation) -> None:
         """Raises `SimulationError` if the target faults or differs. It may add the target to `skipped`."""
-        from allo_like.runtime.comparison import Lead
+        from allo_like.runtime.skew import Skew
 
         if target in self.skipped:
             return
@@ -166,14 +181,16 @@ class Cosimulation:
             if len(self.skipped) == len(self.targets):
                 raise SimulationError("no target could run this kernel") from None
             return
-        trial, hint = expected.trial, self._timing
-        if self.modules[target].free_running:
+        trial, wanted, hint = expected.trial, expected.outcome, self._timing
+        is_endless = self.modules[target].free_running
+        if is_endless or self._timing:
             # Stages that overlap do not wait for the end of a turn, and pins buffer what an array refuses.
-            may_lead = bool(self.schedule.steps) or trial.holds_back
-            got = self._leads.setdefault(target, Lead()).aligned(trial, got, expected.outcome, may_lead)
-            hint = hint or _MID_TURN * bool(self.schedule.steps)
+            skews = is_endless and (self._overlaps or trial.holds_back)
+            skew = self._skews.setdefault(target, Skew())
+            got, wanted = skew.aligned(trial, got, wanted, skews, skews or bool(self._timing))
+            hint = hint or _MID_TURN * self._overlaps
         roughly = target in _CSIM_TARGETS and calls_math(self.schedule.design)
-        trial.require_same(target, got, expected.outcome, roughly, hint)
+        trial.require_same(target, got, wanted, roughly, hint)
 
     def build(self, target: str) -> Module:
         if target in _CSIM_TARGETS:
@@ -181,32 +198,61 @@ class Cosimulation:
         return self.schedule.build(target, configs=self._configs if target == "verilog" else self._control)
 
     def check(self, /, *args: Any, **keywords: Any) -> CosimReport:
-        """One call of each target. Items that one puts early are compared in later checks."""
+        """One call of each target. Items that one puts early or late are compared in later checks."""
         expected = self.reordered(self.expect(*args, **keywords))
         for target in self.targets:
             self.compare(target, expected)
         return self.report(expected)
 
     def check_all(self, /, *args: Any, **keywords: Any) -> CosimReport:
-        """Then repeats the call, until the reference has also put the items that came early in the first."""
+        """Then repeats the call, until all that the first one put has been compared."""
         report = self.check(*args, **keywords)
-        put = {target: lead.put.copy() for target, lead in self._leads.items()}
-        for _ in range(_MOST_REPEATS):
-            if not report.ahead:
-                break
-            self.check(*args, **keywords)
-            report.ahead = [target for target in report.ahead if put[target] - self._leads[target].compared]
+        report.ahead = self.settle(partial(self.check, *args, **keywords))
         return report
+
+    def settle(self, repeat: Callable[[], object]) -> list[str]:
+        """Compares what the calls so far have left open. `repeat` checks the last call's arguments again.
+
+        Raises `SimulationError` for an item that never comes and for a status that never agrees. Returns the
+        targets whose early items the reference has not reached.
+        """
+        from allo_like.runtime.skew import Debt
+
+        trial = self._trial
+        assert trial
+        is_determinate = not (self._timing or trial.holds_back)
+        debts = {target: Debt(skew, is_determinate) for target, skew in self._skews.items()}
+        for _ in range(_MOST_REPEATS):
+            if not any(debts.values()):
+                break
+            repeat()
+            for debt in debts.values():
+                debt.update()
+        for target, debt in debts.items():
+            for at, problem in debt.defaults(trial).items():
+                raise SimulationError(
+                    f"{target} differs from the unscheduled kernel",
+                    trial.signature[at].span,
+                    witness=f"{problem}, and {_MOST_REPEATS} repeats of the call did not mend that",
+                    remedy=self._timing or _MID_TURN * self._overlaps,
+                )
+        return [target for target, debt in debts.items() if debt.is_ahead]
 
     def report(self, expected: Expectation) -> CosimReport:
         """After every target was compared with `expected`."""
         agreed = [target for target in self.targets if target not in self.skipped]
         counts = (getattr(self.modules[target], "cycles", None) for target in reversed(agreed))
-        cycles = next((count for count in counts if count is not None), None)
-        streams = expected.trial.streams(expected.outcome)
-        ahead = [target for target, lead in self._leads.items() if lead.put - lead.compared]
         return CosimReport(
-            self.reference, expected.results, agreed, dict(self.skipped), cycles, streams, self._timing, ahead
+            self.reference,
+            expected.results,
+            agreed,
+            dict(self.skipped),
+            cycles=next((count for count in counts if count is not None), None),
+            streams=expected.trial.streams(expected.outcome),
+            timing=self._timing,
+            ahead=[target for target, skew in self._skews.items() if skew.early],
+            behind=[target for target, skew in self._skews.items() if skew.late],
+            statuses={t: list(skew.statuses.values()) for t, skew in self._skews.items() if skew.statuses},
         )
 
 
@@ -230,6 +276,10 @@ def cosim(
 def _timing(design: Design) -> str:
     tries = tries_in(design, design.top.body)
     sites = dict.fromkeys(f"try_{'put' if isinstance(t, Put) else 'get'} ({t.span})" for t in tries)
+    for loop in endless_loops(design):
+        streams = [buffer for buffer in Effects(design).reads([loop]) if isinstance(buffer, Stream)]
+        if all(stream.register for stream in streams):
+            sites[f"the loop that waits for no stream ({loop.span})"] = None
     return f"results depend on timing, which differs between targets: see {', '.join(sites)}" * bool(sites)
 
 

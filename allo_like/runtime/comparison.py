@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -35,18 +34,18 @@ class Trial:
     ) -> None:
         """Only a whole design tells which way its streams go."""
         function, design = (subject.top, subject) if isinstance(subject, Design) else (subject, None)
-        self._function = function
+        self.signature = function.signature
         self._convention = _Signature(function, set(), design)
         #: The raw value of each parameter and result before the call.
         self.inputs = self._convention.bind(*args, **(keywords or {})).values
         #: How many words the call streams in, or waits for.
         self.streamed = sum(self.inputs[function.signature.index(s)].size for s in self._convention.ports)
-        #: The positions of the output streams, without the status registers.
-        self.outputs = [
-            function.signature.index(stream)
-            for stream, is_output in self._convention.ports.items()
-            if is_output and not stream.register
-        ]
+        written = {
+            function.signature.index(s): s for s, is_output in self._convention.ports.items() if is_output
+        }
+        #: The positions of the output streams, and of the status registers.
+        self.outputs = [at for at, stream in written.items() if not stream.register]
+        self.statuses = [at for at, stream in written.items() if stream.register]
 
     @property
     def holds_back(self) -> bool:
@@ -62,13 +61,13 @@ class Trial:
             for param, value in zip(module.function.signature, self.inputs, strict=True)
         ]
         module.exchange(values)
-        entries = zip(self._function.signature, values, self.inputs, strict=True)
+        entries = zip(self.signature, values, self.inputs, strict=True)
         return [value if isinstance(p, Stream) else value.reshape(given.shape) for p, value, given in entries]
 
     def streams(self, outcome: list[Array]) -> dict[str, list[Any]]:
         """The items of each output stream."""
         outputs = (stream for stream, is_output in self._convention.ports.items() if is_output)
-        return {s.name: Items(s).as_list(outcome[self._function.signature.index(s)]) for s in outputs}
+        return {s.name: Items(s).as_list(outcome[self.signature.index(s)]) for s in outputs}
 
     def results(self, outcome: list[Array]) -> Any:
         return self._convention.finish(Binding(outcome, [None] * len(outcome)))
@@ -81,28 +80,32 @@ class Trial:
         With `roughly`, floats need agree only in the upper half of their digits, counted from the largest
         float among the inputs and in the same array.
         """
-        signature = self._function.signature
-        for param, ours, theirs in zip(signature, got, expected, strict=True):
-            if not isinstance(param, Buffer) or ours.tobytes() == theirs.tobytes():
-                continue
-            if ours.size != theirs.size:
-                return param, f"{param.name} has {ours.size} items, not {theirs.size}"
-            slack = 0.0
-            if roughly and isinstance(param.dtype, Float):
-                seen = [(theirs, param.dtype), *zip(self.inputs, (p.dtype for p in signature), strict=True)]
-                slack = max(_largest(*pair) for pair in seen) * 2.0 ** -(param.dtype.fracs / 2)
-            pairs = zip(raw.to_ints(ours, param.dtype), raw.to_ints(theirs, param.dtype), strict=True)
-            wrong = [
-                (at, a, b)
-                for at, (a, b) in enumerate(pairs)
-                if a != b and not _alike(a, b, param.dtype, slack)
-            ]
-            if wrong:
-                at, a, b = wrong[0]
-                index = f"[{', '.join(map(str, np.unravel_index(at, ours.shape)))}]" if ours.shape else ""
-                values = f"{events.shown(a, param.dtype)}, not {events.shown(b, param.dtype)}"
-                return param, f"{param.name}{index} is {values} ({len(wrong)} of {ours.size} elements differ)"
+        for at, param in enumerate(self.signature):
+            if isinstance(param, Buffer) and (text := self.difference_at(at, got[at], expected[at], roughly)):
+                return param, text
         return None
+
+    def difference_at(self, position: int, got: Array, expected: Array, roughly: bool = False) -> str:
+        """Of one entry of the signature; empty if there is none."""
+        name, dtype = self.signature[position].name, self.signature[position].dtype
+        if got.tobytes() == expected.tobytes():
+            return ""
+        if got.size != expected.size:
+            return f"{name} has {got.size} items, not {expected.size}"
+        slack = 0.0
+        if roughly and isinstance(dtype, Float):
+            seen = [(expected, dtype), *zip(self.inputs, (p.dtype for p in self.signature), strict=True)]
+            slack = max(_largest(*pair) for pair in seen) * 2.0 ** -(dtype.fracs / 2)
+        pairs = enumerate(zip(raw.to_ints(got, dtype), raw.to_ints(expected, dtype), strict=True))
+        wrong = [(at, a, b) for at, (a, b) in pairs if a != b and not _alike(a, b, dtype, slack)]
+        if not wrong:
+            return ""
+        at, a, b = wrong[0]
+        if isinstance(stream := self.signature[position], Stream):
+            return _stream_difference(stream, got, expected, [at for at, _, _ in wrong])
+        index = f"[{', '.join(map(str, np.unravel_index(at, got.shape)))}]" if got.shape else ""
+        values = f"{events.shown(a, dtype)}, not {events.shown(b, dtype)}"
+        return f"{name}{index} is {values} ({len(wrong)} of {got.size} elements differ)"
 
     def require_same(
         self, who: str, got: list[Array], expected: list[Array], roughly: bool, remedy: str = ""
@@ -113,25 +116,16 @@ class Trial:
             )
 
 
-class Lead:
-    """The words that a free-running module has put before the reference has, which later calls compare."""
-
-    def __init__(self) -> None:
-        self._held: dict[int, Array] = {}
-        #: By position, how many words the module has put, and how many of them the reference has too.
-        self.put: Counter[int] = Counter()
-        self.compared: Counter[int] = Counter()
-
-    def aligned(self, trial: Trial, got: list[Array], expected: list[Array], may_grow: bool) -> list[Array]:
-        """`got`, with each output starting where the reference's does. `may_grow` also ends it there."""
-        got = got.copy()
-        for at in trial.outputs:
-            words = np.concatenate([self._held[at], got[at]]) if at in self._held else got[at]
-            due = len(expected[at]) if may_grow or len(self._held.get(at, ())) else len(words)
-            self.put[at] += len(got[at])
-            self.compared[at] += due
-            got[at], self._held[at] = words[:due], words[due:]
-        return got
+def _stream_difference(stream: Stream, got: Array, expected: Array, wrong_words: list[int]) -> str:
+    """Shows a whole item, with its lanes and side channels, and not the word that it is packed in."""
+    items = Items(stream)
+    each, wrong = items.words_each, sorted({word // items.words_each for word in wrong_words})
+    ours, theirs = (items.as_list(words.reshape(-1, each)[wrong[0]])[0] for words in (got, expected))
+    if stream.register:
+        return f"{stream.name} is {ours}, not {theirs}"
+    return (
+        f"{stream.name}[{wrong[0]}] is {ours}, not {theirs} ({len(wrong)} of {got.size // each} items differ)"
+    )
 
 
 def _largest(values: Array, dtype: AlloType) -> float:

@@ -170,7 +170,7 @@ class Module(ABC):
         return self._queues.unread()
 
     def forget_inputs(self) -> None:
-        """Drops the items that wait for the next call, and the values that registers were given."""
+        """Drops the items that wait for the next call, and the values of registers, as a reset does."""
         self._queues.clear()
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:

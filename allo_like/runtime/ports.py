@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from allo_like.errors import SimulationError
-from allo_like.ir.symbols import Parameter, Stream
+from allo_like.errors import ConfigError, SimulationError
+from allo_like.ir.symbols import Extent, Parameter, Stream
 from allo_like.runtime import raw
 from allo_like.runtime.items import Items, ShapeError
 from allo_like.runtime.raw import Array, UnfitError
 
 _MOST_WORDS, _MOST_BYTES = 1 << 26, 1 << 30
+_ENDS = "pass an array: the call ends when that is full"
 
 
 def room_for(entry: Array) -> int:
@@ -86,8 +87,10 @@ class Queues:
 
     def __init__(self, signature: Sequence[Parameter], ports: Mapping[int, Port], free_running: bool) -> None:
         self._signature, self._ports, self._free_running = signature, ports, free_running
-        #: By position: unread items, a register's value, the start of a block, or a fixed argument.
+        #: By position: unread items, a register's value, or the start of a block.
         self._kept: dict[int, Array] = {}
+        #: The other arguments of a running design, which it took when it started.
+        self._fixed: dict[int, Array] = {}
         #: The live registers whose latest value a running design has taken.
         self._taken: set[int] = set()
 
@@ -99,8 +102,10 @@ class Queues:
         }
 
     def clear(self) -> None:
+        """For a design that starts again."""
         self._kept.clear()
         self._taken.clear()
+        self._fixed.clear()
 
     def exchange(self, values: list[Array], run: Callable[[list[Array]], None]) -> None:
         self._check(values)
@@ -108,35 +113,34 @@ class Queues:
         entries = offered.copy()
         try:
             run(entries)
-            for at, port in self._ports.items():
-                values[at] = self._settle(at, port, offered[at], entries[at])
-        except BaseException:
-            self.clear()
+        except BaseException as error:
+            # A wrong setting stops a call before it begins. After anything else, the design starts again.
+            if not isinstance(error, ConfigError):
+                self.clear()
             raise
-        for at, value in enumerate(values):
-            if self._free_running and at not in self._ports and at not in self._kept:
-                self._kept[at] = value.copy()
+        if self._free_running and not self._fixed:
+            self._fixed = {at: value.copy() for at, value in enumerate(values) if at not in self._ports}
+        for at, port in self._ports.items():
+            values[at] = self._settle(at, port, offered[at], entries[at])
+        for at, port in self._ports.items():
+            if port.is_output and not offered[at].size and entries[at].size >= room_for(offered[at]):
+                raise port.error(
+                    f"got {entries[at].size} items in one call, so the design may never stop", _ENDS
+                )
 
     def _check(self, values: list[Array]) -> None:
         has_input = any(not p.is_output and not p.stream.register for p in self._ports.values())
         outputs = [at for at, p in self._ports.items() if p.is_output and not p.stream.register]
         if self._free_running and outputs and not has_input and not any(values[at].size for at in outputs):
             problem = "would grow for ever, since the design has no input stream to use up"
-            raise self._ports[outputs[0]].error(problem, "pass an array: the call ends when that is full")
-        for at, (param, value) in enumerate(zip(self._signature, values, strict=True)):
-            port, kept = self._ports.get(at), self._kept.get(at)
-            if port and port.stream.register == "live" and kept is None and not value.size:
+            raise self._ports[outputs[0]].error(problem, _ENDS)
+        for at, port in self._ports.items():
+            if port.stream.register == "live" and at not in self._kept and not values[at].size:
                 raise port.error("is None, but has no value yet", "give it one in the first call")
-            if (
-                not port
-                and kept is not None
-                and (kept.shape, kept.tobytes()) != (value.shape, value.tobytes())
-            ):
-                raise SimulationError(
-                    f"argument {param.name} has changed, but the running design took it when it started",
-                    param.span,
-                    remedy="declare it as `Live[...]`, or build another module",
-                )
+        # Sizes come last, and explain a change of shape.
+        for at, first in reversed(self._fixed.items()):
+            if (first.shape, first.tobytes()) != (values[at].shape, values[at].tobytes()):
+                raise _changed(self._signature[at], first, values[at])
 
     def _offer(self, at: int, value: Array) -> Array:
         port, kept = self._ports.get(at), self._kept.get(at)
@@ -154,9 +158,6 @@ class Queues:
             self._kept[at] = left[-1:] if left.size else self._kept.get(at, np.zeros(1, left.dtype))
             return self._kept[at]
         if port.is_output:
-            if not offered.size and left.size >= room_for(offered):
-                problem = f"got {left.size} items in one call, so the design may never stop"
-                raise port.error(problem, "pass an array: the call ends when that is full")
             words = np.concatenate([self._kept[at], left]) if len(self._kept.get(at, ())) else left
             whole = len(words) - len(words) % port.items.words_each
             self._kept[at] = words[whole:].copy()
@@ -168,3 +169,13 @@ class Queues:
         elif not port.stream.register:
             self._kept[at] = left.copy()
         return port.nothing
+
+
+def _changed(param: Parameter, first: Array, value: Array) -> SimulationError:
+    if isinstance(param, Extent):
+        cause = f"the size {param.name} is {value}, but the running design started with {first}"
+        remedy = "build another module, or a design that ends after each frame: each of its runs takes sizes"
+    else:
+        cause = f"argument {param.name} has changed, but the running design took it when it started"
+        remedy = "declare it as `Live[...]`, or build another module"
+    return SimulationError(cause, param.span, remedy=remedy)

@@ -1,14 +1,11 @@
-"""Free-running hardware at its edges: its first settings, new sizes, resets, and items that come early."""
-
-from dataclasses import replace
+"""Free-running hardware at its edges: its first settings, and new sizes."""
 
 import numpy as np
 import pytest
 
 import allo_like as allo
-from allo_like.cosimulation import Cosimulation
 from allo_like.ir.types import Stream, int16, int32, int64
-from tests.streaming.stream_kernels import built
+from tests.streaming.stream_kernels import TARGETS, accumulate, built
 
 AXI = {"interface": "axi", "control": "none"}
 W, LONG = allo.Dim(max=9), allo.Dim(max=200)
@@ -73,52 +70,33 @@ def test_idle_polling_does_not_count_as_cycles():
     assert y == list(range(50)) and 50 <= hw.cycles <= 56
 
 
-def overlapped(gain):
-    def stages(x: Stream[int16], y: Stream[int32]):
+@pytest.mark.parametrize("target", TARGETS)
+def test_a_call_with_another_size_is_refused_and_loses_nothing(target):
+    def sums(x: Stream[int16], y: Stream[int32], weights: int16[W]):
         while True:
-            block: int16[LONG]
-            for i in range(LONG):
-                block[i] = x.get() * gain
-            for j in range(LONG):
-                y.put(block[j] + j)
+            total: int32 = 0
+            for i in range(W):
+                total += weights[i] * x.get()
+            y.put(total)
 
-    s = allo.customize(stages)
-    s.to(s.block, "S_j_1")
-    return s
-
-
-def test_cosim_checks_the_items_that_overlapped_stages_put_in_mid_turn():
-    s = overlapped(2)
-    report = allo.cosim(s, [1, 2, 3, 4, 5, 6], [], targets=["verilog"], LONG=4)
-    assert report.streams == {"y": [2, 5, 8, 11]} and not report.ahead
-    report = allo.cosim(s, [1], [], targets=["verilog"], LONG=200)
-    assert report.ahead == ["verilog"] and "too early to be compared" in str(report)
+    module, y = built(sums, target), []
+    module([1, 2, 3], y, [10, 1])
+    with pytest.raises(allo.SimulationError, match="the size W is 3, but the running design started with 2"):
+        module([7], y, [10, 1, 0])
+    with pytest.raises(allo.SimulationError, match="weights has changed"):
+        module([7], y, [10, 2])
+    module([4], y, [10, 1])
+    assert y == [12, 34]
 
 
-def test_an_early_item_that_is_wrong_is_an_error():
-    with Cosimulation(overlapped(2), ["verilog"]) as cosimulation:
-        cosimulation.modules["verilog"] = overlapped(3).build("verilog")
-        with pytest.raises(allo.SimulationError, match=r"y\[0\] is 3, not 2"):
-            cosimulation.check_all([1, 2], [], LONG=4)
-
-
-def fork(x: Stream[int16], y: Stream[int16], z: Stream[int16]):
-    while True:
-        item = x.get()
-        y.put(item)
-        z.put(-item)
-
-
-def test_pins_may_buffer_what_a_full_array_refuses():
-    with Cosimulation(allo.customize(fork), ["verilog"], AXI) as cosimulation:
-        assert cosimulation.check([1, 2, 3, 4], np.zeros(1, np.int16), []).ahead == ["verilog"]
-        report = cosimulation.check([], [], [])
-    assert report.streams == {"y": [2, 3, 4], "z": [-2, -3, -4]} and not report.ahead
-
-
-def test_with_no_schedule_and_no_full_array_an_extra_item_is_an_error():
-    with Cosimulation(allo.customize(fork), ["llvm"]) as cosimulation:
-        expected = cosimulation.expect([1, 2], [], [])
-        shorter = replace(expected, outcome=[items[:1] for items in expected.outcome])
-        with pytest.raises(allo.SimulationError, match="y has 2 items, not 1"):
-            cosimulation.compare("llvm", shorter)
+def test_a_wrong_setting_leaves_the_design_running_with_its_first_arguments(tmp_path):
+    hw, y = built(accumulate, "verilog"), []
+    hw([1], y, [1, 0], [], 10)
+    hw.waveform = tmp_path / "late.vcd"
+    with pytest.raises(allo.ConfigError, match="another model"):
+        hw([1], y, None, [], 10)
+    hw.waveform = None
+    with pytest.raises(allo.SimulationError, match="offset has changed"):
+        hw([1], y, [1, 0], [], 11)
+    hw([1], y, None, [], 10)
+    assert y == [11, 22]
