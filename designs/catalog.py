@@ -38,9 +38,10 @@ _CORE = {
 CORE = tuple(_CORE)
 STREAMING = ("convolution", "fir_chain", "image_pipeline", "smith_waterman")
 FREE_RUNNING = ("decimator",)
+RUN_TIME_SIZES = ("video",)
 POLYBENCH = _modules_of(polybench)
 IRREGULAR = _modules_of(irregular)
-NAMES = CORE + STREAMING + FREE_RUNNING + POLYBENCH + IRREGULAR
+NAMES = CORE + STREAMING + FREE_RUNNING + RUN_TIME_SIZES + POLYBENCH + IRREGULAR
 
 
 def load(name: str, size: str | tuple[int, ...] = "small") -> Example:

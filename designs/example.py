@@ -12,9 +12,9 @@ import allo_like as allo
 
 Array = NDArray[Any]
 Rng = np.random.Generator
-#: A kernel's arguments: arrays and scalars.
+#: A kernel's arguments: arrays and scalars, and then any sizes that no shape tells.
 Inputs = tuple[Any, ...]
-#: What a call leaves behind, by name: its array arguments, then its results.
+#: What a call leaves behind, by name: its array arguments or their fields, then its results.
 Outputs = dict[str, Array]
 
 
@@ -61,8 +61,12 @@ class Example:
 
     def _call(self, function: Callable[..., Any], arguments: Sequence[Any]) -> Outputs:
         returned = function(*arguments)
-        named = zip(inspect.signature(self.kernel).parameters, arguments, strict=True)
-        outputs = {name: value for name, value in named if isinstance(value, np.ndarray)}
+        named = zip(inspect.signature(self.kernel).parameters, arguments, strict=False)
+        outputs: Outputs = {}
+        for name, value in named:
+            if isinstance(value, np.ndarray):
+                fields = {f"{name}.{field}": value[field] for field in value.dtype.names or ()}
+                outputs |= fields or {name: value}
         if isinstance(returned, tuple | list):
             outputs |= {f"result{number}": np.asarray(value) for number, value in enumerate(returned)}
         elif returned is not None:
@@ -88,7 +92,7 @@ def positive_definite(rng: Rng, n: int) -> Array:
 
 
 def _widened(value: Any) -> Any:
-    if not isinstance(value, np.ndarray):
+    if not isinstance(value, np.ndarray) or value.dtype.names:
         return value
     return value.astype(np.float64 if value.dtype.kind == "f" else np.int64)
 

@@ -19,7 +19,10 @@ import allo_like.dataflow as df
 from allo_like.ir.types import Axis, Stateful, Stream, bool, uint8, uint11
 
 from .command import Target, run
-from .example import Array, integers
+from .example import Array, Example, Inputs, Rng, integers
+
+#: The lines and the columns of a test's frame. Every size has the same hardware.
+SIZES = {"small": (9, 14), "medium": (480, 640)}
 
 height, width = allo.Dim(max=1080), allo.Dim(max=1920)
 Video = Axis(uint8, user=1, last=True)
@@ -100,12 +103,20 @@ def reference(frame: Array, threshold: int) -> Array:
     return np.where(smooth >= threshold, 255, 0)
 
 
+def example(lines: int, columns: int) -> Example:
+    def draw(rng: Rng) -> Inputs:
+        source = beats(integers(rng, np.uint8, lines, columns))
+        return source, np.zeros_like(source), int(rng.integers(112, 144)), lines, columns
+
+    def on_beats(source: Array, sink: Array, threshold: int, *shape: int) -> None:
+        sink[:] = beats(reference(source["data"].reshape(shape), threshold))
+
+    return Example("video", video, draw, on_beats)
+
+
 def check(module: Any, lines: int, columns: int, seed: int = 0) -> None:
     """Raises `SimulationError` unless a random frame comes out as NumPy's, with its TUSER and TLAST."""
-    frame = integers(np.random.default_rng(seed), np.uint8, lines, columns)
-    module(source := beats(frame), sink := np.zeros_like(source), 128, height=lines, width=columns)
-    if not np.array_equal(sink, beats(reference(frame, 128))):
-        raise allo.SimulationError(f"video differs from NumPy on {lines} by {columns} pixels (seed {seed})")
+    example(lines, columns).check(module, seed)
 
 
 def _command(
