@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 from allo_like.errors import ConfigError
-from allo_like.hardware.devices import ECP5, device_named
+from allo_like.hardware.devices import ECP5, Area, device_named
 from hls_backends.manifest import Manifest
 from hls_backends.synthesis import flow
 from hls_backends.synthesis.cells import count
@@ -35,6 +35,10 @@ class Synthesis:
     critical_path: tuple[PathStep, ...] = field(default=(), repr=False)
     #: If not, each distinct module was mapped once, and counted as often as it is used.
     flattened: bool = True
+
+    @property
+    def fits(self) -> bool:
+        return Area(self.dsp, self.lut, self.bram).fits(device_named(self.device).capacity)
 
     def __str__(self) -> str:
         lines = [f"{self.device}: {self.lut} LUT, {self.ff} FF, {self.dsp} DSP, {self.bram} BRAM (18 kbit)"]
@@ -82,5 +86,12 @@ def synthesize(
     )
     if not place:
         return area
+    if not area.fits:
+        room = target.capacity
+        raise ConfigError(
+            f"the design needs {area.lut} LUT, {area.dsp} DSP and {area.bram} BRAM, "
+            f"and {target.name} has {room.lut}, {room.dsp} and {room.bram}",
+            remedy="make it smaller, or leave `place` out to get the area alone",
+        )
     (timing,) = flow.time_clocks(*surround(files, manifest), manifest.frequency_mhz).values()
     return replace(area, fmax_mhz=timing.fmax_mhz, critical_path=timing.critical_path)

@@ -1,5 +1,6 @@
 import pytest
 
+import allo_like as allo
 from allo_like.errors import ConfigError, ToolError
 from allo_like.ir.scalars import Int
 from hls_backends import cores
@@ -104,3 +105,18 @@ def test_a_design_that_was_not_flattened_says_so():
     area = tiny(Int(8)).synthesize(device="u280", flatten=False)
     assert not area.flattened
     assert "multiplied by its instances" in str(area)
+
+
+@pytest.mark.system
+def test_a_design_that_does_not_fit_is_not_placed():
+    source = """
+def delay(x: int32, at: UInt(17)) -> int32:
+    past: int32[1 << 17] @ Stateful
+    old = past[at]
+    past[at] = x
+    return old
+"""
+    hw = allo.customize(source).build(target="verilog")
+    assert not hw.synthesize().fits
+    with pytest.raises(ConfigError, match=r"\d+ BRAM, and ecp5-85f has 83640, 156 and 208"):
+        hw.synthesize(place=True)
