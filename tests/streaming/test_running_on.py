@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import allo_like as allo
-from allo_like.ir.types import Stream, int16, int32, int64
+from allo_like.ir.types import Live, Status, Stream, int16, int32, int64
+from tests.simulation.cocotb_kit import under_cocotb
 from tests.streaming.stream_kernels import TARGETS, accumulate, built
 
 AXI = {"interface": "axi", "control": "none"}
@@ -100,3 +101,17 @@ def test_a_wrong_setting_leaves_the_design_running_with_its_first_arguments(tmp_
         hw([1], y, [1, 0], [], 11)
     hw([1], y, None, [], 10)
     assert y == [11, 22]
+
+
+@pytest.mark.system
+def test_a_restart_does_not_commit_a_register_that_is_half_written():
+    def spread(limits: Live[int32[2]], distance: Status[int32]):
+        distance.put(limits[1] - limits[0])
+
+    hw = built(spread, "verilog", interface="axi")
+    limits, distance = (argument.register for argument in hw.manifest.arguments)
+    low, high, look = limits.offset, limits.offset + 4, [(distance.offset,)] * 4
+    with under_cocotb(hw) as dut:
+        assert dut.access((low, 10), (high, 15), (0x00, 0x81), *look)[-1] == 5
+        assert dut.access((low, 100), *look) == [5] * 4
+        assert dut.access((high, 107), (limits.handshake, 1), *look)[-1] == 7

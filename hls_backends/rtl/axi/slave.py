@@ -53,6 +53,8 @@ class ControlSlave:
         if self._interrupt:
             module.pins[self._interrupt] = "output"
         self.description = Slave(PREFIX, self._width, status, "interrupt" if has_interrupt else None)
+        #: Whether the last run ended in a restart, which the host did not ask for just then.
+        self._restarted = module.declare("restarted", 1)
         self._readable: dict[int, Net] = {}
         self._protocol()
 
@@ -141,12 +143,14 @@ class ControlSlave:
         self.show(place.handshake, self._event(f"{name}_valid", valid, place.handshake))
 
     def live(self, name: str, place: Place, width: int, start: Net, taken: Net) -> tuple[Net, Net]:
-        """The item, and whether there is one. A commit copies the words, so the host may write on."""
+        """The item, and whether there is one. A commit copies the words, so the host may write on.
+
+        The host's start is a commit too. A restart offers the last one again, since the words may be half new.
+        """
         module, shadow = self.module, self.setting(f"{name}_shadow", place, width)
-        commits = module.wire(
-            f"{name}_commits", either(start, both(self.writes(place.handshake), self.bit(0)))
-        )
-        pending = module.state(f"{name}_pending", (commits, HIGH), (taken, LOW))
+        asked = both(self.writes(place.handshake), self.bit(0))
+        commits = module.wire(f"{name}_commits", either(asked, both(start, invert(self._restarted))))
+        pending = module.state(f"{name}_pending", (either(asked, start), HIGH), (taken, LOW))
         self.show(place.handshake, pending)
         return module.register(f"{name}_item", shadow, commits), pending
 
@@ -157,6 +161,7 @@ class ControlSlave:
         commanded = module.wire("commanded", self.writes(interface.CONTROL))
         restarts = module.state("auto_restart", (commanded, self.bit(7)))
         start = module.state("ap_start", (both(commanded, self.bit(0)), HIGH), (finished, restarts))
+        module.update(self._restarted, (RESET, LOW), (finished, restarts))
         done = self._event("ap_done", finished, interface.CONTROL)
         enabled = module.state("global_enable", (self.writes(interface.GLOBAL_ENABLE), self.bit(0)))
         enables = self.setting("interrupt_enables", Place(interface.INTERRUPT_ENABLE, 1), 2)
