@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from allo_like.analysis.trips import most_trips, trips
 from allo_like.ir.expr import Cast, Expr, Load, Operation, Var
 from allo_like.ir.ops import Op
 from allo_like.ir.stmt import Block, Declare, For, If, Store, While
@@ -97,7 +98,7 @@ class Points:
         """For each row, and whether that is exact."""
         start, stop = self.value(loop.start), self.value(loop.stop)
         if start is None or stop is None:
-            return np.full(len(self.weights), round(typical_trips(loop))), False
+            return np.full(len(self.weights), typical_trips(loop)), False
         return np.maximum(stop - start, 0), True
 
     def times(self, repeats: float | Column, exact: bool = True) -> Points:
@@ -130,11 +131,13 @@ class Points:
         return self.times(holds != 0), self.times(holds == 0)
 
 
-def typical_trips(loop: For | While) -> float:
+def typical_trips(loop: For | While, unknown: int = TYPICAL_TRIPS) -> int:
+    """Midway between the fewest and the most, unless the most is only what the type of a bound allows."""
     if isinstance(loop, While):
-        return TYPICAL_TRIPS
-    lo, hi = max(loop.stop.lo - loop.start.lo, 1), max(loop.stop.hi - loop.start.lo, 1)
-    return (lo + hi) / 2 if hi < 1 << 15 else max(lo, TYPICAL_TRIPS)
+        return unknown
+    least, most = max(trips(loop).lo, 1), max(most_trips(loop), 1)
+    is_telling = most < 1 << (15 if loaded_by(loop.start, loop.stop) else 30)
+    return (least + most) // 2 if is_telling else max(least, unknown)
 
 
 def named_values(body: Block) -> dict[Expr, Expr]:

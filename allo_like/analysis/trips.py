@@ -1,9 +1,12 @@
 """How often a loop runs, and the limits on replicating its body."""
 
+from collections.abc import Callable
+from functools import cache
+
 from allo_like.ir.expr import Apply
 from allo_like.ir.linear import Linear, linear
 from allo_like.ir.sizes import is_size
-from allo_like.ir.stmt import Block, Call, Design, Fill, For, While
+from allo_like.ir.stmt import Block, Call, Design, Fill, For, Function, While
 from allo_like.ir.symbols import UNBOUNDED
 from allo_like.ir.visit import blocks, expressions, subexpressions
 
@@ -36,16 +39,27 @@ def most_trips(loop: For) -> int:
     return max(min(trips(loop).hi, loop.stop.hi - loop.start.lo), 0)
 
 
-def most_steps(design: Design, block: Block | None = None) -> int:
-    """Roughly how many statements a call runs. A loop whose length depends on data counts a hundred times."""
+def steps(design: Design, block: Block, repeats: Callable[[For | While], int]) -> int:
+    """Roughly how many statements the block runs, if each loop takes so many turns."""
     total = 0
-    for stmt in design.top.body if block is None else block:
+    for stmt in block:
         inner = [design.functions[stmt.callee].body] if isinstance(stmt, Call) else blocks(stmt)
-        repeats = most_trips(stmt) if isinstance(stmt, For) else 1
-        if isinstance(stmt, While) or repeats >= UNBOUNDED // 2:
-            repeats = 100
         own = stmt.target.buffer.size if isinstance(stmt, Fill) and not stmt.target.buffer.is_unbounded else 1
-        units = (e.function for e in subexpressions(expressions(stmt)) if isinstance(e, Apply))
-        own += sum(most_steps(design, unit.body) for unit in units)
-        total += own + repeats * sum(most_steps(design, part) for part in inner)
+        own += sum(_unit_steps(e.function) for e in subexpressions(expressions(stmt)) if isinstance(e, Apply))
+        turns = repeats(stmt) if isinstance(stmt, For | While) else 1
+        total += own + turns * sum(steps(design, part, repeats) for part in inner)
     return total
+
+
+@cache
+def _unit_steps(unit: Function) -> int:
+    return most_steps(Design({unit.name: unit}, unit.name))
+
+
+def most_steps(design: Design) -> int:
+    """Of a call. A loop whose length depends on data counts a hundred times."""
+
+    def repeats(loop: For | While) -> int:
+        return most_trips(loop) if isinstance(loop, For) and most_trips(loop) < UNBOUNDED // 2 else 100
+
+    return steps(design, design.top.body, repeats)

@@ -10,7 +10,8 @@ from allo_like.errors import GENERATED, Span
 from allo_like.ir.build import as_expr, bare, exact, is_op
 from allo_like.ir.expr import Const, Expr, Operation, Var
 from allo_like.ir.ops import Op
-from allo_like.ir.visit import subexpressions
+from allo_like.ir.symbols import Symbol
+from allo_like.ir.visit import subexpressions, symbols_in
 
 
 @dataclass(frozen=True, slots=True)
@@ -155,6 +156,13 @@ def quotient_parts(atom: Expr) -> tuple[Linear, int] | None:
         if isinstance(divisor, Const) and divisor.raw > 0:
             return linear(dividend), divisor.raw
     return None
+
+
+def step_along(expr: Expr, var: Symbol) -> int | None:
+    """What a step of `var` adds to an integer, if that is a constant."""
+    terms = linear(expr).terms
+    others = (atom for atom in terms if atom != Var(var))
+    return None if var in symbols_in(*others) else terms.get(Var(var), 0)
 
 
 def is_affine(expr: Expr) -> bool:

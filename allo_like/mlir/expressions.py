@@ -76,11 +76,16 @@ class Expressions:
         self._known = ChainMap()
 
     @contextmanager
-    def _branch(self, opening: str, closing: str = "}") -> Iterator[None]:
+    def scope(self) -> Iterator[None]:
+        """The values that are worked out inside are not known after it."""
         self._known = self._known.new_child()
-        with self.out.region(opening, closing):
-            yield
+        yield
         self._known = self._known.parents
+
+    @contextmanager
+    def _branch(self, opening: str, closing: str = "}") -> Iterator[None]:
+        with self.scope(), self.out.region(opening, closing):
+            yield
 
     def _type(self, element: str) -> str:
         """Of a value. A subclass may give each several lanes."""
@@ -151,7 +156,11 @@ class Expressions:
         condition, (yes, no) = self.condition(node.args[0]), node.args[1:]
         if self._is_total(yes) and self._is_total(no):
             return self._chosen(condition, arm(yes), arm(no), of_type)
-        name = self.out.fresh()
+        return self._either(condition, node, arm, of_type)
+
+    def _either(self, condition: str, node: Operation, arm: Callable[[Expr], str], of_type: str) -> str:
+        """A selection that works out only the arm that it takes."""
+        name, (yes, no) = self.out.fresh(), node.args[1:]
         with self._branch(f"{name} = scf.if {condition} -> ({of_type})", ""):
             self.out.line(f"scf.yield {arm(yes)} : {of_type}")
         with self._branch("} else"):
@@ -171,7 +180,8 @@ class Expressions:
             self.shared.applied.append(expr.function)
         args = ", ".join([self.stored(arg) for arg in expr.args])
         signature = f"({', '.join(scalar_type(arg.dtype) for arg in expr.args)}) -> {scalar_type(expr.dtype)}"
-        return self.out.value(f"func.call {self.shared.symbol(expr.function)}({args}) : {signature}")
+        notes = attributes({"always_inline": self.shared.tuned and expr.function.inline})
+        return self.out.value(f"func.call {self.shared.symbol(expr.function)}({args}){notes} : {signature}")
 
     # Floats
 

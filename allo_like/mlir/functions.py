@@ -30,7 +30,7 @@ from allo_like.mlir.affine import bound_text
 from allo_like.mlir.expressions import Expressions
 from allo_like.mlir.foreign import call_out
 from allo_like.mlir.threads import run_in_threads
-from allo_like.mlir.types import WORD, Layout, MemRef, attributes, item_bytes, scalar_type, storage_attributes
+from allo_like.mlir.types import WORD, Layout, MemRef, attributes, bytes_of, scalar_type, storage_attributes
 from allo_like.mlir.vectors import as_vector, store_vectors
 from allo_like.mlir.writer import Shared, Writer
 
@@ -145,7 +145,7 @@ class FunctionWriter:
         """Storage is taken once for the whole function, so that a loop never adds to it."""
         if buffer in self.values.arrays:
             return
-        memref, size = MemRef.of(buffer), buffer.size * item_bytes(buffer.dtype)
+        memref, size = MemRef.of(buffer), bytes_of(buffer)
         if buffer.lifetime is not Lifetime.LOCAL:
             self.shared.tables[buffer] = None
             operation = f"memref.get_global {self.shared.symbol(buffer)}"

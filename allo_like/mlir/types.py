@@ -52,6 +52,10 @@ def item_bytes(dtype: AlloType) -> int:
     return native_width(dtype.bits) // 8
 
 
+def bytes_of(buffer: Buffer) -> int:
+    return buffer.size * item_bytes(buffer.dtype)
+
+
 def integer_literal(value: int, width: int) -> str:
     signed = (value + (1 << width - 1)) % (1 << width) - (1 << width - 1)
     return str(signed) if width <= WORD or abs(signed) < 1 << WORD else hex(value % (1 << width))

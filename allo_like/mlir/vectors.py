@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
 from allo_like.analysis.effects import is_total
 from allo_like.analysis.trips import constant_trips
-from allo_like.ir.build import can_fault
+from allo_like.ir.build import can_fault, is_op
 from allo_like.ir.expr import Apply, Expr, Load, Operation, Var
-from allo_like.ir.linear import Linear, differ, is_affine, linear
+from allo_like.ir.linear import Linear, differ, is_affine, linear, step_along
 from allo_like.ir.ops import Op
 from allo_like.ir.stmt import For, Stmt, Store
 from allo_like.ir.substitute import Substitution, tidy
@@ -18,16 +21,16 @@ from allo_like.mlir.types import WORD, is_half, scalar_type, width_of
 _MOST_LANES = 64
 
 
-def has_vector_form(stmt: Stmt) -> bool:
-    """Whether it is a store that the processor's vector units can do all of, and that cannot fault."""
+def has_vector_form(stmt: Stmt, var: Symbol) -> bool:
+    """Whether it is a store that cannot fault, and that vectors with a lane for each `var` can do all of."""
     if not isinstance(stmt, Store) or not all(map(is_affine, stmt.index)):
         return False
 
     def is_plain(expr: Expr) -> bool:
         if isinstance(expr, Operation) and (can_fault(expr) or expr.op is Op.REVERSE):
             return False
-        if isinstance(expr, Operation) and expr.op is Op.SELECT:
-            # An arm may read what is there only under the condition.
+        if is_op(expr, Op.SELECT) and var in symbols_in(expr.operands[0]):
+            # An arm may read what is there only under the condition, and all lanes compute both.
             return all(map(is_total, expr.operands[1:]))
         if isinstance(expr, Load) and not all(map(is_affine, expr.index)):
             return False
@@ -39,20 +42,9 @@ def has_vector_form(stmt: Stmt) -> bool:
     return stmt.buffer.dtype.bits <= WORD and all(map(is_plain, subexpressions([stmt.value])))
 
 
-def stride_of(index: tuple[Expr, ...], var: Symbol) -> int | None:
-    """0 if the element is the same for each value of `var`, 1 if it is the next one, and otherwise None."""
-    moving = [dim for dim, subscript in enumerate(index) if var in symbols_in(subscript)]
-    if not moving:
-        return 0
-    is_next = moving == [len(index) - 1] and _steps_by(index[-1], var) == 1
-    return 1 if is_next else None
-
-
-def _steps_by(subscript: Expr, var: Symbol) -> int:
-    """0 unless the subscript is a multiple of the variable plus what does not depend on it."""
-    terms = linear(subscript).terms
-    others = (atom for atom in terms if atom != Var(var))
-    return 0 if var in symbols_in(*others) else terms.get(Var(var), 0)
+def is_adjacent(index: tuple[Expr, ...], var: Symbol) -> bool:
+    """Whether each step of `var` goes to the next element of a row."""
+    return [step_along(subscript, var) for subscript in index] == [*[0] * (len(index) - 1), 1]
 
 
 def as_vector(loop: For) -> Store | None:
@@ -63,14 +55,15 @@ def as_vector(loop: For) -> Store | None:
                 e for e in subexpressions([store.value]) if isinstance(e, Load) and e.buffer is store.buffer
             ]
             apart = all(_keeps_to_its_lane(store.index, load.index, loop.var) for load in own)
-            distinct = any(_steps_by(subscript, loop.var) for subscript in store.index)
-            return store if apart and distinct and has_vector_form(store) else None
+            distinct = any(step_along(subscript, loop.var) for subscript in store.index)
+            return store if apart and distinct and has_vector_form(store, loop.var) else None
     return None
 
 
 def _keeps_to_its_lane(written: tuple[Expr, ...], read: tuple[Expr, ...], var: Symbol) -> bool:
     return any(
-        (linear(a) == linear(b) and _steps_by(a, var)) or (var not in symbols_in(a, b) and differ((a,), (b,)))
+        (linear(a) == linear(b) and step_along(a, var))
+        or (var not in symbols_in(a, b) and differ((a,), (b,)))
         for a, b in zip(written, read, strict=True)
     )
 
@@ -102,6 +95,16 @@ class _Vectors(Expressions):
     def _chosen(self, condition: str, yes: str, no: str, of_type: str) -> str:
         return self.out.value(f"arith.select {condition}, {yes}, {no} : {self._type('i1')}, {of_type}")
 
+    @contextmanager
+    def _branch(self, opening: str, closing: str = "}") -> Iterator[None]:
+        with self._scalars.scope(), super()._branch(opening, closing):
+            yield
+
+    def _select(self, node: Operation, arm: Callable[[Expr], str], of_type: str) -> str:
+        if self._is_shared(node.args[0]):
+            return self._either(self._scalars.condition(node.args[0]), node, arm, of_type)
+        return super()._select(node, arm, of_type)
+
     def _is_shared(self, expr: Expr) -> bool:
         return self._var not in symbols_in(expr)
 
@@ -130,7 +133,7 @@ class _Vectors(Expressions):
     def _fetched(self, expr: Var | Load | Apply) -> str:
         assert isinstance(expr, Load)
         element = scalar_type(expr.dtype)
-        if stride_of(expr.index, self._var) == 1:
+        if is_adjacent(expr.index, self._var):
             dialect, place = self._place(expr.buffer, expr.index, 0)
             return self.out.value(f"{_WHOLE[dialect]}load {place}, {self._type(element)}")
         places = (self._place(expr.buffer, expr.index, lane) for lane in range(self._lanes))
@@ -138,7 +141,7 @@ class _Vectors(Expressions):
 
     def store(self, store: Store) -> None:
         value, element = self.stored(store.value), scalar_type(store.buffer.dtype)
-        if stride_of(store.index, self._var) == 1:
+        if is_adjacent(store.index, self._var):
             dialect, place = self._place(store.buffer, store.index, 0)
             self.out.line(f"{_WHOLE[dialect]}store {value}, {place}, {self._type(element)}")
             return

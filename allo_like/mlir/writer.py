@@ -19,15 +19,17 @@ from allo_like.mlir.types import Layout, integer_literal
 Event = Print | Assert | Operation
 
 #: The C functions that compiled code may call.
-_RESERVED = ("bcmp", "calloc", "free", "malloc", "memcmp", "memcpy", "memmove", "memset", "sqrt", "sqrtf")
-_RESERVED_FOR_REGIONS = ("getcontext", "makecontext", "setcontext", "pthread_create", "pthread_join")
+_RESERVED = (
+    *("aligned_alloc", "calloc", "free", "malloc", "bcmp", "memcmp", "memcpy", "memmove", "memset"),
+    *("sqrt", "sqrtf", "getcontext", "makecontext", "setcontext", "pthread_create", "pthread_join"),
+)
 
 
 @dataclass
 class Shared:
     design: Design
     effects: Effects
-    names: Namer = field(default_factory=lambda: Namer((*_RESERVED, *_RESERVED_FOR_REGIONS)))
+    names: Namer = field(default_factory=lambda: Namer(_RESERVED))
     #: The program names an event by its position here.
     events: list[Event] = field(default_factory=list)
     #: Of the parameters that take views.

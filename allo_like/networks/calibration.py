@@ -16,7 +16,7 @@ from allo_like.ir.scalars import integer
 from allo_like.networks.expansion import expand
 from allo_like.networks.formats import Format, Formats
 from allo_like.networks.graph import Data, Graph, Node, Origin, Tensor, constant
-from allo_like.networks.nests import vectorised
+from allo_like.networks.nests import blocked
 from allo_like.networks.operators import Family
 from allo_like.schedule.schedule import Schedule
 
@@ -109,7 +109,7 @@ def _ranges(
     if not tensors:
         return {}
     probe = replace(graph, outputs=tuple(tensors), updates={}).with_nodes(graph.nodes)
-    module = Schedule(vectorised(expand(probe, Formats(probe, None)))).build()
+    module = Schedule(blocked(expand(probe, Formats(probe, None)))).build()
     least, greatest = np.zeros(len(tensors)), np.zeros(len(tensors))
     for batch in batches:
         results = module(*batch)

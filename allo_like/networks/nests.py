@@ -2,23 +2,23 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 from allo_like.ir.build import as_expr, loop_nest
-from allo_like.ir.expr import Expr, Load, Var
+from allo_like.ir.expr import Load, Var
 from allo_like.ir.linear import linear
-from allo_like.ir.stmt import Block, Declare, Design, For, Function, Stmt, Store
-from allo_like.ir.substitute import Substitution, load_or_zero, substituted
-from allo_like.ir.symbols import Buffer, Symbol
+from allo_like.ir.stmt import Block, Declare, Design, For, Function, Store
+from allo_like.ir.substitute import Substitution
+from allo_like.ir.symbols import Symbol
 from allo_like.ir.verify import verify
-from allo_like.ir.visit import buffers_in, loaded_by, symbols_in, transform_expr
+from allo_like.ir.visit import buffers_in, symbols_in
 from allo_like.networks.expansion import Program
-from allo_like.networks.stages import Stage, counter, divisors, extent_of, loads_in
+from allo_like.networks.stages import Stage, counter, extent_of, loads_in
 
 TOP = "forward"
-#: Four registers of eight floats: enough independent sums to hide an adder's latency.
-_VECTOR = 32
+#: Of a block on the CPU: whole vectors, and enough independent sums to hide an adder's latency.
+_CHANNELS = (64, 48, 32)
 
 
 def loops(variables: Sequence[Symbol], body: Block, label: str = "", reduction: bool = False) -> Block:
@@ -61,41 +61,26 @@ def sequential(program: Program) -> Design:
     return design_of(program, tuple(stmt for stage in program.stages for stmt in nest(stage)))
 
 
-def vectorised(program: Program) -> Design:
-    """The same sums in the same order, arranged for a processor's vector unit."""
-    nests = (_blocked(stage) if stage.op and stage.space else nest(stage) for stage in program.stages)
-    return design_of(program, tuple(stmt for block in nests for stmt in block))
+def blocked(program: Program) -> Design:
+    """The same sums in the same order, for a processor: a few channels at a time, whose weights stay near."""
+    return design_of(program, tuple(stmt for stage in program.stages for stmt in nest(_by_channels(stage))))
 
 
-def _blocked(stage: Stage) -> Block:
-    """Several channels at a time, with their sums in registers and their weights side by side."""
+def _by_channels(stage: Stage) -> Stage:
+    if stage.op is None or len(stage.space) < 2:
+        return stage
     *outer, channel = stage.space
-    span, extent = stage.span, extent_of(channel)
-    width = max(n for n in divisors(extent) if n <= _VECTOR)
-    tile, lane = counter(f"{channel.name}_tile", extent // width, span), counter("lane", width, span)
-    split = Substitution({channel: (linear(Var(tile)) * width + linear(Var(lane))).expr()})
-    value, index = split.expr(stage.value), tuple(map(split.expr, stage.index))
-    packing: list[Stmt] = []
-    panels: dict[Expr, Expr] = {}
-    for load in loads_in(value):
-        used = [var for var in (*outer, *stage.inner, lane) if var in symbols_in(*load.index)]
-        shape = tuple(map(extent_of, used))
-        reuse = math.prod(extent_of(var) for var in outer if var not in used)
-        if lane in used and reuse > 1 and math.prod(shape) <= load.buffer.size and not loaded_by(*load.index):
-            panel, place = Buffer(f"{stage.name}_panel", load.dtype, shape, span), tuple(map(Var, used))
-            fill = Store(panel, place, load_or_zero(load.buffer, load.index, span), span=span)
-            packing += [Declare(panel, span=span), *substituted(loops(used, (fill,)), {})]
-            panels[load] = Load(panel, place, span=span)
-    sums = Load(Buffer(f"{stage.name}_sums", stage.target.dtype, (width,), span), (Var(lane),))
-
-    def in_lanes(buffer: Buffer, place: tuple[Expr, ...], element: Expr) -> Block:
-        return substituted(loops([lane], (Store(buffer, place, element, span=span),)), {})
-
-    term = transform_expr(value, lambda expr: panels.get(expr, expr))
-    body = (
-        Declare(sums.buffer, span=span),
-        *in_lanes(sums.buffer, sums.index, stage.start),
-        *loops(stage.inner, in_lanes(sums.buffer, sums.index, stage.folded(sums, term))),
-        *in_lanes(stage.target, index, sums),
+    extent = extent_of(channel)
+    width = next((n for n in _CHANNELS if extent % n == 0), extent)
+    has_weights = any(
+        channel in symbols_in(x) and outer[-1] not in symbols_in(x) for x in loads_in(stage.value)
     )
-    return loops([tile], (*packing, *loops(outer, body)), stage.name)
+    if width == extent or not has_weights:
+        return stage
+    block, lane = (
+        counter(f"{channel.name}_block", extent // width, stage.span),
+        counter(channel.name, width, stage.span),
+    )
+    split = Substitution({channel: (linear(Var(block)) * width + linear(Var(lane))).expr()})
+    index = tuple(map(split.expr, stage.index))
+    return replace(stage, space=(block, *outer, lane), index=index, value=split.expr(stage.value))

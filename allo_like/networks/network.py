@@ -17,7 +17,7 @@ from allo_like.networks.calibration import calibrated
 from allo_like.networks.expansion import expand
 from allo_like.networks.formats import Formats
 from allo_like.networks.graph import Data, Graph, Tensor
-from allo_like.networks.nests import sequential, vectorised
+from allo_like.networks.nests import blocked, sequential
 from allo_like.networks.norms import fold_batch_norms
 from allo_like.networks.pipeline.assembly import LayerShare, pipelined
 from allo_like.runtime.module import Module
@@ -96,7 +96,7 @@ class Network:
         target = target or "llvm"
         back_end(target)
         if target in _CPU:
-            return self._schedule(vectorised(self._program)).build(target, configs=configs)
+            return self._schedule(blocked(self._program)).build(target, configs=configs)
         return self.pipeline(dsp, *clock_of(target, configs)).build(target, mode, project, configs)
 
     def _schedule(self, design: Design | None) -> NetworkSchedule:

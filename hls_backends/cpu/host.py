@@ -10,7 +10,7 @@ from allo_like.ir.ops import Op
 from allo_like.ir.stmt import Assert, Print
 from allo_like.mlir import Program
 from allo_like.mlir.expressions import event_operands, event_words
-from allo_like.mlir.types import WORD, item_bytes
+from allo_like.mlir.types import WORD, bytes_of
 from allo_like.mlir.writer import Event
 from hls_backends.cpu.processes import ENDED, GO_ON, PAUSE, PAUSED, STOP, Deadlock, is_idle
 
@@ -90,7 +90,7 @@ class Host:
                 "there is not enough memory for the processes", remedy="make the grids smaller"
             )
         if status == OUT_OF_MEMORY:
-            largest = max(self._program.allocated, key=lambda b: b.size * item_bytes(b.dtype))
+            largest = max(self._program.allocated, key=bytes_of)
             return SimulationError(
                 f"there is not enough memory for the local arrays, of which {largest.name} is the largest",
                 largest.span,

@@ -10,14 +10,7 @@ from mlir.execution_engine import ExecutionEngine
 from mlir.passmanager import PassManager
 
 from allo_like.errors import InternalError
-from allo_like.ir.expr import Cast, Expr, Load, Operation
-from allo_like.ir.linear import is_affine
-from allo_like.ir.ops import Op
-from allo_like.ir.scalars import INDEX, Float
-from allo_like.ir.stmt import Call, Declare, Design, Fill, For, Store
-from allo_like.ir.visit import expressions, subexpressions, walk
 
-_PLAIN = {Op.ADD, Op.SUB, Op.MUL, Op.NEG}
 _PASSES = (
     "expand-strided-metadata",
     "lower-affine",
@@ -33,7 +26,7 @@ _PASSES = (
 )
 
 
-def compiled(text: str, shares_arrays: bool, vector_bytes: int) -> Any:
+def compiled(text: str, shares_arrays: bool) -> Any:
     """An `ExecutionEngine` for the host's processor. It makes the machine code at its first look-up.
 
     With `shares_arrays`, another process may use a function's arrays while that function waits.
@@ -52,35 +45,13 @@ def compiled(text: str, shares_arrays: bool, vector_bytes: int) -> Any:
         for name, attributes in tuning:
             for key, value in attributes.items():
                 functions[name].attributes[key] = value
-        if _host_has_avx512() and vector_bytes < 64:
-            _keep_to_avx2(module)
+        if _host_has_avx512():
+            _keep_masks_wide(module)
         return ExecutionEngine(module, opt_level=3)
 
 
-def widest_vector(design: Design) -> int:
-    """In bytes. AVX-512 is safe only for a design that makes no choice, and so has no masks."""
-    bodies = [function.body for function in design.functions.values()]
-    stores = all(
-        isinstance(stmt, Declare | Fill | Store | For | Call) for body in bodies for stmt in walk(body)
-    )
-    values = (
-        e for body in bodies for stmt in walk(body) if not isinstance(stmt, For) for e in expressions(stmt)
-    )
-    return 64 if _host_has_avx512() and stores and all(map(_is_arithmetic, subexpressions(values))) else 32
-
-
-def _is_arithmetic(expr: Expr) -> bool:
-    if expr.dtype.bits > 64 and not expr.fits(INDEX):
-        return False
-    if isinstance(expr, Load) and not all(map(is_affine, expr.index)):
-        return False  # Its subscripts will be compared with its extents.
-    if isinstance(expr.dtype, Float):
-        return expr.dtype.bits > 16 and (
-            not isinstance(expr, Operation) or expr.op in _PLAIN | {Op.DIV, Op.SQRT}
-        )
-    if isinstance(expr, Cast):
-        return expr.is_integer and expr.value.is_integer and expr.overflow == "wrap"
-    return expr.is_integer and (not isinstance(expr, Operation) or expr.op in _PLAIN or is_affine(expr))
+def vector_bytes() -> int:
+    return 64 if _host_has_avx512() else 32
 
 
 @cache
@@ -90,13 +61,15 @@ def _host_has_avx512() -> bool:
     return b"+avx512f" in features().split(b",")
 
 
-def _keep_to_avx2(module: Any) -> None:
-    """LLVM 22 miscompiles AVX-512: x86-compress-evex drops a mask of sign bits that is still in use."""
-    processor = ir.StringAttr.get("x86-64-v3")
-    features = ir.Attribute.parse('#llvm.target_features<["-avx512f"]>')
+def _keep_masks_wide(module: Any) -> None:
+    """LLVM 22's x86-compress-evex drops a mask of sign bits that is still in use.
+
+    It rewrites only instructions of 128 and 256 bits, which no mask has without AVX512VL.
+    """
+    features = ir.Attribute.parse('#llvm.target_features<["-avx512vl"]>')
     for op in module.body.operations:
         if op.operation.name == "llvm.func":
-            op.attributes["target_cpu"], op.attributes["target_features"] = processor, features
+            op.attributes["target_features"] = features
 
 
 def _is_definition(op: Any) -> bool:

@@ -7,7 +7,6 @@ import os
 import threading
 import weakref
 from collections.abc import Callable
-from functools import partial
 
 from allo_like.analysis.effects import Effects
 from allo_like.ir.stmt import Design
@@ -18,7 +17,7 @@ from allo_like.targets import BuildOptions
 from hls_backends.cpu.arguments import PackedArguments
 from hls_backends.cpu.foreign import entry_point
 from hls_backends.cpu.host import OUT_OF_MEMORY, Host
-from hls_backends.cpu.jit import compiled, widest_vector
+from hls_backends.cpu.jit import compiled, vector_bytes
 from hls_backends.cpu.ports import Ports
 from hls_backends.cpu.processes import PAUSED, runtime_layout
 from hls_backends.cpu.work import LEAST_TUNED, with_pauses, without_directives, work_of
@@ -32,13 +31,13 @@ def build(design: Design, options: BuildOptions) -> LLVMModule:
     return LLVMModule(design)
 
 
-def _scheduled(design: Design, vector_bytes: int) -> Design:
+def _scheduled(design: Design) -> Design:
     if work_of(design, design.top.body) < LEAST_TUNED:
         return with_pauses(without_directives(design))
     # This needs ISL, which a small design should not wait for.
     from hls_backends.cpu.tuning import Processor, tune
 
-    return with_pauses(tune(design, Processor(vector_bytes, len(os.sched_getaffinity(0)))))
+    return with_pauses(tune(design, Processor(vector_bytes(), len(os.sched_getaffinity(0)))))
 
 
 class LLVMModule(Module):
@@ -47,8 +46,7 @@ class LLVMModule(Module):
     def __init__(self, design: Design) -> None:
         super().__init__(design.top, Effects(design).of_function(design.top_name)[1], design)
         self.top_func_name, self._design = design.top_name, design
-        vector_bytes = widest_vector(design)
-        self._program = program = translate(design, partial(_scheduled, vector_bytes=vector_bytes))
+        self._program = program = translate(design, _scheduled)
         self._arguments = PackedArguments(design.top, self.written)
         self._host, self._records = Host(program), Ports(design.top, self.ports)
         #: The arrays that a free-running design was started on, and goes on reading.
@@ -64,7 +62,7 @@ class LLVMModule(Module):
             concurrent=bool(program.network),
             **(runtime_layout(program, program.network) if program.network else {}),
         )
-        self._engine = compiled(text, bool(program.network), vector_bytes)
+        self._engine = compiled(text, bool(program.network))
         for symbol, callback in self._host.callbacks.items():
             self._engine.raw_register_runtime(symbol, ctypes.cast(callback, ctypes.c_void_p))
         for symbol, cpp in program.foreign.items():

@@ -5,14 +5,15 @@ from __future__ import annotations
 from dataclasses import replace
 
 from allo_like.analysis.effects import Effects, early_exit
-from allo_like.analysis.trips import most_trips, trips
+from allo_like.analysis.points import typical_trips
+from allo_like.analysis.trips import most_trips, steps
 from allo_like.ir.build import cast, exact
 from allo_like.ir.expr import Const, Load
 from allo_like.ir.ops import Op
 from allo_like.ir.scalars import INDEX
 from allo_like.ir.stmt import Block, Call, Declare, Design, For, Function, If, Print, Stmt, Store, While
 from allo_like.ir.symbols import Buffer
-from allo_like.ir.visit import blocks, loops_in, map_bodies, transform, with_blocks
+from allo_like.ir.visit import loops_in, map_bodies, transform, with_blocks
 
 #: A design of fewer statements runs in less time than scheduling it would save.
 LEAST_TUNED = 40_000
@@ -22,21 +23,20 @@ _UNKNOWN_TRIPS = 100
 _BETWEEN_PAUSES, _MOST_UNBROKEN = 1 << 27, 1 << 32
 
 
-def typical_trips(loop: For) -> int:
-    most = most_trips(loop)
-    return (max(trips(loop).lo, 0) + most + 1) // 2 if most < 1 << 30 else _UNKNOWN_TRIPS
+def usual_trips(loop: For | While) -> int:
+    return typical_trips(loop, _UNKNOWN_TRIPS)
 
 
-def work_of(design: Design, block: Block, worst: bool = False) -> int:
+def work_of(design: Design, block: Block) -> int:
     """In statements."""
-    total = 0
-    for stmt in block:
-        inner = [design.functions[stmt.callee].body] if isinstance(stmt, Call) else blocks(stmt)
-        repeats = (most_trips if worst else typical_trips)(stmt) if isinstance(stmt, For) else 1
-        if isinstance(stmt, While):
-            repeats = _MOST_UNBROKEN if worst else _UNKNOWN_TRIPS
-        total += repeats * max(sum(work_of(design, part, worst) for part in inner), 1)
-    return total
+    return steps(design, block, usual_trips)
+
+
+def _may_be_long(design: Design, block: Block) -> bool:
+    def repeats(loop: For | While) -> int:
+        return most_trips(loop) if isinstance(loop, For) else _MOST_UNBROKEN
+
+    return steps(design, block, repeats) >= _MOST_UNBROKEN
 
 
 def undirected(stmt: Stmt) -> Stmt:
@@ -52,7 +52,7 @@ def without_directives(design: Design) -> Design:
 
 def with_pauses(design: Design) -> Design:
     """An empty print now and then gives Python its turn, in which it raises any pending interrupt."""
-    if work_of(design, design.top.body, worst=True) < _MOST_UNBROKEN:
+    if not _may_be_long(design, design.top.body):
         return design
     effects = Effects(design)
     # Stopping one thread would leave the others at work.
@@ -69,13 +69,11 @@ def with_pauses(design: Design) -> Design:
             return Store(done, (), Const(0, INDEX), span=span)
 
         def visit(stmt: Stmt) -> Stmt:
-            is_loop = isinstance(stmt, For | While)
-            if work_of(design, (stmt,), worst=True) < _MOST_UNBROKEN or getattr(stmt, "units", 1) > 1:
+            if not _may_be_long(design, (stmt,)) or (isinstance(stmt, For) and stmt.units > 1):
                 return stmt
             stmt = with_blocks(stmt, lambda block: tuple(map(visit, block)))
-            if not is_loop:
+            if not isinstance(stmt, For | While):
                 return stmt
-            assert isinstance(stmt, For | While)
             total = cast(exact(Op.ADD, Load(done), min(work_of(design, stmt.body), _BETWEEN_PAUSES)), INDEX)
             pause = If(exact(Op.GE, Load(done), _BETWEEN_PAUSES), (reset(), Print((), span=span)), span=span)
             count = (Store(done, (), total, span=span), pause)

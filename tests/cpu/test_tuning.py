@@ -11,13 +11,13 @@ import pytest
 
 import allo_like as allo
 from allo_like.designs import catalog
-from hls_backends.cpu import module, panels, tuning
+from hls_backends.cpu import module, panels, threads, tuning
 
 
 @pytest.fixture
 def agree(monkeypatch):
     """Compares a kernel, tuned as if it were large, with its plain loops. Returns the tuned MLIR."""
-    for owner, name in ((tuning, "LEAST_TUNED"), (tuning, "_LEAST_THREADED"), (panels, "_LEAST_USES")):
+    for owner, name in ((tuning, "LEAST_TUNED"), (threads, "_LEAST_THREADED"), (panels, "_LEAST_USES")):
         monkeypatch.setattr(owner, name, 2)
     monkeypatch.setattr(module.os, "sched_getaffinity", lambda _: range(3))
 
