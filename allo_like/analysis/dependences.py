@@ -79,7 +79,13 @@ def across(model: Model, loop: For) -> isl.Map:
 
 def carried(model: Model, loop: For, wanted: Wanted = _any_pair) -> Iterator[Dependence]:
     """The dependences between different iterations of one run of `loop`."""
-    return dependences(model, across(model, loop), lambda a, b: loop in a.site.loops and wanted(a, b))
+    depth = len(model.bodies[loop].loops)
+
+    def is_asked(first: Access, second: Access) -> bool:
+        # Each iteration has its own copy of a local that the loop declares.
+        return loop in first.site.loops and first.private < depth and wanted(first, second)
+
+    return dependences(model, across(model, loop), is_asked)
 
 
 def is_handover(first: Access, second: Access) -> bool:

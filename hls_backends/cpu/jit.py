@@ -15,6 +15,7 @@ _PASSES = (
     "expand-strided-metadata",
     "lower-affine",
     "convert-scf-to-cf",
+    "mem2reg",
     "convert-vector-to-llvm",
     "finalize-memref-to-llvm{use-generic-functions}",
     "convert-math-to-llvm",

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from allo_like.analysis.effects import is_total
 from allo_like.ir.build import can_fault
-from allo_like.ir.expr import Load, Operation, Var
-from allo_like.ir.linear import differ, step_along
+from allo_like.ir.expr import Expr, Load, Operation, Var
+from allo_like.ir.linear import step_along
+from allo_like.ir.places import Places
 from allo_like.ir.scalars import Float
 from allo_like.ir.stmt import Block, Declare, For, If, Stmt, Store
 from allo_like.ir.substitute import Substitution
-from allo_like.ir.symbols import Symbol
+from allo_like.ir.symbols import Buffer, Symbol
 from allo_like.ir.visit import all_expressions, blocks, declared_in, subexpressions, symbols_in, walk
 from allo_like.mlir.vectors import has_vector_form, is_adjacent
 from hls_backends.cpu.work import usual_trips
@@ -65,12 +67,14 @@ def _sums(loop: For) -> list[Store]:
 def recurrences(loop: For) -> list[Store]:
     """The stores that move with the loop, to elements which another iteration may touch."""
     later = Substitution({loop.var: Var(replace(loop.var))})
-    moving = [x for x in accesses(loop.body) if loop.var in symbols_in(*x.index)]
+    moving = {x for x in accesses(loop.body) if loop.var in symbols_in(*x.index)}
+    places: dict[Buffer, Places[tuple[Expr, ...]]] = defaultdict(Places)
+    for access in moving:
+        places[access.buffer].add(access.index)
 
     def is_met(store: Store) -> bool:
         elsewhere = tuple(map(later.expr, store.index))
-        others = (x.index for x in moving if x.buffer is store.buffer and x.index != store.index)
-        return not all(differ(index, elsewhere) for index in others)
+        return any(index != store.index for index in places[store.buffer].meeting(elsewhere))
 
     return [store for store in lasting_stores(loop) if store in moving and is_met(store)]
 

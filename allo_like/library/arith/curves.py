@@ -15,6 +15,8 @@ from allo_like.ir.scalars import IntegerType, holding
 Curve = Callable[[Decimal], Decimal]
 
 _CONTEXT = Context(prec=50)
+#: Of a fit. A logarithm near 1 loses half of them.
+_GUARD_DIGITS = 16
 _HALF = Decimal("0.5")
 
 
@@ -133,7 +135,7 @@ def fit(curve: Curve, bits: int, refinement: int = 0) -> Fit:
     """
     index_bits = (6 if bits < 48 else 7) + refinement
     rows, degree = [], 1
-    with localcontext(_CONTEXT):
+    with localcontext(_CONTEXT, prec=bits // 3 + _GUARD_DIGITS):
         for segment in range(1 << index_bits):
 
             def scaled(offset: Decimal, middle: Decimal = segment + _HALF) -> Decimal:
@@ -148,8 +150,9 @@ def fit(curve: Curve, bits: int, refinement: int = 0) -> Fit:
 
 @cache
 def _chebyshev_nodes(degree: int) -> list[Decimal]:
-    angles = (Decimal(2 * k - degree) / (degree + 1) for k in range(degree + 1))
-    return [angle * sine_ratio(angle) / 2 for angle in angles]
+    with localcontext(_CONTEXT):
+        angles = (Decimal(2 * k - degree) / (degree + 1) for k in range(degree + 1))
+        return [angle * sine_ratio(angle) / 2 for angle in angles]
 
 
 def _interpolate(function: Curve, degree: int) -> list[Decimal]:

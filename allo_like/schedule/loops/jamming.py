@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from allo_like.analysis.accesses import Access
-from allo_like.analysis.dependences import across, dependences
+from allo_like.analysis.dependences import carried
 from allo_like.analysis.effects import Effects, is_total
 from allo_like.analysis.model import Model, lex_less
 from allo_like.analysis.trips import MOST_COPIES, trips
@@ -60,10 +60,7 @@ def require_jammable(model: Model, loop: For) -> None:
         inside = access.site.path[access.site.path.index(loop) + 1 :]
         return next((stmt for stmt in inside if is_step(stmt) or isinstance(stmt, Call)), access.stmt)
 
-    def is_inside(first: Access, second: Access) -> bool:
-        return loop in first.site.loops and loop in second.site.loops
-
-    for found in dependences(model, across(model, loop), is_inside):
+    for found in carried(model, loop):
         step, path = step_of(found.first), found.first.site.path
         around = sum(isinstance(stmt, For) for stmt in path[: path.index(step)])
         last = 2 * around if step is step_of(found.second) else model.width
