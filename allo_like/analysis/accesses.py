@@ -10,6 +10,7 @@ from allo_like.analysis.updates import update_operator
 from allo_like.errors import GENERATED, Span
 from allo_like.ir.build import FALSE, exact, is_op, negation
 from allo_like.ir.expr import Expr, Load, Var
+from allo_like.ir.notes import remembered
 from allo_like.ir.ops import Op
 from allo_like.ir.scalars import BOOL
 from allo_like.ir.stmt import (
@@ -76,6 +77,7 @@ class Access:
     update: Op | None = None
 
 
+@remembered
 def within(loop: For) -> tuple[Expr, Expr]:
     return exact(Op.LE, loop.start, Var(loop.var)), exact(Op.LT, Var(loop.var), loop.stop)
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from allo_like.ir.build import can_fault
 from allo_like.ir.expr import Expr, Load, Operation
 from allo_like.ir.stmt import (
+    Block,
     Call,
     Declare,
     Design,
@@ -25,6 +26,7 @@ from allo_like.ir.visit import (
     declared_in,
     expressions,
     loaded_by,
+    mentioned_by,
     named_buffers,
     subexpressions,
     symbols_in,
@@ -98,6 +100,12 @@ def _declared_effects(function: Function) -> tuple[set[Buffer], set[Buffer]]:
     pairs = zip(function.signature, function.external.cpp.signature, strict=True)
     writes = {param for param, declared in pairs if isinstance(param, Buffer) and declared.writes}
     return {param for param in function.params if isinstance(param, Buffer)}, writes
+
+
+def up_to_last_use(block: Block, buffer: Buffer) -> Block:
+    """The block as far as the last statement that mentions the buffer."""
+    uses = [position for position, stmt in enumerate(block) if buffer in mentioned_by(stmt)]
+    return block[: uses[-1] + 1] if uses else ()
 
 
 def is_total(expr: Expr) -> bool:

@@ -45,8 +45,7 @@ class Model:
         self.facts = tuple(facts)
         self.parameters = Parameters()
         self.width = 1 + 2 * max((len(site.loops) for site in self.bodies.values()), default=0)
-        self._changing = {access.buffer for access in self.accesses if access.writes} | {*declared_in(block)}
-        self._changing |= Effects(design).writes(others)
+        self._design, self._block, self._others = design, block, others
         self._counters = {loop.var for loop in self.bodies if isinstance(loop, For)}
         self._touched: dict[Access, tuple[isl.Map, bool]] = {}
 
@@ -64,10 +63,15 @@ class Model:
             groups.setdefault(access.buffer, []).append(access)
         return groups
 
+    @cached_property
+    def _changing(self) -> set[Buffer]:
+        written = (access.buffer for access in self.accesses if access.writes)
+        return {*written, *declared_in(self._block), *Effects(self._design).writes(self._others)}
+
     def is_fixed(self, expr: Expr) -> bool:
         """Whether the expression has one value throughout the block, and can be evaluated before it."""
-        steady = self._counters.isdisjoint(symbols_in(expr)) and self._changing.isdisjoint(loaded_by(expr))
-        return steady and is_total(expr)
+        changes = any(buffer in self._changing for buffer in loaded_by(expr))
+        return not changes and self._counters.isdisjoint(symbols_in(expr)) and is_total(expr)
 
     def _start(self, site: Site) -> tuple[Writer, str, list[str]]:
         dims: dict[Symbol, str] = {

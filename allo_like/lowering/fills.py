@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from allo_like.analysis.accesses import Access
 from allo_like.analysis.bounds import strays
-from allo_like.analysis.effects import Effects
+from allo_like.analysis.effects import Effects, up_to_last_use
 from allo_like.analysis.effort import unless_too_hard
 from allo_like.ir.build import FALSE, all_of, guarded, negation, select
 from allo_like.ir.expr import Const, Expr, Load
@@ -19,11 +19,11 @@ from allo_like.ir.stmt import Block, Declare, Design, Fill, For, Stmt, Store, Vi
 from allo_like.ir.substitute import Mapped, fill_loops, redirected
 from allo_like.ir.symbols import Buffer, Lifetime
 from allo_like.ir.visit import (
-    buffers_in,
     expressions,
     loaded_by,
     loops_in,
     map_bodies,
+    mentioned_by,
     replaced,
     symbols_in,
     transform_expr,
@@ -47,16 +47,17 @@ def lower_fills(design: Design) -> Design:
 
 def _lower(design: Design, effects: Effects, block: Block) -> Block:
     done: list[Stmt] = []
-    rest = block
-    while rest:
-        stmt, rest = rest[0], rest[1:]
+    declared = {stmt.buffer for stmt in block if isinstance(stmt, Declare)}
+    pending = list(reversed(block))
+    while pending:
+        stmt = pending.pop()
         if isinstance(stmt, Fill):
-            buffer = stmt.target.buffer
-            declared_here = any(isinstance(s, Declare) and s.buffer is buffer for s in done)
-            outlives = not declared_here or buffer.lifetime is not Lifetime.LOCAL
+            buffer, rest = stmt.target.buffer, tuple(reversed(pending))
+            outlives = buffer not in declared or buffer.lifetime is not Lifetime.LOCAL
             lowering = _FillLowering(design, effects, stmt, rest, outlives)
             loops, rest = unless_too_hard(lowering.run, None) or (fill_loops(stmt), rest)
             done += loops
+            pending = list(reversed(rest))
         else:
             done.append(with_blocks(stmt, lambda inner: _lower(design, effects, inner)))
     return tuple(done)
@@ -71,8 +72,7 @@ class _FillLowering:
         from allo_like.analysis.model import Model
 
         # Only the users are walked, but anything that the others write can change a subscript.
-        users = [n for n, stmt in enumerate(self.rest) if self.buffer in buffers_in([stmt])]
-        model = Model(self.design, self.rest[: max(users, default=-1) + 1], about=self.buffer)
+        model = Model(self.design, up_to_last_use(self.rest, self.buffer), about=self.buffer)
         return model, model.of_buffer(self.buffer)
 
     def run(self) -> tuple[Block, Block]:
@@ -83,7 +83,7 @@ class _FillLowering:
         inputs = loaded_by(*expressions(fill))
         steady = not inputs or self.effects.writes(self.rest).isdisjoint(inputs)
         # The model takes statements to run in their order, which the processes of a region do not.
-        racing = any(x.concurrent and self.buffer in buffers_in([x]) for x in loops_in(self.rest))
+        racing = any(x.concurrent and self.buffer in mentioned_by(x) for x in loops_in(self.rest))
         if not fill.target.kept or not steady or racing:
             return fill_loops(fill), self.rest
         model, accesses = self.analyse()
@@ -117,7 +117,7 @@ class _FillLowering:
 
     def run_on_first_user(self) -> tuple[Block, Block]:
         """Without looking at the later users, such as an unrolled reader. They get every element."""
-        first, *others = (n for n, stmt in enumerate(self.rest) if self.buffer in buffers_in([stmt]))
+        first, *others = (n for n, stmt in enumerate(self.rest) if self.buffer in mentioned_by(stmt))
         if not others:
             return fill_loops(self.fill), self.rest
         near = _FillLowering(self.design, self.effects, self.fill, self.rest[: first + 1], outlives=True)

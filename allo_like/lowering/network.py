@@ -6,6 +6,7 @@ with `dataflow=True` holds one call of such a function, and its iterations may o
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
@@ -22,6 +23,7 @@ from allo_like.ir.visit import (
     declared_in,
     loops_in,
     map_bodies,
+    mentioned_by,
     pruned,
     reachable,
     replaced,
@@ -60,18 +62,25 @@ def _has_stages(loop: For) -> bool:
     return (loop.dataflow or doubled) and bool(stages_of(loop.body))
 
 
-def _uses(stmt: Stmt) -> list[Buffer]:
-    return [] if isinstance(stmt, Declare) else buffers_in([stmt])
+def _uses(stmt: Stmt) -> Sequence[Buffer]:
+    return () if isinstance(stmt, Declare) else mentioned_by(stmt)
+
+
+def _users(uses: Iterable[Iterable[Buffer]]) -> dict[Buffer, list[int]]:
+    """For each buffer, the positions of the entries that have it."""
+    users = defaultdict(list)
+    for position, used in enumerate(uses):
+        for buffer in used:
+            users[buffer].append(position)
+    return users
 
 
 def _regions(block: Block) -> list[range]:
     """The runs of statements that FIFOs of this block join, and the grids."""
     streams = [stmt.buffer for stmt in block if isinstance(stmt, Declare) and isinstance(stmt.buffer, Stream)]
-    uses = [_uses(stmt) for stmt in block] if streams else []
+    users = _users(map(_uses, block)) if streams else {}
     spans = [(n, n) for n, stmt in enumerate(block) if isinstance(stmt, For) and stmt.spatial]
-    for stream in streams:
-        if users := [n for n, used in enumerate(uses) if stream in used]:
-            spans.append((users[0], users[-1]))
+    spans += [(users[stream][0], users[stream][-1]) for stream in streams if stream in users]
     regions: list[range] = []
     for first, last in sorted(spans):
         if regions and first < regions[-1].stop:
@@ -144,29 +153,29 @@ class _Outliner:
     def network(self, function: Function) -> Block:
         stages = stages_of(function.body)
         waits = [{} for _ in stages] if function.concurrent else _ordering(self.design, stages)
-        declarations = [stmt for stmt in function.body if isinstance(stmt, Declare)]
         uses = [buffers_in(stage) for stage in stages]
+        users = _users(uses)
+        shared: list[Declare] = []
+        private: list[list[Declare]] = [[] for _ in stages]
+        for stmt in (stmt for stmt in function.body if isinstance(stmt, Declare)):
+            match users.get(stmt.buffer):
+                case [only] if not grid_of(stages[only])[0] and not isinstance(stmt.buffer, Stream):
+                    private[only].append(stmt)
+                case _:
+                    shared.append(stmt)
         instances: list[tuple[str, ...]] = []
         calls: list[Stmt] = []
-        taken: list[str] = []
+        taken: dict[str, None] = {}
         for number, stage in enumerate(stages):
             # The groups of a region's kernel share its name, and differ in their points.
             is_kernel = function.concurrent and bool(grid_of(stage)[0])
             name = unused_name(_stage_name(stage), () if is_kernel else taken)
-            taken.append(name)
-            private = [
-                stmt
-                for stmt in declarations
-                if [n for n, used in enumerate(uses) if stmt.buffer in used] == [number]
-                and not grid_of(stage)[0]
-                if not isinstance(stmt.buffer, Stream)
-            ]
-            declarations = [stmt for stmt in declarations if stmt not in private]
+            taken[name] = None
             after = tuple(
                 name for earlier in waits[number] if earlier < number for name in instances[earlier]
             )
             why = ", ".join(dict.fromkeys(waits[number].values()))
-            made = self.calls((*private, *stage), name)
+            made = self.calls((*private[number], *stage), name)
             for position, call in enumerate(made):
                 previous = (made[position - 1].instance,) if position and number in waits[number] else after
                 calls.append(replace(call, after=previous, why=why))
@@ -178,7 +187,7 @@ class _Outliner:
             for arg in call.args
             if isinstance(arg, View)
         }
-        body = (*(stmt for stmt in declarations if stmt.buffer in used), *calls)
+        body = (*(stmt for stmt in shared if stmt.buffer in used), *calls)
         return _deepened(body, _starved(uses, waits))
 
     def calls(self, stage: Block, name: str) -> list[Call]:

@@ -11,7 +11,7 @@ import islpy as isl
 from allo_like.analysis.accesses import Access, Site, facts_at, within
 from allo_like.analysis.bounds import strays
 from allo_like.analysis.dependences import dependences
-from allo_like.analysis.effects import Effects
+from allo_like.analysis.effects import Effects, up_to_last_use
 from allo_like.analysis.generate import scan
 from allo_like.analysis.model import Model
 from allo_like.analysis.trips import is_settled
@@ -184,11 +184,6 @@ def reads_old_value(design: Design, function: Function, stmt: Stmt, buffer: Buff
     inside = model.elements(View.of(buffer))
     reads = (access for access in model.of_buffer(buffer) if not access.writes)
     return any(not model.exposed(read).intersect_range(inside).is_empty() for read in reads)
-
-
-def up_to_last_use(block: Block, buffer: Buffer) -> Block:
-    uses = [position for position, stmt in enumerate(block) if buffer in mentioned_by(stmt)]
-    return block[: uses[-1] + 1] if uses else ()
 
 
 def _is_whole(window: Window, extent: int) -> bool:
