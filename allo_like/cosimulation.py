@@ -229,7 +229,7 @@ class Cosimulation:
             for debt in debts.values():
                 debt.update()
         for target, debt in debts.items():
-            for at, problem in debt.defaults(trial).items():
+            for at, problem in debt.problems(trial).items():
                 raise SimulationError(
                     f"{target} differs from the unscheduled kernel",
                     trial.signature[at].span,

@@ -9,7 +9,7 @@ import numbers
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -139,6 +139,7 @@ class _Campaign:
                 self._compare(expected, arguments)
                 task.done = passed.runs = passed.runs + 1
                 if passed.runs == runs:
+                    self.cosimulation.settle(partial(self._repeat, arguments))
                     return
         assert refusal
         counts = f"took only {passed.runs} of {passed.runs + passed.discarded.total()} random inputs"
@@ -148,6 +149,11 @@ class _Campaign:
             witness=refusal.witness,
             remedy='mend the kernel, or say what is valid, as in inputs={"n": range(8)}',
         )
+
+    def _repeat(self, arguments: Arguments) -> None:
+        with contextlib.redirect_stdout(io.StringIO()):
+            expected = self.cosimulation.expect(**arguments)
+        self._compare(expected, arguments)
 
     def _discard(self, error: SimulationError) -> None:
         self.passed.discarded[error.cause] += 1

@@ -103,9 +103,11 @@ class Trial:
         at, a, b = wrong[0]
         if isinstance(stream := self.signature[position], Stream):
             return _stream_difference(stream, got, expected, [at for at, _, _ in wrong])
-        index = f"[{', '.join(map(str, np.unravel_index(at, got.shape)))}]" if got.shape else ""
         values = f"{events.shown(a, dtype)}, not {events.shown(b, dtype)}"
-        return f"{name}{index} is {values} ({len(wrong)} of {got.size} elements differ)"
+        if not got.shape:
+            return f"{name} is {values}"
+        index = ", ".join(map(str, np.unravel_index(at, got.shape)))
+        return f"{name}[{index}] is {values} ({len(wrong)} of {got.size} elements differ)"
 
     def require_same(
         self, who: str, got: list[Array], expected: list[Array], roughly: bool, remedy: str = ""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import numbers
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import takewhile
 from typing import Any
 
@@ -29,10 +29,7 @@ class Shapes:
     def __init__(self, function: Function) -> None:
         self._function, self._extents = function, function.extents
         self._latest: tuple[object, Sizes] = None, {}
-        interpreter = Interpreter(Design({}, ""))
-        sizes = [size for p in function.signature if isinstance(p, Buffer) for _, size in p.dynamic]
-        self._symbols = {size: symbols_in(size) for size in sizes}
-        self._evaluators = {size: interpreter.evaluator([size], self._symbols[size]) for size in sizes}
+        self._evaluators: dict[Expr, Callable[[list[int]], Sequence[int]]] = {}
 
     def of(self, array: Buffer, sizes: Sizes) -> tuple[int, ...]:
         """A dimension whose size is not known yet is -1."""
@@ -42,16 +39,20 @@ class Shapes:
         return tuple(known.get(dim, extent) for dim, extent in enumerate(array.shape))
 
     def _value(self, size: Expr, sizes: Sizes) -> int:
-        if not all(symbol in sizes for symbol in self._symbols[size]):
-            return -1
-        return max(self._evaluators[size]([sizes[symbol] for symbol in self._symbols[size]])[0], 0)
+        return max(self._evaluated(size, sizes), 0) if all(s in sizes for s in symbols_in(size)) else -1
+
+    def _evaluated(self, size: Expr, sizes: Sizes) -> int:
+        symbols = symbols_in(size)
+        if size not in self._evaluators:
+            self._evaluators[size] = Interpreter(Design({}, "")).evaluator([size], symbols)
+        return self._evaluators[size]([sizes[symbol] for symbol in symbols])[0]
 
     def settled(self, shapes: Mapping[Any, tuple[int, ...]], given: Sizes) -> Sizes:
         """The sizes that are `given`, and those that the shapes tell. Refuses a shape that disagrees."""
         # Calls mostly repeat their shapes, and solving them takes longer than a small kernel does.
         question, sizes = self._latest
         if question != (shapes, given):
-            sizes = self._checked(shapes, self.inferred(shapes, given) if self._symbols else given)
+            sizes = self._checked(shapes, self.inferred(shapes, given))
             self._latest = (shapes, given), sizes
         return sizes
 
@@ -94,15 +95,12 @@ class Shapes:
 
     def _solved(self, size: Expr, actual: int, sizes: Sizes) -> tuple[Symbol, int] | None:
         """The one unknown of an extent that grows in step with it, as `2 * W + 1` and `H * W` do."""
-        unknown = [symbol for symbol in self._symbols[size] if symbol not in sizes]
+        unknown = [symbol for symbol in symbols_in(size) if symbol not in sizes]
         if len(unknown) != 1 or not _is_proportional(size, unknown[0]):
             return None
         (symbol,) = unknown
         lo, hi = symbol.bounds or (0, 1)
-        first, second = (
-            self._evaluators[size]([sizes.get(other, at) for other in self._symbols[size]])[0]
-            for at in (lo, min(lo + 1, hi))
-        )
+        first, second = (self._evaluated(size, sizes | {symbol: at}) for at in (lo, min(lo + 1, hi)))
         return (symbol, lo + (actual - first) // (second - first)) if second != first else None
 
 

@@ -69,8 +69,7 @@ class Debt:
     def __bool__(self) -> bool:
         return self.is_ahead or bool(self._late - self._skew.compared or self._statuses)
 
-    def defaults(self, trial: Trial) -> dict[int, str]:
+    def problems(self, trial: Trial) -> dict[int, str]:
         """What is wrong, if no more calls come. A status tells nothing while the items are out of step."""
-        missing = self._late - self._skew.compared
-        items = {at: f"{trial.signature[at].name} lacks {count} items" for at, count in missing.items()}
+        items = {at: f"{trial.signature[at].name} lacks items" for at in self._late - self._skew.compared}
         return items | (self._statuses if self._was_level else {})

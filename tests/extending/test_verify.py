@@ -70,7 +70,7 @@ def test_a_small_input_space_is_exhausted():
 
     assert repr(verdict(shifted, doubled)) == "equivalent (proved): they agree on all 256 inputs"
     assert repr(verdict(shifted, nearly)) == (
-        "not equivalent: in the second, result is 0, not -102 (1 of 1 elements differ)\n  x = 77"
+        "not equivalent: in the second, result is 0, not -102\n  x = 77"
     )
 
 

@@ -205,3 +205,9 @@ def test_what_a_size_cannot_do_is_a_kernel_error(body, message):
 def test_a_dim_checks_its_options(options):
     with pytest.raises(allo.ConfigError, match="Dim"):
         allo.Dim(**options)
+
+
+def test_an_array_whose_extent_is_an_expression_may_be_on_stream_pins():
+    s = allo.customize(smooth)
+    s.interface(s.design.top.results[0].name, "axis")
+    assert allo.cosim(s, numbers(3, 6)).agreed == ["llvm", "vitis_hls", "verilog"]

@@ -7,6 +7,7 @@ import pytest
 
 import allo_like as allo
 import allo_like.dataflow as df
+from allo_like import testing
 from allo_like.cosimulation import Cosimulation
 from allo_like.ir.types import Axis, Status, Stream, int16, int32, uint8
 
@@ -101,7 +102,7 @@ def test_an_item_that_comes_in_a_later_call_is_compared_there(tmp_path):
     ("right", "wrong", "witness"),
     [
         ("1'b1, x_data", "1'b1, ~x_data", r"y\[0\] is -2, not 1"),
-        ("1'b1,", "1'b0,", "y lacks 1 items, and 64"),
+        ("1'b1,", "1'b0,", "y lacks items, and 64"),
     ],
 )
 def test_a_late_item_that_is_wrong_or_never_comes_is_an_error(tmp_path, right, wrong, witness):
@@ -173,3 +174,9 @@ def test_a_difference_shows_the_whole_beat():
         allo.cosim(s, [], targets=["llvm"])
     beats = "Beat(data=[1, 1], last=True), not Beat(data=[1, 1], last=False)"
     assert caught.value.witness == f"y[1] is {beats} (2 of 3 items differ)"
+
+
+def test_random_testing_also_misses_no_item_that_never_comes(tmp_path):
+    s = with_module(tmp_path / "copy.v", LAZY_COPY.replace("1'b1,", "1'b0,"))
+    with pytest.raises(allo.SimulationError, match="y lacks items"):
+        testing.check(s, inputs={"x": [1]}, runs=2, targets=["verilog"])
