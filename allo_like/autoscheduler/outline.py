@@ -17,7 +17,16 @@ from allo_like.hardware.operators import Costs
 from allo_like.ir.stmt import Block, Call, Declare, Design, Fill, For, Function, If, Stmt, Store, While
 from allo_like.ir.substitute import inline_calls
 from allo_like.ir.symbols import Buffer, Lifetime, Stream, Symbol
-from allo_like.ir.visit import buffers_in, declared_in, loaded_by, loops_in, map_bodies, pruned, walk
+from allo_like.ir.visit import (
+    buffers_in,
+    declared_in,
+    is_straight,
+    loaded_by,
+    loops_in,
+    map_bodies,
+    pruned,
+    walk,
+)
 from allo_like.lowering.fixed import lower_fixed
 from allo_like.lowering.overlap import stage_lags, stages_of
 
@@ -110,7 +119,7 @@ class Outline:
         for position, stmt in enumerate(block):
             if isinstance(stmt, Fill):
                 place.series.overhead += place.points.runs * _left_to_fill(stmt, block[position + 1 :])
-            if any(isinstance(inner, For | While | Call) for inner in walk([stmt])):
+            if not is_straight(stmt):
                 self._stage(tuple(plain), place, repeats=False)
                 self._statement(stmt, place)
                 plain, repeats = [], False

@@ -161,6 +161,11 @@ def declared_in(block: Iterable[Stmt]) -> list[Buffer]:
     return [stmt.buffer for stmt in walk(block) if isinstance(stmt, Declare)]
 
 
+def is_straight(*stmts: Stmt) -> bool:
+    """Whether they hold no loop and no call."""
+    return not any(isinstance(stmt, (*_LOOPS, Call)) for stmt in walk(stmts))
+
+
 def loops_in(block: Iterable[Stmt]) -> list[For]:
     return [stmt for stmt in walk(block) if isinstance(stmt, For)]
 

@@ -7,9 +7,9 @@ from allo_like.ir.build import as_expr, counter, exact, guarded
 from allo_like.ir.expr import Const, Var
 from allo_like.ir.linear import linear
 from allo_like.ir.ops import Op
-from allo_like.ir.stmt import Block, Call, Design, For, Stmt, While
+from allo_like.ir.stmt import Block, Design, For, Stmt
 from allo_like.ir.substitute import captured, substituted
-from allo_like.ir.visit import map_bodies, walk, with_blocks
+from allo_like.ir.visit import is_straight, map_bodies, with_blocks
 
 
 def dealt_out(loop: For, units: int) -> Block:
@@ -43,8 +43,7 @@ def replicate_parallel_loops(design: Design) -> Design:
                 pipelined = isinstance(stmt, For) and stmt.pipeline and stmt.pipeline.ii
                 result.append(stmt if pipelined else with_blocks(stmt, replicate))
                 continue
-            nested = any(isinstance(inner, For | While | Call) for inner in walk(stmt.body))
-            if not nested or (stmt.pipeline and stmt.pipeline.ii):
+            if is_straight(*stmt.body) or (stmt.pipeline and stmt.pipeline.ii):
                 result.append(replace(stmt, unroll=stmt.unroll and max(stmt.unroll, units), units=1))
             elif is_independent(design, stmt):
                 result += dealt_out(replace(stmt, body=replicate(stmt.body)), units)

@@ -8,13 +8,14 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from allo_like.ir.stmt import Block, Call, Declare, Design, For, Function, Stmt, View, While
+from allo_like.ir.stmt import Block, Declare, Design, Function, Stmt, View
 from allo_like.ir.substitute import redirected
 from allo_like.ir.symbols import Buffer, Lifetime, Stream
 from allo_like.ir.visit import (
     buffers_in,
     declared_in,
     expressions,
+    is_straight,
     loaded_by,
     map_bodies,
     replaced,
@@ -77,7 +78,7 @@ def _live_ranges(block: Block) -> dict[Buffer, range]:
             lives[buffer] = range(lives[buffer].start if buffer in lives else step, step + 1)
 
     for stmt in (stmt for stmt in block if own and not isinstance(stmt, Declare)):
-        if any(isinstance(inner, For | While | Call) for inner in walk([stmt])):
+        if not is_straight(stmt):
             # Its bounds or its condition are worked out along with the statements before it.
             use(loaded_by(*expressions(stmt)))
             step += 1

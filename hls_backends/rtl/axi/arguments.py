@@ -21,6 +21,7 @@ from allo_like.ir.symbols import Banking, Buffer, Partition, Stream
 from allo_like.ir.verify import verify
 from allo_like.ir.visit import (
     buffers_in,
+    is_straight,
     loaded_by,
     loops_in,
     replaced,
@@ -30,7 +31,7 @@ from allo_like.ir.visit import (
 )
 from allo_like.lowering.bursts import widened
 from hls_backends.rtl.axi.blocking import blocking
-from hls_backends.rtl.axi.groups import Group, groups_of, is_straight
+from hls_backends.rtl.axi.groups import Group, groups_of
 from hls_backends.rtl.axi.order import Order, order_of, with_whole_stages
 from hls_backends.rtl.axi.ports import Barrier, Port, extents_of
 from hls_backends.rtl.axi.serial import Serial, flat_copy, flattened, is_in_order, serialised

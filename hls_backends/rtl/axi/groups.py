@@ -20,16 +20,12 @@ from allo_like.ir.ops import Op
 from allo_like.ir.stmt import Block, Declare, Design, For, Get, If, Stmt, Store, While
 from allo_like.ir.substitute import is_inside
 from allo_like.ir.symbols import Buffer, Lifetime
-from allo_like.ir.visit import blocks, loaded_by, transform_expr, walk
+from allo_like.ir.visit import blocks, is_straight, loaded_by, transform_expr, walk
 from hls_backends.rtl.axi.ports import extents_of, position
 
 
 def unchecked(expr: Expr) -> Expr:
     return transform_expr(expr, lambda e: cast(e.operands[0], e.dtype) if is_op(e, Op.IN_BOUNDS) else e)
-
-
-def is_straight(stmt: Stmt) -> bool:
-    return not any(isinstance(inner, For | While) for inner in walk([stmt]))
 
 
 class Foresight:

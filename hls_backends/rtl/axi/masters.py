@@ -119,8 +119,8 @@ class Client:
 
 
 @dataclass(frozen=True)
-class Gate:
-    """A barrier of an array: the core's pins for its FIFOs, by role."""
+class BarrierPins:
+    """The core's pins for the FIFOs of an array's barrier, by role."""
 
     array: str
     arrival: Mapping[str, Signal]
@@ -140,7 +140,9 @@ class Bundle:
         #: High with each answer that is SLVERR or DECERR.
         self.errors = [both(self._pins[f"{c}VALID"], part(self._pins[f"{c}RESP"], 1, 1)) for c in "RB"]
 
-    def serve(self, clients: Sequence[Client], gates: Sequence[Gate], start: Net, flush: Net) -> Net:
+    def serve(
+        self, clients: Sequence[Client], barriers: Sequence[BarrierPins], start: Net, flush: Net
+    ) -> Net:
         """Returns whether all that was written has reached memory."""
         module, pins = self.module, self._pins
         module.items.append(Heading(f"The master {self.name}"))
@@ -148,10 +150,10 @@ class Bundle:
         inputs: dict[str, Net] = {"ap_clk": CLOCK, "ap_rst": RESET}
         outputs = {"settled": settled}
         readers, writers = ([c for c in clients if c.port.writes == writes] for writes in (False, True))
-        closed = [(gate, module.declare(f"{gate.array}_closed", 1)) for gate in gates]
+        closed = [(barrier, module.declare(f"{barrier.array}_closed", 1)) for barrier in barriers]
 
         def waits(client: Client) -> list[Net]:
-            return [flag for gate, flag in closed if gate.array == client.port.array.name]
+            return [flag for barrier, flag in closed if barrier.array == client.port.array.name]
 
         for number, client in enumerate(readers):
             self._reader(client, f"reader{number}", either(start, *waits(client)), inputs, outputs)
@@ -159,9 +161,9 @@ class Bundle:
             self._writer(c, f"writer{n}", either(flush, *waits(c)), settled, inputs, outputs)
             for n, c in enumerate(writers)
         ]
-        for gate, flag in closed:
-            own = (net for c, net in zip(writers, empty, strict=True) if c.port.array.name == gate.array)
-            self._barrier(gate, flag, both(settled, *own))
+        for barrier, flag in closed:
+            own = (net for c, net in zip(writers, empty, strict=True) if c.port.array.name == barrier.array)
+            self._barrier(barrier, flag, both(settled, *own))
         used = ["ARVALID", "ARREADY", "ARADDR", "ARLEN", "RVALID"] * bool(readers) + ["RLAST"] * (
             len(readers) > 1
         )
@@ -187,16 +189,16 @@ class Bundle:
         module.items.append(Instance(master, module.namer.fresh(f"u_{self.name}"), inputs, outputs))
         return both(settled, *empty)
 
-    def _barrier(self, gate: Gate, closed: Signal, written: Net) -> None:
+    def _barrier(self, barrier: BarrierPins, closed: Signal, written: Net) -> None:
         module = self.module
-        opens = module.wire(f"{gate.array}_opens", both(closed, written))
-        module.update(closed, (either(RESET, opens), LOW), (gate.arrival["write"], HIGH))
+        opens = module.wire(f"{barrier.array}_opens", both(closed, written))
+        module.update(closed, (either(RESET, opens), LOW), (barrier.arrival["write"], HIGH))
         owed = []
-        for release in gate.releases:
-            owed.append(module.state(f"{gate.array}_released", (opens, HIGH), (release["read"], LOW)))
+        for release in barrier.releases:
+            owed.append(module.state(f"{barrier.array}_released", (opens, HIGH), (release["read"], LOW)))
             module.assign(release["empty_n"], owed[-1])
             module.assign(release["dout"], HIGH)
-        module.assign(gate.arrival["full_n"], invert(either(closed, *owed)))
+        module.assign(barrier.arrival["full_n"], invert(either(closed, *owed)))
 
     def _place(
         self, client: Client, role: str, inputs: dict[str, Net], outputs: dict[str, Signal]

@@ -16,9 +16,9 @@ from allo_like.analysis.model import Model
 from allo_like.ir.build import once
 from allo_like.ir.stmt import Block, Declare, For, Function, Stmt
 from allo_like.ir.symbols import Buffer, Stream
-from allo_like.ir.visit import buffers_in, expressions, loaded_by, transform, with_blocks
+from allo_like.ir.visit import buffers_in, expressions, is_straight, loaded_by, transform, with_blocks
 from allo_like.lowering.overlap import stages_of
-from hls_backends.rtl.axi.groups import grid_around, is_straight
+from hls_backends.rtl.axi.groups import grid_around
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from allo_like.ir.symbols import Buffer, Extent, Parameter, Stream, Symbol
 from allo_like.lowering.layouts import banks
 from hls_backends.manifest import FAULTS, Argument, Register
 from hls_backends.rtl.axi.arguments import Edge
-from hls_backends.rtl.axi.masters import Bundle, Client, Gate, bus_bytes
+from hls_backends.rtl.axi.masters import BarrierPins, Bundle, Client, bus_bytes
 from hls_backends.rtl.axi.slave import ControlSlave
 from hls_backends.rtl.axi.streams import StreamPins
 from hls_backends.rtl.building.workshop import Built
@@ -108,7 +108,7 @@ class Shell:
         #: The net at each pin of the core.
         self._nets: dict[Signal, Signal] = {}
         self._clients: dict[str, list[Client]] = {name: [] for name in self.bundles}
-        self._gates: dict[str, list[Gate]] = {name: [] for name in self.bundles}
+        self._barriers: dict[str, list[BarrierPins]] = {name: [] for name in self.bundles}
         self._oversize: list[Net] = []
         #: The host's write to the last word of each register, and an item on each input stream.
         self._last_writes: list[Net] = []
@@ -221,7 +221,9 @@ class Shell:
                     )
         for barrier in (barrier for barrier in self.edge.barriers if barrier.array.name == param.name):
             releases = [self._fifo(release.name, (), False) for release in barrier.releases]
-            self._gates[bundle].append(Gate(param.name, self._fifo(barrier.arrival.name, (), True), releases))
+            self._barriers[bundle].append(
+                BarrierPins(param.name, self._fifo(barrier.arrival.name, (), True), releases)
+            )
 
     def _registers(self, param: Parameter, lowered: Buffer, written: bool) -> None:
         module, slave, place, width = self.module, self.slave, self.places[param], lowered.dtype.bits
@@ -265,7 +267,7 @@ class Shell:
         core = {pin.name: pin for pin in self.core.module.pins}
         draining = module.declare("draining", 1)
         for name, bundle in self.bundles.items():
-            self._drained.append(bundle.serve(self._clients[name], self._gates[name], go, draining))
+            self._drained.append(bundle.serve(self._clients[name], self._barriers[name], go, draining))
         module.items.append(Heading("A run"))
         oversize = module.wire("oversize", either(*self._oversize))
         busy = module.state("busy", (go, HIGH), (self._finished, LOW))

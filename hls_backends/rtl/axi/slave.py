@@ -145,7 +145,7 @@ class ControlSlave:
     def live(self, name: str, place: Place, width: int, start: Net, taken: Net) -> tuple[Net, Net]:
         """The item, and whether there is one. A commit copies the words, so the host may write on.
 
-        The host's start is a commit too. A restart offers the last one again, since the words may be half new.
+        The host's start is a commit too. A restart, when the words may be half new, repeats the last.
         """
         module, shadow = self.module, self.setting(f"{name}_shadow", place, width)
         asked = both(self.writes(place.handshake), self.bit(0))

@@ -13,8 +13,8 @@ from allo_like.analysis.model import Model
 from allo_like.ir.build import once
 from allo_like.ir.stmt import Block, Declare, Design, For, If, Stmt
 from allo_like.ir.symbols import Buffer
-from allo_like.ir.visit import buffers_in, with_blocks
-from hls_backends.rtl.axi.groups import Group, is_straight
+from allo_like.ir.visit import buffers_in, is_straight, with_blocks
+from hls_backends.rtl.axi.groups import Group
 from hls_backends.rtl.axi.order import Order, order_of
 
 
@@ -58,4 +58,4 @@ def _runs_in_order(stmt: Stmt) -> bool:
         inner.buffer.ahead for inner in stmt.body if isinstance(inner, Declare)
     )
     parallel = stmt.spatial or stmt.concurrent or stmt.units > 1 or stmt.unroll != 1 or stmt.pipeline
-    return not (overlaps or parallel or all(map(is_straight, stmt.body)))
+    return not (overlaps or parallel or is_straight(*stmt.body))

@@ -16,8 +16,8 @@ from allo_like.ir.scalars import holding
 from allo_like.ir.stmt import Block, Call, Design, For, Function, If, Stmt, Store, View, While
 from allo_like.ir.substitute import substituted
 from allo_like.ir.symbols import Buffer, Lifetime, Symbol
-from allo_like.ir.visit import declared_in, expressions, loaded_by, named_buffers, walk
-from hls_backends.rtl.planning.endless import is_straight, other_forms
+from allo_like.ir.visit import declared_in, expressions, is_straight, loaded_by, named_buffers, walk
+from hls_backends.rtl.planning.endless import other_forms
 from hls_backends.rtl.planning.regions import Level, Region, RegionMaker, continuing
 from hls_backends.rtl.planning.sliding import with_windows
 from hls_backends.rtl.scheduling.graph import Kind
@@ -112,7 +112,7 @@ class Planner:
         steps: list[Step] = []
         pending: list[Stmt] = []
         for stmt in block:
-            if is_straight([stmt]):
+            if is_straight(stmt):
                 pending.append(stmt)
                 continue
             planned = self._statement(stmt, pending)
@@ -178,7 +178,7 @@ class Planner:
             and isinstance(loop.body[0], For)
         ):
             loops.append(loop := loop.body[0])
-        if len(loops) < 2 or not isinstance(loop, For) or not is_straight(loop.body):
+        if len(loops) < 2 or not isinstance(loop, For) or not is_straight(*loop.body):
             return None
         ii = loop.pipeline.ii if loop.pipeline else 1
         constant = all(isinstance(x, For) and isinstance(x.stop, Const) for x in loops)
@@ -193,14 +193,14 @@ class Planner:
     def _loop(self, loop: For | While) -> tuple[Steps, list[Stmt], list[Level] | None]:
         """The steps, the statements to run before them, and the nest if it is one pipeline."""
         requested = loop.pipeline.ii if isinstance(loop, For) and loop.pipeline else None
-        if is_straight(loop.body) and requested != 0:
+        if is_straight(*loop.body) and requested != 0:
             return self._innermost(loop, requested or 1)
         if requested:
             self.notes.append(
                 f"{loop.span}: this loop is not pipelined, since what is inside it cannot be unrolled"
             )
         going = None if is_endless(loop) else continuing(loop, self._effects)
-        inner = [stmt for stmt in loop.body if not is_straight([stmt])]
+        inner = [stmt for stmt in loop.body if not is_straight(stmt)]
         if going is not None or requested == 0 or len(inner) != 1 or not isinstance(inner[0], For):
             return *self._repeat(loop, going, None), None
         position = loop.body.index(inner[0])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 
 from allo_like.analysis.effects import Effects, early_exit
@@ -15,20 +15,16 @@ from allo_like.ir.scalars import BOOL, UInt, holding
 from allo_like.ir.stmt import Block, Call, Declare, For, Get, If, Put, Stmt, Store, While
 from allo_like.ir.substitute import substituted
 from allo_like.ir.symbols import Buffer, Extent, Stream
-from allo_like.ir.visit import all_expressions, loaded_by, symbols_in, transform, walk
+from allo_like.ir.visit import all_expressions, is_straight, loaded_by, symbols_in, transform, walk
 
 _STATE_BITS = 6
 #: Up to this many operators, scalar code between two states is copied into each step that leads through it.
 _LIGHT = 16
 
 
-def is_straight(block: Sequence[Stmt]) -> bool:
-    return not any(isinstance(stmt, For | While | Call) for stmt in walk(block))
-
-
 def other_forms(loop: While, effects: Effects) -> Iterator[tuple[Block, While]]:
     """Each with the statements to run before it. All have straight code."""
-    if is_straight(loop.body):
+    if is_straight(*loop.body):
         yield from filter(None, [_rotated(loop)])
     elif not any(isinstance(stmt, While) and may_spin(effects.design, stmt) for stmt in walk([loop])):
         yield from filter(None, (_as_machine(loop, effects, merges_puts) for merges_puts in (True, False)))
@@ -124,7 +120,7 @@ class _Machine:
         return guarded(is_odd, odd, self._span, even)
 
     def _run(self, rest: Block) -> Block:
-        return tuple(itertools.takewhile(lambda stmt: is_straight([stmt]), rest))
+        return tuple(itertools.takewhile(is_straight, rest))
 
     def _onward(self, rest: Block, tested: Block, used: set[Stream]) -> Block:
         """Finds the next state, and does the little work on the way."""
