@@ -15,6 +15,7 @@ import allo_like as allo
 from allo_like.analysis import effort
 from allo_like.analysis.affine import Parameters, Writer
 from allo_like.errors import GENERATED
+from allo_like.frontend import instances
 from allo_like.ir import types
 from allo_like.runtime.interpreted import InterpretedModule
 
@@ -85,6 +86,24 @@ CASES = {
         kernel("with allo.meta_for(60000) as i:", " with allo.meta_for(60000) as j:", "  A[0] += i"),
         "",
         "over 65536 times",
+    ),
+    "functions": (
+        "@allo.generic('N', 'M')\ndef tree(A: int32[4]):\n"
+        " with allo.meta_if(N): tree[N - 1, 2 * M](A); tree[N - 1, 2 * M + 1](A)\n"
+        + kernel("tree[35, 0](A)"),
+        "",
+        "more than 16384 functions",
+    ),
+    "interval": (kernel("for i in range(4, pipeline=10**9):", " A[i] += 1"), "", "the limit is 65536"),
+    "preload": (
+        kernel(GRID.format(4), " B[i, j] = A[j]", params="A: int32[4], B: int32[4, 4]"),
+        "s.double_buffer(s.cache_read(s.A, axis='i'), 10**8)",
+        dict.fromkeys(TARGETS, "the limit is 1024"),
+    ),
+    "GEMM": (
+        kernel("pass"),
+        "allo.library.systolic_gemm(8, 8, 8, rows=9999, cols=9999)",
+        "the limit is 1048576",
     ),
     "copies": (kernel("for i in range(16385):", " A[0] += i"), "s.unroll('i')", "the limit is 16384"),
     "nested copies": (
@@ -199,6 +218,15 @@ def test_the_deepest_nesting_builds(text, expected, target):
         A = np.array([-1, 2, 3, 4], np.int32)
         module(A)
         assert A.tolist() == expected
+
+
+def test_copies_that_differ_in_every_instance_are_counted_together(monkeypatch):
+    monkeypatch.setattr(instances, "MOST_INLINED", 1000)
+    text = region("Stream[int32, 2]", mapping=100).replace(
+        "q.put(1)", "with allo.meta_for(allo.get_pid()) as n: A[0] = n"
+    )
+    with pytest.raises(allo.KernelError, match="more than 1000 statements"):
+        allo.customize(text)
 
 
 def spend():

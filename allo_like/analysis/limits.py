@@ -23,6 +23,10 @@ MOST_INLINED = 1 << 20
 MOST_DIMENSIONS = 64
 #: In one array of streams.
 MOST_FIFOS = 1 << 20
+#: A pipeline's control has a bit for each cycle of its interval.
+LONGEST_INTERVAL = 1 << 16
+#: Each tile that `double_buffer` loads ahead is another copy of the array.
+MOST_TILES_AHEAD = 1 << 10
 
 
 def check_limits(design: Design) -> None:
@@ -32,7 +36,7 @@ def check_limits(design: Design) -> None:
         _check_depth(function.body)
         for buffer in (*function.signature, *declared_in(function.body)):
             if isinstance(buffer, Buffer):
-                _check_shape(buffer)
+                check_buffer(buffer)
 
 
 def check_instances(design: Design) -> None:
@@ -67,7 +71,7 @@ def _partial_products(node: Operation) -> int:
     return math.prod(map(_bits, node.args))
 
 
-def _check_shape(buffer: Buffer) -> None:
+def check_buffer(buffer: Buffer) -> None:
     if len(buffer.shape) > MOST_DIMENSIONS:
         raise KernelError(
             f"{buffer.name} has {len(buffer.shape)} dimensions: the limit is {MOST_DIMENSIONS}",
@@ -80,6 +84,9 @@ def _check_shape(buffer: Buffer) -> None:
             buffer.span,
             remedy="declare one for each link; `Stream[T[N], depth]` is one FIFO of arrays",
         )
+    if buffer.ahead > MOST_TILES_AHEAD:
+        cause = f"{buffer.name} is loaded {buffer.ahead} tiles ahead: the limit is {MOST_TILES_AHEAD}"
+        raise KernelError(cause, buffer.span, remedy="give a smaller `preload`")
 
 
 def _check_depth(body: Block) -> None:
@@ -134,6 +141,9 @@ class _Measure:
         if size.statements > MOST_INLINED:
             cause = f"with its calls inlined, the design has more than {MOST_INLINED} statements"
             raise KernelError(cause, stmt.span, remedy="put repeated calls in a loop")
+        if isinstance(stmt, For) and stmt.pipeline and stmt.pipeline.ii > LONGEST_INTERVAL:
+            cause = f"this loop asks for an interval of {stmt.pipeline.ii}: the limit is {LONGEST_INTERVAL}"
+            raise KernelError(cause, stmt.span, remedy="give a shorter one")
         if size.loops > DEEPEST_LOOPS:
             cause = f"loops nest more than {DEEPEST_LOOPS} deep from here, with those in the functions called"
             raise KernelError(cause, stmt.span, remedy="merge some loops into one")

@@ -115,7 +115,7 @@ def _status_of(error: BaseException) -> Exit:
             return Exit.USAGE
         case KernelError() | ScheduleError():
             return Exit.REFUSED
-        case AlloError() | OSError():
+        case AlloError() | OSError() | MemoryError():
             return Exit.TOOL
         case KeyboardInterrupt():
             return Exit.INTERRUPTED

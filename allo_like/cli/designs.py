@@ -8,6 +8,7 @@ import os
 import re
 import sys
 import zipfile
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -199,7 +200,7 @@ def inputs_in(path: Path | None) -> dict[str, Any]:
     try:
         with path.open("rb") as file, np.lib.npyio.NpzFile(file) as arrays:
             return {name: array[()] for name, array in arrays.items()}
-    except (zipfile.BadZipFile, ValueError, TypeError) as error:
+    except (zipfile.BadZipFile, zlib.error, EOFError, ValueError, TypeError) as error:
         raise ConfigError(
             f"cannot read {path}: {error}", remedy="write it with numpy.savez(path, A=A)"
         ) from None

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from types import FunctionType
 
 from allo_like.analysis.effects import Effects
+from allo_like.analysis.limits import MOST_INLINED
 from allo_like.errors import KernelError, Span
 from allo_like.frontend.annotations import Declared, annotation_value, declared
 from allo_like.frontend.constants import run_python
@@ -18,7 +19,7 @@ from allo_like.frontend.sizes import DesignSizes, Meanings, check_names
 from allo_like.frontend.source import spelt_names
 from allo_like.frontend.values import Axis, Extents, describe, identity, is_constant, plain, sized
 from allo_like.ir.intervals import Interval
-from allo_like.ir.names import unused_name
+from allo_like.ir.names import Namer
 from allo_like.ir.scalars import AlloType, Float, Index, Int, UInt
 from allo_like.ir.sizes import Size
 from allo_like.ir.stmt import Call, Design, Function, Stmt
@@ -30,6 +31,8 @@ from allo_like.wording import counted
 
 #: A template may call itself with other arguments, so only depth shows that it never stops.
 MAX_CALL_DEPTH = 40
+#: One that calls itself twice doubles the functions at each depth.
+MAX_FUNCTIONS = 1 << 14
 
 
 @dataclass(frozen=True)
@@ -78,6 +81,8 @@ class Alias:
 
 #: By parameter position. Empty, unless the IR cannot pass some argument as it is.
 Layout = tuple[tuple[int, Alias], ...]
+#: What tells one function of a design from another.
+_Key = tuple[Instance | Function, Layout, Meanings]
 
 
 class Program:
@@ -93,8 +98,18 @@ class Program:
         self.effects = Effects(Design(self._functions, ""))
         self._definitions: dict[tuple[FunctionType, int], Definition] = {}
         self._instances: dict[Hashable, Instance] = {}
-        self._names: dict[tuple[Instance | Function, Layout, Meanings], str] = {}
+        self._names: dict[_Key, str] = {}
+        self._namer = Namer(spelling=str)
         self._open: list[Instance] = []
+        #: These count failed attempts too: a kernel's instances are tried again in smaller groups.
+        self._functions_begun = self._statements_begun = 0
+
+    def count_statement(self, span: Span) -> None:
+        """Copies multiply, so a short source can stand for more than could ever be compiled."""
+        self._statements_begun += 1
+        if self._statements_begun > MOST_INLINED:
+            cause = f"templates, `meta_for`s and kernels make more than {MOST_INLINED} statements"
+            raise KernelError(cause, span, remedy="use a `for` loop in place of copies")
 
     def callee(self, value: object) -> Callee | None:
         """The kernel that a Python object stands for, if it is a function."""
@@ -152,13 +167,19 @@ class Program:
             raise KernelError(f"`{instance.definition.node.name}` {cause}", span, remedy=remedy)
         key = (instance, layout, meanings)
         if key not in self._names:
-            name = self._names[key] = unused_name(instance.name, self._names.values())
+            if self._functions_begun >= MAX_FUNCTIONS:
+                cause = (
+                    f"`{instance.definition.node.name}` makes the design more than {MAX_FUNCTIONS} functions"
+                )
+                raise KernelError(
+                    cause, span, remedy="pass a number as an argument, not as a template argument"
+                )
+            name = self._begin(key, instance.name)
             self._open.append(instance)
             try:
                 ctx = replace(self.context(instance), meanings=meanings)
                 self._functions[name] = self.sizes.with_parameters(self._compile(ctx, layout, name))
             except KernelError:
-                # A kernel's instances are tried again in smaller groups.
                 del self._names[key]
                 raise
             finally:
@@ -168,21 +189,24 @@ class Program:
     def imported(self, function: Function) -> Function:
         """This design's copy of a function that is IR already."""
         if (function, (), ()) not in self._names:
-            name = self._names[function, (), ()] = unused_name(function.name, self._names.values())
+            name = self._begin((function, (), ()), function.name)
             self._functions[name] = cloned(function, name)
         return self._functions[self._names[function, (), ()]]
+
+    def _begin(self, key: _Key, name: str) -> str:
+        self._functions_begun += 1
+        self._names[key] = self._namer.fresh(name)
+        return self._names[key]
 
     def design(self, top: Function) -> Design:
         """A function that no call uses in the end gives up its name."""
         check_names(top)
         design = pruned(Design(self._functions, top.name))
         design = design.with_functions(*(cloned(f, f.name) for f in design.functions.values() if f.extents))
-        if len(design.functions) == len(self._functions):
+        if len(design.functions) == self._functions_begun:
             return design
-        names: dict[str, str] = {}
-        for (instance, _, _), name in self._names.items():
-            if name in design.functions:
-                names[name] = unused_name(instance.name, names.values())
+        namer = Namer(spelling=str)
+        names = {old: namer.fresh(key[0].name) for key, old in self._names.items() if old in design.functions}
 
         def renamed(stmt: Stmt) -> Stmt:
             return replace(stmt, callee=names[stmt.callee]) if isinstance(stmt, Call) else stmt

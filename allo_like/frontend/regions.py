@@ -26,7 +26,7 @@ from allo_like.frontend.scopes import Binding, Scope
 from allo_like.frontend.tables import Initialise, Table
 from allo_like.frontend.values import Fifos, Region, Shape, constant_integer, describe, type_text
 from allo_like.ir import build
-from allo_like.ir.names import unused_name
+from allo_like.ir.names import Namer
 from allo_like.ir.stmt import Block, Call, Declare, For
 from allo_like.ir.symbols import UNBOUNDED, Lifetime
 from allo_like.ir.visit import walk
@@ -53,15 +53,15 @@ def compile_region(ctx: Context) -> None:
         raise KernelError("a region has no results", span, remedy="let a kernel write an array parameter")
     ctx.kernels = []
     statements.block(ctx, node.body)
+    names = Namer(spelling=str)
+    # A grid that is too large is refused before any other is compiled.
+    kernels = [_read_kernel(replace(ctx, scope=scope), d, names.fresh(d.name)) for d, scope in ctx.kernels]
     stages: list[For] = []
-    names: list[str] = []
-    for definition, scope in ctx.kernels:
-        names.append(unused_name(definition.name, names))
-        kernel, mapping = _read_kernel(replace(ctx, scope=scope), definition, names[-1])
+    for kernel, mapping in kernels:
         for group, body in _groups(kernel, list(itertools.product(*map(range, mapping)))):
             if not all(isinstance(stmt, Declare | Initialise) for stmt in body):
                 ctx.emit(*group.state)
-                stages.append(_grid(group, body, kernel.name, ctx.span(definition)))
+                stages.append(_grid(group, body, kernel.name, ctx.span(kernel.node)))
     if stages:
         once = build.once(ctx.fresh_name("region"), tuple(stages), span, dataflow=True, concurrent=True)
         ctx.emit(replace(once, label="region"))

@@ -45,6 +45,7 @@ def block(ctx: Context, body: list[ast.stmt]) -> None:
             return
         if ctx.kernels is not None:
             _check_declares(ctx, node)
+        ctx.program.count_statement(ctx.span(node))
         _statement(ctx, node)
 
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from allo_like.analysis.limits import check_buffer
 from allo_like.errors import KernelError, Span
 from allo_like.frontend import arrays
 from allo_like.frontend.annotations import Declared
@@ -59,8 +60,10 @@ def declare(ctx: Context, name: str, type: Declared, span: Span) -> None:
     if ctx.kernels is None:
         remedy = "declare it in a `@df.region()`, beside the kernels that it joins, and pass it in"
         raise KernelError("only a region can declare a stream", span, remedy=remedy)
-    region = ctx.declare(storage(name, type, checked_shape(type.shape, span), span))
-    ctx.introduce(name, Fifos(region, type.dtype, type.block), span, "a stream")
+    fifos = storage(name, type, checked_shape(type.shape, span), span)
+    # Now, because the kernels that use so many would take long to compile.
+    check_buffer(fifos)
+    ctx.introduce(name, Fifos(ctx.declare(fifos), type.dtype, type.block), span, "a stream")
 
 
 def select(ctx: Context, fifos: Fifos, key: object, span: Span) -> Fifos:

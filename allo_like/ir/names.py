@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 
 _PLAIN = re.compile("[A-Za-z][A-Za-z0-9]*(_[A-Za-z0-9]+)*")
 
@@ -20,13 +20,13 @@ def identifier(name: str) -> str:
 class Namer:
     """Hands out each identifier once. A reserved word gains `_r`, as in Vitis; a repeat gains a number."""
 
-    def __init__(self, reserved: Iterable[str] = ()) -> None:
-        self._reserved = frozenset(reserved)
+    def __init__(self, reserved: Iterable[str] = (), spelling: Callable[[str], str] = identifier) -> None:
+        self._reserved, self._spelling = frozenset(reserved), spelling
         self._repeats: dict[str, int] = {}
         self._names: dict[Hashable, str] = {}
 
     def fresh(self, hint: str) -> str:
-        name = base = identifier(hint)
+        name = base = self._spelling(hint)
         if base in self._reserved:
             name = base = f"{base}_r"
         while name in self._repeats or name in self._reserved:

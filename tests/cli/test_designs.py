@@ -2,11 +2,12 @@
 
 import sys
 
+import numpy as np
 import pytest
 
 from allo_like import ConfigError
 from allo_like.cli.common import ScriptError, explained
-from allo_like.cli.designs import load
+from allo_like.cli.designs import inputs_in, load
 
 HEAD = "import allo_like as allo\nimport allo_like.dataflow as df\nfrom allo_like.ir.types import int8\n"
 INNER = "def inner(x: int8) -> int8:\n    return x + 1\n"
@@ -131,3 +132,15 @@ def test_a_file_as_another_editor_saves_it(loaded, tmp_path, resave):
 def test_an_example_at_its_sizes(size):
     assert load("fir", size).example.inputs()[0].shape == (10,)
     assert load("allo_like.designs.polybench.atax").example.name == "polybench.atax"
+
+
+@pytest.mark.parametrize(
+    "damage", [lambda data: data[:-30], lambda data: data[:70] + b"\xff" * 8 + data[78:]]
+)
+def test_damaged_inputs_are_bad_usage(tmp_path, damage):
+    path = tmp_path / "inputs.npz"
+    np.savez_compressed(path, A=np.arange(8), n=3)
+    assert inputs_in(path)["n"] == 3
+    path.write_bytes(damage(path.read_bytes()))
+    with pytest.raises(ConfigError, match="cannot read"):
+        inputs_in(path)
