@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import itertools
+import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Literal
 
+from allo_like.errors import ConfigError
 from allo_like.ir.scalars import AlloType
 from allo_like.ir.symbols import Buffer, Parameter, Stream
 
@@ -34,6 +36,21 @@ def item_bytes(dtype: AlloType) -> int:
     """What an element takes in a host's memory: 1, 2, 4 or a multiple of 8."""
     needed = -(-dtype.bits // 8)
     return 1 << (needed - 1).bit_length() if needed <= 8 else -(-needed // 8) * 8
+
+
+def words_for(bits: int) -> int:
+    """The registers of 32 bits that hold so many."""
+    return -(-bits // 32)
+
+
+def module_prefix(given: object) -> str:
+    """The config `prefix`, checked."""
+    if not isinstance(given, str) or not re.fullmatch("([A-Za-z](_?[A-Za-z0-9])*_?)?", given):
+        raise ConfigError(
+            f"a module's name cannot start with {given!r}",
+            remedy="start with a letter, and use letters, digits and single underscores",
+        )
+    return given
 
 
 def kinds_for(param: Parameter) -> tuple[Kind, ...]:
@@ -87,10 +104,10 @@ def register_map(
             arrays.append(param)
         elif interface.kind in ("s_axilite", "m_axi"):
             bits = ADDRESS_BITS if interface.kind == "m_axi" else param.dtype.bits
-            places[param] = Place(offset, -(-bits // 32))
+            places[param] = Place(offset, words_for(bits))
             offset = places[param].handshake + 4
     for array in arrays:
-        words = -(-array.size * stride(array.dtype) // 4)
+        words = words_for(8 * array.size * stride(array.dtype))
         span = 4 << (words - 1).bit_length()
         places[array] = Place(-(-offset // span) * span, words)
         offset = places[array].offset + span

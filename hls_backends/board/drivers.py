@@ -21,27 +21,24 @@ class _Entry:
     format: Format
 
 
-def _render(template: str, manifest: Manifest) -> str:
-    namer = Namer()
-    return render(
-        f"board/{template}.j2",
-        manifest=manifest,
-        top=identifier(manifest.top),
-        entries=[_Entry(a, namer.fresh(a.name), role_of(a), format_of(a)) for a in manifest.arguments],
-        starts=manifest.control == "s_axilite",
-        interface=interface,
-        faults=FAULTS,
-        comment=comment,
-        engine_of=engine_of,
-        literal=ascii,
-    )
+def driver_files(manifest: Manifest, *, counts_commits: bool = False) -> dict[str, str]:
+    """The register map and the bare-metal driver, two C headers, and a module for PYNQ, by name.
 
-
-def driver_files(manifest: Manifest) -> dict[str, str]:
-    """The register map and the bare-metal driver, two C headers, by name."""
-    return {f"{identifier(manifest.top)}_{name}": _render(name, manifest) for name in ("regs.h", "driver.h")}
-
-
-def pynq_driver(manifest: Manifest) -> str:
-    """A module that needs only `pynq` and NumPy."""
-    return _render("pynq.py", manifest)
+    With `counts_commits`, a live register's handshake word is the count that the HLS targets' C++ has.
+    """
+    namer, top = Namer(), identifier(manifest.top)
+    values = {
+        "manifest": manifest,
+        "top": top,
+        "entries": [_Entry(a, namer.fresh(a.name), role_of(a), format_of(a)) for a in manifest.arguments],
+        "starts": manifest.control == "s_axilite",
+        "counts_commits": counts_commits,
+        "interface": interface,
+        "faults": FAULTS,
+        "comment": comment,
+        "engine_of": engine_of,
+        "literal": ascii,
+    }
+    return {
+        f"{top}_{name}": render(f"board/{name}.j2", **values) for name in ("regs.h", "driver.h", "pynq.py")
+    }

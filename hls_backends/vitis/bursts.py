@@ -11,7 +11,8 @@ from dataclasses import replace
 from functools import reduce
 
 from allo_like.analysis.effects import is_total
-from allo_like.ir.build import FALSE, TRUE, all_of, bare, connective, exact, is_op, negation, select
+from allo_like.analysis.trips import most_trips
+from allo_like.ir.build import FALSE, TRUE, all_of, bare, connective, exact, guarded, is_op, negation, select
 from allo_like.ir.expr import Cast, Const, Expr, Load, Operation, Var
 from allo_like.ir.linear import Linear, linear
 from allo_like.ir.ops import Op
@@ -25,13 +26,18 @@ from allo_like.ir.visit import (
     loaded_by,
     loops_in,
     map_bodies,
+    path_to,
     reachable,
     subexpressions,
     symbols_in,
-    transform,
     transform_exprs,
     walk,
+    with_blocks,
 )
+from hls_backends.vitis.unrolling import called_in_pipelines, is_pipelined
+
+#: Vitis keeps this many requests in flight, so fewer single accesses are no slower than a burst.
+_SHORTEST_RUN = 16
 
 
 def _is_moved(value: Expr) -> bool:
@@ -51,47 +57,99 @@ def _slope(value: Linear, var: Var) -> int | None:
     return None if var.symbol in symbols_in(*others) or loaded_by(*others) else value.terms.get(var, 0)
 
 
-def is_sweep(stmt: Stmt, arrays: Collection[Buffer]) -> bool:
-    """Whether this is an innermost loop that only moves data, along the rows of these arrays."""
-    if not isinstance(stmt, For) or not (elements := _elements(stmt.body, arrays)):
-        return False
-    var = Var(stmt.var)
-    moves = all(
-        isinstance(inner, If | Declare | Get) or (isinstance(inner, Store | Put) and _is_moved(inner.value))
-        for inner in walk(stmt.body)
-    )
-    return moves and all(
+def _follows_rows(loop: For, arrays: Collection[Buffer]) -> bool:
+    """Whether this is an innermost loop that uses these arrays, and always the next element of a row."""
+    elements, var = _elements(loop.body, arrays), Var(loop.var)
+    return bool(elements and not loops_in(loop.body)) and all(
         [_slope(linear(e), var) for e in element.index] == [0] * (len(element.index) - 1) + [1]
         for element in elements
     )
 
 
-def shape_bursts(design: Design, in_memory: Collection[Buffer]) -> Design:
-    """`in_memory` has the arrays behind masters, as each function names them."""
+def is_sweep(loop: For, arrays: Collection[Buffer]) -> bool:
+    """Whether the loop only moves data, along the rows of these arrays."""
+    return _follows_rows(loop, arrays) and all(
+        isinstance(inner, If | Declare | Get) or (isinstance(inner, Store | Put) and _is_moved(inner.value))
+        for inner in walk(loop.body)
+    )
 
-    def shaped(stmt: Stmt) -> Stmt | Block:
-        if not (isinstance(stmt, For) and stmt.unroll and is_sweep(stmt, in_memory)):
-            return stmt
-        return _unguarded(replace(stmt, pipeline=stmt.pipeline or Pipeline()), in_memory)
 
-    def outside_pipelines(block: Block) -> Block:
-        # A pipeline unrolls the loops in it, which must then keep their constant bounds.
-        unrolled = {
-            inner.var
-            for loop in walk(block)
-            if isinstance(loop, For) and loop.pipeline and loop.pipeline.ii
-            for inner in walk(loop.body)
-            if isinstance(inner, For)
+def shape_bursts(design: Design, in_memory: Collection[Buffer]) -> tuple[Design, list[str]]:
+    """`in_memory` has the arrays behind masters, as each function names them. Also returns notes."""
+    if not in_memory:
+        return design, []
+    shaper = _Shaper(in_memory)
+    # A pipeline unrolls the loops in it and in its callees, which must then keep their constant bounds.
+    fixed = called_in_pipelines(design)
+    shaped = map_bodies(design, lambda f: f.body if f.name in fixed else shaper.block(f.body))
+    return shaped, [*dict.fromkeys(shaper.notes), *_missed(shaped, in_memory)]
+
+
+class _Shaper:
+    def __init__(self, arrays: Collection[Buffer]) -> None:
+        self._arrays = arrays
+        self.notes: list[str] = []
+
+    def block(self, block: Block) -> Block:
+        return tuple(new for stmt in block for new in self._statement(stmt))
+
+    def _statement(self, stmt: Stmt) -> Block:
+        if isinstance(stmt, For) and stmt.unroll and is_sweep(stmt, self._arrays):
+            return _unguarded(replace(stmt, pipeline=stmt.pipeline or Pipeline()), self._arrays)
+        if isinstance(stmt, For) and is_pipelined(stmt):
+            return self._pipeline(stmt)
+        return (with_blocks(stmt, self.block),)
+
+    def _pipeline(self, loop: For) -> Block:
+        """A master takes one guarded access a cycle, so a long run of them is better a pipeline itself."""
+        runs = [
+            inner
+            for inner in loops_in(loop.body)
+            if most_trips(inner) >= _SHORTEST_RUN and _follows_rows(inner, self._arrays)
+        ]
+        if condition := next((c for run in runs for c in _steady_conditions(loop, run)), None):
+            # The iterations that do not touch memory are then not held to its pace.
+            yes, no = (tuple(_part(loop, loop.start, loop.stop, condition, holds)) for holds in (True, False))
+            return guarded(condition, self.block(yes), loop.span, self.block(no))
+        bursts: dict[Stmt, Block] = {
+            run: _unguarded(replace(run, pipeline=Pipeline(), unroll=1), self._arrays)
+            for run in runs
+            if _is_guarded(run.body, self._arrays)
         }
-        return transform(block, lambda s: s if isinstance(s, For) and s.var in unrolled else shaped(s))
+        if not bursts or any(_is_guarded(parts, self._arrays) for parts in bursts.values()):
+            return (loop,)
+        names = ", ".join(dict.fromkeys(e.buffer.name for e in _elements(tuple(bursts), self._arrays)))
+        self.notes.append(
+            f"{loop.var.name} (line {loop.span.line}) is not pipelined where it uses {names}: "
+            "the loop inside it is, and makes bursts of an element a cycle"
+        )
 
-    return map_bodies(design, lambda function: outside_pipelines(function.body)) if in_memory else design
+        def opened(stmt: Stmt) -> Block:
+            if stmt in bursts:
+                return bursts[stmt]
+            if isinstance(stmt, For) and bursts.keys().isdisjoint(walk(stmt.body)):
+                stmt = replace(stmt, unroll=0)
+            return (with_blocks(stmt, lambda block: tuple(new for inner in block for new in opened(inner))),)
+
+        return opened(replace(loop, pipeline=None))
 
 
-def missed_bursts(design: Design, in_memory: Collection[Buffer]) -> list[str]:
-    """A note for each array that a pipeline still uses under a condition, after `shape_bursts`."""
-    pipelines = [x for f in reachable(design) for x in loops_in(f.body) if x.pipeline and x.pipeline.ii]
-    names = (a.name for a in in_memory if any(next(_guards(loop.body, [a]), None) for loop in pipelines))
+def _steady_conditions(loop: For, inner: Stmt) -> list[Expr]:
+    """Of the branches around a statement of the loop, those that go one way throughout it."""
+    path = path_to((loop,), inner)
+    counters = {stmt.var for stmt in path if isinstance(stmt, For)}
+    conditions = (stmt.condition for stmt in path if isinstance(stmt, If))
+    return [c for c in conditions if is_total(c) and not loaded_by(c) and counters.isdisjoint(symbols_in(c))]
+
+
+def _is_guarded(block: Block, arrays: Collection[Buffer]) -> bool:
+    return any(_guards(block, arrays))
+
+
+def _missed(design: Design, in_memory: Collection[Buffer]) -> list[str]:
+    """A note for each array that a pipeline still uses under a condition."""
+    pipelines = [x for f in reachable(design) for x in loops_in(f.body) if is_pipelined(x)]
+    names = (a.name for a in in_memory if any(_is_guarded(loop.body, [a]) for loop in pipelines))
     return [
         f"a pipeline uses {name} under a condition, so the HLS tool may move it an element at a time, not in "
         "bursts; move it in tiles with cache_read or cache_write"

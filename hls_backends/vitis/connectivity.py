@@ -18,7 +18,7 @@ _OTHER_MEMORIES = ("PLRAM", "HOST")
 def _outputs(layout: Layout) -> list[int]:
     """The positions of the ports that are called `output_0`, `output_1` and so on."""
     top, ports = layout.design.top, layout.shell.ports
-    written = [n for n, port in enumerate(ports) if port.written]
+    written = [n for n, port in enumerate(ports) if port.written and not port.register]
     count = layout.settings.configs.get("num_output_args") or 0
     if type(count) is not int or not 0 <= count <= len(written):
         raise ConfigError(

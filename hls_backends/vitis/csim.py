@@ -70,8 +70,14 @@ class Simulation:
         self._span = program.layout.design.top.span
         self._written = [argument.written for argument in call.arguments]
         buffers = (buffer for function in program.layout.functions for buffer in declared_in(function.body))
-        self._streams = [at for at, argument in enumerate(call.arguments) if argument.pins]
-        self._has_state = call.free_running or any(buffer.lifetime is Lifetime.STATEFUL for buffer in buffers)
+        self._streams = [
+            at for at, argument in enumerate(call.arguments) if argument.pins or argument.register_bits
+        ]
+        self._has_state = (
+            call.free_running
+            or any(argument.register_bits and argument.written for argument in call.arguments)
+            or any(buffer.lifetime is Lifetime.STATEFUL for buffer in buffers)
+        )
         self._process: subprocess.Popen[bytes] | None = None
         self._calls = 0
         self._lock = threading.Lock()

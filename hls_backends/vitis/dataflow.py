@@ -19,6 +19,7 @@ from allo_like.ir.ops import COMPARISONS, Op
 from allo_like.ir.stmt import Block, Call, Declare, Design, For, Function, Get, If, Put, Store, View
 from allo_like.ir.symbols import Buffer, Lifetime, Partition, Stream, Symbol
 from allo_like.ir.visit import blocks, declared_in, expressions, subexpressions, symbols_in
+from hls_backends.vitis.unrolling import is_pipelined
 
 #: One FIFO, or the part of an array that is a memory of its own: the buffer, and the subscripts that pick it.
 Channel = tuple[Buffer, tuple[int, ...]]
@@ -169,7 +170,7 @@ class Regions:
                         and isinstance(stmt.stop, Const)
                     )
                     copies = (*unrolled, stmt.var) if whole and stmt.var.bounds else unrolled
-                    inside = pipelined or bool(stmt.pipeline and stmt.pipeline.ii)
+                    inside = pipelined or is_pipelined(stmt)
                     yield from self._in(stmt.body, constants, copies, guards, inside)
                 case If(condition=condition) if _is_affine_test(condition) and known(condition):
                     for arm, taken in ((stmt.then, True), (stmt.otherwise, False)):

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from allo_like.errors import ConfigError
 from hls_backends.vitis.connectivity import bank_of_each
 from hls_backends.vitis.layout import Layout
-from hls_backends.vitis.ports import Port
+from hls_backends.vitis.shell import Port
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Flow:
         self.settings, self.shell, self.top = layout.settings, layout.shell, layout.name
         self.banks = bank_of_each(layout)
         settings, ports = self.settings, self.shell.ports
-        starts = not settings.free_running
+        starts = settings.has_start
         #: Whether XRT can run it: a host has memory and registers to offer, and no streams.
         self.has_host = starts and self.shell.is_kernel and all(p.kind != "axis" for p in ports)
         #: Whether an ARM system can run it, with a DMA engine for each array that is a stream.
@@ -40,8 +40,10 @@ class Flow:
             and settings.board.runs_pynq
             and starts
             and self.shell.has_slave
-            and all(p.kind in ("m_axi", "s_axilite") or _suits_dma(p) for p in ports)
+            and all(p.is_in_slave or _suits_dma(p) for p in ports)
         )
+        #: A kernel's offsets are the tool's to choose, and its protocol is XRT's.
+        self.has_drivers = self.shell.has_slave and not self.shell.is_kernel
         self.builds_bitstream = self.has_overlay and "implement" in settings.steps
         # Vivado places and routes the whole overlay, so the block need not go through that alone.
         steps = (

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import textwrap
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from allo_like.analysis.effects import early_exit
 from allo_like.errors import InternalError, KernelError
@@ -14,7 +13,7 @@ from allo_like.ir.external import CppFunction
 from allo_like.ir.names import Namer
 from allo_like.ir.ops import Op
 from allo_like.ir.ports import idle_turns, polls, takes_an_item_a_turn
-from allo_like.ir.scalars import AlloType, IntegerType, integer
+from allo_like.ir.scalars import AlloType
 from allo_like.ir.stmt import (
     Assert,
     Block,
@@ -32,86 +31,28 @@ from allo_like.ir.stmt import (
     While,
     extent,
 )
-from allo_like.ir.symbols import UNBOUNDED, Buffer, Lifetime, Parameter, Stream, Symbol
+from allo_like.ir.symbols import UNBOUNDED, Buffer, Lifetime, Parameter, Stream
 from allo_like.ir.visit import buffers_in, expressions, loaded_by, loops_in
 from hls_backends.rendering import comment
 from hls_backends.vitis import pragmas, streams
 from hls_backends.vitis.code import BOOL, INT, INT64, Code, Kind, whole
+from hls_backends.vitis.declarations import (
+    LINE_WIDTH,
+    Definition,
+    declaration,
+    dimensions,
+    element_type,
+    initialised,
+    prototype,
+)
 from hls_backends.vitis.expressions import Expressions, indented, symbol_type
 from hls_backends.vitis.external import calling_body, cpp_of
 from hls_backends.vitis.layout import Layout
+from hls_backends.vitis.messages import message_call
 from hls_backends.vitis.names import Scope, reserved_everywhere
-from hls_backends.vitis.ports import is_pointer, lengths
+from hls_backends.vitis.shell import lengths
 from hls_backends.vitis.temporaries import without_temporaries
 from hls_backends.vitis.unit import Unit
-
-_LINE_WIDTH = 100
-
-
-@dataclass(frozen=True)
-class Definition:
-    prototype: str
-    body: list[str]
-
-
-def string_literal(text: str) -> str:
-    """Octal escapes end after three digits, and an escaped `?` starts no trigraph."""
-    spelt = {ord("\n"): "\\n", ord('"'): '\\"', ord("\\"): "\\\\", ord("?"): "\\?"}
-    data = text.encode(errors="replace")
-    return '"' + "".join(spelt.get(b, chr(b) if 32 <= b < 127 else f"\\{b:03o}") for b in data) + '"'
-
-
-def dimensions(shape: Sequence[int]) -> str:
-    return "".join(f"[{size}]" for size in shape)
-
-
-def element_type(buffer: Buffer, unit: Unit) -> str:
-    if isinstance(buffer, Stream):
-        unit.needs.add("hls_stream.h")
-        return f"hls::stream<{streams.item_type(buffer, unit)}>"
-    return unit.type_of(buffer.dtype).text
-
-
-def declaration(param: Parameter, name: str, unit: Unit, is_written: bool) -> str:
-    """Of a function's parameter."""
-    unit.span = param.span
-    if isinstance(param, Symbol):
-        return f"{unit.use(symbol_type(param))} {name}"
-    element = "const " * (not is_written and not isinstance(param, Stream)) + element_type(param, unit)
-    if param in unit.flat:
-        return f"{element} *{name}"
-    if is_pointer(param):
-        return f"{element} {name}[]{dimensions(param.shape[1:])}" if param.shape[1:] else f"{element} *{name}"
-    return f"{element} {name}{dimensions(param.shape)}" if param.shape else f"{element} &{name}"
-
-
-def prototype(head: str, params: Sequence[str]) -> str:
-    fits = len(head) + len(", ".join(params)) + 1 < _LINE_WIDTH
-    return f"{head}(" + (", ".join(params) if fits else "\n    " + ",\n    ".join(params)) + ")"
-
-
-def initialised(buffer: Buffer, name: str, unit: Unit) -> list[str]:
-    """The definition of a ROM or of state."""
-    unit.span = buffer.span
-    ctype, writer = unit.type_of(buffer.dtype), Expressions(unit, Scope(frozenset()))
-    head = (
-        f"static {'const ' * (buffer.lifetime is Lifetime.CONSTANT)}{ctype} {name}{dimensions(buffer.shape)}"
-    )
-    spelt = {raw: writer.assigned(Const(raw, buffer.dtype), ctype).text for raw in set(buffer.data)}
-    items = [spelt[raw] for raw in buffer.data]
-    if not buffer.shape:
-        return [f"{head} = {items[0]};"]
-    if not any(buffer.data):
-        return [f"{head} = {{{items[0] if len(buffer.shape) == 1 else ''}}};"]
-    for size in reversed(buffer.shape[1:]):
-        items = [f"{{{', '.join(items[at : at + size])}}}" for at in range(0, len(items), size)]
-    if len(line := f"{head} = {{{', '.join(items)}}};") <= _LINE_WIDTH:
-        return [line]
-    rows = [f"{row}," for row in items] if len(buffer.shape) > 1 else [", ".join(items)]
-    wrapped = (
-        textwrap.wrap(row, _LINE_WIDTH, break_long_words=False, break_on_hyphens=False) for row in rows
-    )
-    return [f"{head} = {{", *indented([line for lines in wrapped for line in lines]), "};"]
 
 
 class FunctionWriter:
@@ -124,8 +65,7 @@ class FunctionWriter:
         self._inner_loops = {inner for loop in loops_in(self._body) for inner in loops_in(loop.body)}
         self._is_top = function is layout.design.top and not layout.shell.wraps
         self._overlaps = function.concurrent or layout.obstacles.get(function.name, "") is None
-        #: What makes a pipeline finish its iterations while its input is empty.
-        self._draining = "style=flp" * (layout.free_running and not layout.settings.is_vivado_hls)
+        self._draining = "style=flp" * layout.drains
         #: Some call starts only when another has finished, so FIFOs must hold all that passes meanwhile.
         self._waits = any(isinstance(stmt, Call) and stmt.after for stmt in function.body)
 
@@ -177,14 +117,15 @@ class FunctionWriter:
                 # A memory is chosen where the array is declared.
                 self._storage_pragmas(replace(param, memory=None), self._scope[param])
         if self._overlaps:
-            self._pragmas(pragmas.pragma("dataflow"))
+            registers = [self._scope[param] for param in params if param in self._unit.volatile]
+            self._pragmas(*pragmas.of_region(registers))
         if obstacle := self._layout.obstacles.get(self._function.name):
             note = (
                 f"The HLS tool may refuse this region: {comment(obstacle)}."
                 if self._overlaps
                 else f"No dataflow: {comment(obstacle)}. The calls run in order, and FIFOs hold all items."
             )
-            self._emit(*textwrap.wrap(note, _LINE_WIDTH, initial_indent="// ", subsequent_indent="// "))
+            self._emit(*textwrap.wrap(note, LINE_WIDTH, initial_indent="// ", subsequent_indent="// "))
 
     def _region(self) -> None:
         """The FIFOs of a test bench's reference have no bound, since a schedule may have deepened them."""
@@ -301,6 +242,8 @@ class FunctionWriter:
             self._emit(*initialised(buffer, self._scope.declare(buffer, buffer.name), self._unit))
         if not isinstance(buffer, Stream):
             self._storage_pragmas(buffer, self._scope[buffer])
+            if buffer.lifetime is Lifetime.STATEFUL:
+                self._pragmas(pragmas.pragma("reset", f"variable={self._scope[buffer]}"))
         elif not self._layout.plain:
             self._emit(
                 pragmas.pragma("stream", f"variable={self._scope[buffer]}", f"depth={self._depth(buffer)}")
@@ -413,6 +356,9 @@ class FunctionWriter:
             self._block(loop.body)
             if polls(design, loop):
                 self._emit(f"ALLO_POLL({idle_turns(design)});")
+            if self._layout.restarts and self._function is design.top and self._body == (loop,):
+                why = "// The block starts again by itself, and then reads its registers anew."
+                self._pragmas("#ifdef __SYNTHESIS__", f"break;  {why}", "#endif")
         self._emit(f"{self._labels.fresh('l_while')}: while ({condition}) {{", *indented(body), "}")
 
     def _if(self, stmt: If) -> None:
@@ -434,23 +380,4 @@ class FunctionWriter:
             return
         self._emit("#ifndef __SYNTHESIS__")
         self._begin(stmt)
-        if isinstance(stmt, Assert):
-            condition = self._exprs.condition(stmt.condition)
-            self._emit(f"{self._unit.helper('check', BOOL, condition, self._unit.site(stmt))};")
-        else:
-            types = {part: _printed_type(part) for part in stmt.parts if isinstance(part, Expr)}
-            parts = [
-                string_literal(part) if isinstance(part, str) else self._exprs.typed(part, types[part])
-                for part in stmt.parts
-            ]
-            site = self._unit.site(stmt, tuple(types[part] for part in stmt.parts if isinstance(part, Expr)))
-            self._emit(f"{self._unit.helper('print', BOOL, site, *parts)};")
-        self._emit("#endif")
-
-
-def _printed_type(value: Expr) -> AlloType:
-    """Spares a computed integer the ap classes."""
-    if isinstance(value.dtype, IntegerType):
-        plain = (integer(bits, True) for bits in (32, 64))
-        return next((dtype for dtype in plain if value.fits(dtype)), value.dtype)
-    return value.dtype
+        self._emit(f"{message_call(stmt, self._exprs, self._unit)};", "#endif")

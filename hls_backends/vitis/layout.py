@@ -7,7 +7,7 @@ from functools import cached_property
 
 from allo_like.analysis.effects import Effects
 from allo_like.ir.expr import Const
-from allo_like.ir.ports import is_free_running, ports_of
+from allo_like.ir.ports import is_endless, is_free_running, takes_an_item_a_turn
 from allo_like.ir.stmt import Call, Design, For, Function, While
 from allo_like.ir.symbols import Buffer, Lifetime, Stream, Symbol
 from allo_like.ir.visit import declared_in, reachable, walk
@@ -16,13 +16,15 @@ from hls_backends.vitis.code import Kind, ctype_of
 from hls_backends.vitis.dataflow import Regions, is_plain
 from hls_backends.vitis.names import Scope, reserved_at_file_scope, reserved_everywhere
 from hls_backends.vitis.networks import is_dataflow_loop
-from hls_backends.vitis.ports import Shell
 from hls_backends.vitis.settings import Settings
+from hls_backends.vitis.shell import Shell
 
 #: Simulation keeps at most this many bytes of arrays on the stack, and none that is larger than a 16th of it.
 _STACK_BYTES = 1 << 20
 #: More than any `hls::stream` takes, its items aside.
 _STREAM_BYTES = 1024
+#: In a layout's scope: the function that copies and computes, where a gate has the top's name.
+COPYING = ("copying",)
 
 
 class Layout:
@@ -31,25 +33,13 @@ class Layout:
         self.design, self.settings, self.shell, self.plain = design, settings, shell, plain
         self.effects = Effects(design)
         self.functions = reachable(design)
-        given = {
-            param
-            for param, port in zip(design.top.params, shell.ports, strict=False)
-            if isinstance(port.param, Stream)
-        }
-        #: The kernel's own top-level streams, and whether each is an output.
-        self.ports = {stream: is_output for stream, is_output in ports_of(design).items() if stream in given}
+        #: Whether it has top-level streams or registers, and so may have to wait for its caller.
+        self.has_ports = any(isinstance(port.param, Stream) or port.register for port in shell.ports)
         self.free_running = is_free_running(design)
+        #: Whether pipelines are to finish their iterations while their inputs are empty.
+        self.drains = self.free_running and not settings.is_vivado_hls
         self.scope = Scope(reserved_at_file_scope())
-        # To v++, `kernel` is a keyword, and the file of links has the name of the top function.
-        renamed = settings.target == "vitis_hls" and design.top_name in ("kernel", "hls_config")
-        #: Of the function that the tools take as the top one.
-        self.name = self.scope.declare(
-            None if shell.wraps else design.top_name, design.top_name + "_r" * renamed
-        )
-        if shell.wraps:
-            self.scope.declare(design.top_name, f"{design.top_name}_compute")
-        for function in self.functions[:-1]:
-            self.scope.declare(function.name, function.name)
+        self.name = self._name_functions()
 
         calls: dict[str, list[Call]] = defaultdict(list)
         self._processes: set[str] = set()
@@ -67,15 +57,41 @@ class Layout:
         self.at_file_scope = self._shared_storage()
         for buffer in self.at_file_scope:
             self.scope.declare(buffer, buffer.name)
-        for position, port in enumerate(shell.ports):
-            for verb in port.movers:
-                self.scope.declare((verb, position), f"{verb}_{port.param.name}")
         self._stack_bytes = 0
         #: The functions that the processes of regions run, several of them at a time.
-        self.in_processes = {design.top_name} if self.ports else set()
+        self.in_processes = {design.top_name} if self.has_ports else set()
         for function in reversed(self.functions):
             if function.concurrent or function.name in self.in_processes:
                 self.in_processes.update(s.callee for s in walk(function.body) if isinstance(s, Call))
+
+    def _name_functions(self) -> str:
+        """Returns the name of the one that the tools take as the top."""
+        design, shell, prefix = self.design, self.shell, self.settings.prefix
+        top = prefix + design.top_name
+        # To v++, `kernel` is a keyword, and the file of links has the name of the top function.
+        renamed = self.settings.target == "vitis_hls" and top in ("kernel", "hls_config")
+        name = self.scope.declare(None if shell.wraps else design.top_name, top + "_r" * renamed)
+        if shell.wraps:
+            self.scope.declare(design.top_name, f"{top}_compute")
+        for function in self.functions[:-1]:
+            self.scope.declare(function.name, prefix + function.name)
+        if shell.copies and shell.has_gate:
+            self.scope.declare(COPYING, f"{top}_run")
+        for position, port in enumerate(shell.ports):
+            for verb in port.movers:
+                self.scope.declare((verb, position), f"{prefix}{verb}_{port.param.name}")
+        return name
+
+    @cached_property
+    def restarts(self) -> bool:
+        """Whether each turn of the top function's endless loop is a run of the block, with its own scalars.
+
+        Not where that would break up a pipeline, or repeat a copy.
+        """
+        match self.design.top.body:
+            case (While() as loop,) if self.shell.awaits_item and not self.shell.copies:
+                return is_endless(loop) and not takes_an_item_a_turn(self.design, loop)
+        return False
 
     @property
     def process_stack_bytes(self) -> int:
@@ -97,10 +113,17 @@ class Layout:
             for stmt in walk(function.body)
         )
 
+    def port_scope(self) -> Scope:
+        """A new one for a function that has the top's arguments."""
+        scope = Scope(reserved_everywhere(), self.scope)
+        for port in self.shell.arguments:
+            scope.declare(port.param, port.param.name)
+        return scope
+
     @cached_property
     def port_names(self) -> list[str]:
-        scope = Scope(reserved_everywhere(), self.scope)
-        return [scope.declare(port.param, port.param.name) for port in self.shell.ports]
+        scope = self.port_scope()
+        return [scope[port.param] for port in self.shell.arguments]
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -152,6 +175,8 @@ class Layout:
         return False
 
     def is_written(self, function: Function, param: Buffer) -> bool:
+        if function is self.design.top and any(p.param is param and p.written for p in self.shell.ports):
+            return True
         return param in function.results or param in self.effects.of_function(function.name)[1]
 
     def takes_stack(self, buffer: Buffer) -> bool:

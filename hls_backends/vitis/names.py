@@ -27,6 +27,7 @@ AP_WRAP AP_SAT AP_SAT_ZERO AP_SAT_SYM ap_clk ap_rst ap_rst_n ap_start ap_done ap
 ap_return ALLO_LARGE ALLO_KERNEL_H ALLO_SUPPORT_H ALLO_BENCH_H ALLO_HARNESS ALLO_VENDOR_HALF ALLO_STEPS
 ap_axiu ALLO_VENDOR_AXIS ALLO_XRT ALLO_XRT_H xrt
 allo_region ALLO_REGION ALLO_DEPTH ALLO_PROCESS ALLO_JOIN ALLO_READER ALLO_WRITER
+ALLO_TRY_READ ALLO_TRY_WRITE ALLO_POLL allo_session allo_paused allo_ended allo_status allo_reported allo_last
 """
 
 

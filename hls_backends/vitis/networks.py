@@ -14,6 +14,7 @@ from allo_like.ir.names import unused_name
 from allo_like.ir.stmt import Block, Call, Declare, Design, For, Function, Stmt
 from allo_like.ir.visit import loops_in, map_bodies, transform
 from allo_like.lowering.grids import processes
+from hls_backends.vitis.unrolling import is_pipelined
 
 
 def order_processes(design: Design) -> Design:
@@ -53,7 +54,7 @@ def is_dataflow_loop(stmt: Stmt) -> bool:
         isinstance(stmt, For)
         and stmt.dataflow
         and stmt.unroll == 1
-        and not (stmt.pipeline and stmt.pipeline.ii)
+        and not is_pipelined(stmt)
         and stmt.start.lo == stmt.start.hi == 0
         and isinstance(bare(stmt.stop), Const | Var)
         and stmt.stop.hi < 1 << 31

@@ -1,135 +1,38 @@
-"""The ports of the C++ top function, and which arguments reach the kernel through a copy on the chip."""
+"""Chooses the top function's ports, and which arguments reach the kernel through a copy on the chip."""
 
 from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import cached_property
 
 from allo_like.analysis.effects import Effects
 from allo_like.errors import ConfigError, KernelError
-from allo_like.ir.interface import WIDEST_MASTER, Interface, Place, interfaces_of, item_bytes, register_map
-from allo_like.ir.ports import is_free_running, ports_of
-from allo_like.ir.scalars import AlloType
-from allo_like.ir.stmt import Call, Design, Function, View, extent
-from allo_like.ir.symbols import UNBOUNDED, Buffer, Parameter, Stream, Symbol
+from allo_like.ir.interface import WIDEST_MASTER, Interface, interfaces_of, item_bytes
+from allo_like.ir.ports import ports_of
+from allo_like.ir.stmt import Call, Design, View
+from allo_like.ir.symbols import Buffer, Parameter, Stream, Symbol
 from allo_like.ir.visit import (
     expressions,
     loaded_by,
     loops_in,
     reachable,
     replaced,
-    symbols_in,
     walk,
 )
 from allo_like.lowering.layouts import bindings, connected, with_exchanged
 from hls_backends.vitis.bursts import is_sweep
 from hls_backends.vitis.in_order import as_fifo
-from hls_backends.vitis.patterns import Pattern, mapped_patterns, row_major
+from hls_backends.vitis.patterns import mapped_patterns, row_major
 from hls_backends.vitis.settings import Settings
+from hls_backends.vitis.shell import Port, Shell, is_pointer, lengths
 
 
-def sizes_of(array: Buffer) -> list[Symbol]:
-    """The scalars that an array's shape depends on."""
-    return symbols_in(*(extent(array, dim) for dim in range(len(array.shape))))
-
-
-def lengths(function: Function) -> dict[Symbol, Buffer]:
-    """The run-time extents, which are passed after all else, and an array that has each."""
-    arrays = (p for p in function.signature if isinstance(p, Buffer) and p.dynamic)
-    return {symbol: array for array in arrays for symbol in sizes_of(array) if symbol not in function.params}
-
-
-def is_pointer(param: Symbol | Buffer) -> bool:
-    return isinstance(param, Buffer) and bool(param.dynamic) and param.shape[0] == UNBOUNDED
-
-
-def _stride(dtype: AlloType) -> int:
-    """The bytes of an element behind a master or in registers. Vitis pads it to a power of two."""
-    return 1 << (item_bytes(dtype) - 1).bit_length()
-
-
-@dataclass(frozen=True)
-class Port:
-    param: Parameter
-    interface: Interface
-    written: bool = False
-    #: The order of the copy on the chip. Without one, the kernel has the port itself.
-    copy: Pattern | None = None
-    #: Whether the copy is filled before the kernel runs.
-    loaded: bool = False
-    #: The copy is only a FIFO for each lane, since the kernel takes the elements in their order.
-    streamed: bool = False
-
-    @property
-    def kind(self) -> str:
-        return self.interface.kind
-
-    @property
-    def is_dense(self) -> bool:
-        """Whether an array with `Dim`s comes at its run-time shape, and not at its greatest."""
-        return self.kind == "m_axi" or self.copy is not None
-
-    @property
-    def movers(self) -> list[str]:
-        return ["load"] * self.loaded + ["store"] * (self.written and self.copy is not None)
-
-    @property
-    def is_sequence(self) -> bool:
-        """Whether it is an array that travels element by element."""
-        return self.kind in ("axis", "ap_fifo") and not isinstance(self.param, Stream)
-
-    @property
-    def bus_bits(self) -> int:
-        return self.interface.width or 8 * item_bytes(self.param.dtype)
-
-    @property
-    def lanes(self) -> int:
-        """The elements in a beat of a stream."""
-        return self.bus_bits // (8 * item_bytes(self.param.dtype))
-
-    @property
-    def stride(self) -> int:
-        return _stride(self.param.dtype)
-
-
-@dataclass(frozen=True)
-class Shell:
-    """What lies between the kernel and the outside."""
-
-    #: The top's signature, then its `lengths`.
-    ports: tuple[Port, ...]
-    #: Whether it is a Vitis kernel, which XRT can start; otherwise it is IP for Vivado.
-    is_kernel: bool = False
-    #: The bundles that each array of each function may be behind.
-    in_memory: Mapping[Buffer, frozenset[str]] = field(default_factory=dict)
-    #: Sentences about requests that could not be met.
-    notes: tuple[str, ...] = ()
-
-    @property
-    def wraps(self) -> bool:
-        return any(port.copy for port in self.ports)
-
-    @property
-    def has_slave(self) -> bool:
-        return any(port.kind in ("m_axi", "s_axilite") for port in self.ports)
-
-    @property
-    def places(self) -> dict[Parameter, Place]:
-        return register_map({port.param: port.interface for port in self.ports}, _stride)
-
-    @property
-    def masters(self) -> dict[str, Port]:
-        """Each bundle, with one of its ports."""
-        return {port.interface.bundle: port for port in self.ports if port.kind == "m_axi"}
-
-
-def bare_shell(design: Design) -> Shell:
+def bare_shell(design: Design, source: Design) -> Shell:
     """For a test bench's reference, which is called like any function."""
-    written = _written(design)
     params = (*design.top.signature, *lengths(design.top))
-    return Shell(tuple(Port(param, Interface("ap_none"), param in written) for param in params))
+    return Shell(tuple(_ports(design, source, dict.fromkeys(params, Interface("ap_none")))))
 
 
 def plan_ports(design: Design, source: Design, settings: Settings) -> tuple[Design, Shell]:
@@ -137,33 +40,58 @@ def plan_ports(design: Design, source: Design, settings: Settings) -> tuple[Desi
     return _Planner(design, source, settings).run()
 
 
+def _registers(design: Design, source: Design) -> dict[Parameter, Stream]:
+    """The source's `Live` and `Status` parameters, by the scalars that they have become."""
+    pairs = zip(design.top.params, source.top.params, strict=True)
+    return {param: given for param, given in pairs if isinstance(given, Stream) and given.register}
+
+
 def _written(design: Design) -> set[Buffer]:
     inputs = [stream for stream, is_output in ports_of(design).items() if not is_output]
     return Effects(design).of_function(design.top_name)[1].union(design.top.results).difference(inputs)
 
 
-def _registers(design: Design) -> list[Stream]:
-    return [stream for stream in ports_of(design) if stream.register]
+def _ports(design: Design, source: Design, interfaces: Mapping[Parameter, Interface]) -> list[Port]:
+    registers = _registers(design, source)
+    written = {*_written(design), *(p for p, given in registers.items() if given.register == "status")}
+    return [
+        Port(param, interface, param in written, register=registers.get(param))
+        for param, interface in interfaces.items()
+    ]
 
 
-def _interfaces(design: Design, settings: Settings) -> tuple[dict[Parameter, Interface], bool]:
+def _interfaces(
+    design: Design, source: Design, settings: Settings
+) -> tuple[dict[Parameter, Interface], bool]:
     """With whether they make a Vitis kernel."""
-    found, chosen = interfaces_of(design, settings.has_axi), design.interfaces
-    # C++ cannot ask whether an AXI-Lite register has been written, so these keep their handshakes.
-    found |= {p: Interface("axis" if settings.has_axi else "ap_fifo") for p in _registers(design)}
-    # XRT cannot read a register back, so a kernel's scalar result goes to memory.
-    scalars = [p for p in found if type(p) is Buffer and not p.shape and p.name not in chosen]
-    is_kernel = settings.target == "vitis_hls" and all(
-        p in scalars or given.kind in (("s_axilite",) if isinstance(p, Symbol) else ("m_axi", "axis"))
-        for p, given in found.items()
+    chosen = {**design.interfaces, **{p.name: Interface("s_axilite") for p in _registers(design, source)}}
+
+    def found_with(defaults: Mapping[str, Interface]) -> dict[Parameter, Interface]:
+        return interfaces_of(replace(design, interfaces={**defaults, **chosen}), settings.has_axi)
+
+    found, written = found_with({}), _written(design)
+    buffers = [param for param in found if type(param) is Buffer]
+    # Only a start or a first item can tell a block that the host has given it an address.
+    may_have_masters = settings.has_start or any(
+        given.kind in ("axis", "ap_fifo") and param not in written for param, given in found.items()
     )
-    if is_kernel:
-        in_memory = {scalar.name: Interface("m_axi") for scalar in scalars}
-        found = interfaces_of(replace(design, interfaces={**chosen, **in_memory}), axi=True)
-        found |= dict.fromkeys(_registers(design), Interface("axis"))
+    if not may_have_masters:
+        found = found_with({array.name: Interface("ap_memory") for array in buffers if array.shape})
+    elif settings.may_be_kernel:
+        # XRT gives a call's results back only through memory, so a kernel's scalar result goes there.
+        as_kernel = found_with({scalar.name: Interface("m_axi") for scalar in buffers if not scalar.shape})
+        found = as_kernel if _suits_xrt(as_kernel) else found
+    is_kernel = settings.may_be_kernel and _suits_xrt(found)
     has_slave = any(given.kind in ("m_axi", "s_axilite") for given in found.values())
     found.update(dict.fromkeys(lengths(design.top), Interface("s_axilite" if has_slave else "ap_none")))
     return found, is_kernel
+
+
+def _suits_xrt(interfaces: Mapping[Parameter, Interface]) -> bool:
+    return all(
+        given.kind in (("s_axilite",) if isinstance(param, Symbol) else ("m_axi", "axis"))
+        for param, given in interfaces.items()
+    )
 
 
 def _has_layout(array: Buffer) -> bool:
@@ -177,16 +105,10 @@ def _bytes(array: Buffer) -> int:
 class _Planner:
     def __init__(self, design: Design, source: Design, settings: Settings) -> None:
         self.design, self.source, self.settings = design, source, settings
-        interfaces, self.is_kernel = _interfaces(design, settings)
-        written = _written(design)
-        self.ports = [Port(param, interface, param in written) for param, interface in interfaces.items()]
+        interfaces, self.is_kernel = _interfaces(design, source, settings)
+        self.ports = _ports(design, source, interfaces)
         self.patterns = mapped_patterns(design, settings.configs.get("mappings"))
-        self.notes = [
-            f"the register {r.name} is on {interfaces[r].kind} pins, since C++ cannot poll AXI-Lite"
-            for r in _registers(design)
-        ]
-        if settings.is_vivado_hls and is_free_running(design):
-            self.notes.append("Vivado HLS cannot drain a loop, so the last items wait for further input")
+        self.notes: list[str] = []
         self.room = settings.board.copy_budget
 
     def run(self) -> tuple[Design, Shell]:

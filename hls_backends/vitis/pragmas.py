@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from allo_like.ir.linear import linear
 from allo_like.ir.stmt import For
 from allo_like.ir.symbols import UNBOUNDED, Buffer, Lifetime, Partition, Stream
-from hls_backends.vitis.ports import Port, Shell, is_pointer
 from hls_backends.vitis.settings import Settings
+from hls_backends.vitis.shell import Port, Shell, is_pointer
 
 #: The elements that co-simulation models behind a pointer whose length has no maximum.
 POINTER_DEPTH = 1024
@@ -36,24 +36,31 @@ def of_loop(loop: For, may_break: bool, style: str = "") -> list[str]:
     return found
 
 
+def of_region(registers: Sequence[str]) -> list[str]:
+    """`stable` keeps the tool from passing a register's value through a FIFO, once, as the region starts."""
+    return [pragma("dataflow"), *(pragma("stable", f"variable={name}") for name in registers)]
+
+
 def of_shell(shell: Shell, names: Sequence[str], settings: Settings) -> list[str]:
     """The top function's. `names` has that of each port."""
     # XRT reads a kernel's offsets from the binary. The driver of any other block counts on these.
     places = {} if shell.is_kernel else shell.places
     found = []
-    for port, name in zip(shell.ports, names, strict=True):
+    for port, name in zip(shell.arguments, names, strict=True):
         found += _of_port(port, name, settings)
-        if port.kind in ("m_axi", "s_axilite"):
+        if port.register or port is shell.status:
+            found.append(pragma("interface", "ap_vld" if port.written else "ap_none", f"port={name}"))
+        if port.is_in_slave:
             offset = f"offset={places[port.param].offset:#x}" if places else ""
             found.append(pragma("interface s_axilite", f"port={name}", "bundle=control", offset))
-    if settings.free_running:
+    if not settings.has_start:
         return [*found, pragma("interface ap_ctrl_none port=return")]
     return found + [pragma("interface s_axilite port=return bundle=control")] * shell.has_slave
 
 
 def _of_port(port: Port, name: str, settings: Settings) -> list[str]:
     param, interface = port.param, port.interface
-    if port.kind in ("axis", "ap_fifo"):
+    if port.is_stream:
         return [pragma(f"interface {port.kind}", f"port={name}")]
     if not isinstance(param, Buffer) or isinstance(param, Stream) or port.kind == "s_axilite":
         return []

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from allo_like.ir.expr import Operation
-from allo_like.ir.interface import item_bytes
+from allo_like.ir.interface import item_bytes, words_for
 from allo_like.ir.ops import LIBRARY_MATH
 from allo_like.ir.scalars import Float
 from allo_like.ir.stmt import Design
@@ -13,9 +13,9 @@ from hls_backends.headers import find_headers
 from hls_backends.vitis import compiler
 from hls_backends.vitis.expressions import symbol_type
 from hls_backends.vitis.flows import Flow
-from hls_backends.vitis.overlay import overlay_files
-from hls_backends.vitis.ports import lengths
+from hls_backends.vitis.overlay import board_files
 from hls_backends.vitis.program import Program, translate
+from hls_backends.vitis.shell import lengths
 from hls_backends.vitis.sources import Sources, top_call
 
 
@@ -40,8 +40,12 @@ def project_files(program: Program, flow: Flow, original: Design) -> dict[str, s
     bench = {"host.cpp": _test_bench(sources, reference, flow)}
     if flow.has_host:
         bench["xrt_host.h"] = _xrt_host(sources)
-    overlay = overlay_files(flow, program.layout) if flow.has_overlay else {}
-    return kernel | bench | _scripts(sources, flow, sorted(kernel), sorted(bench)) | overlay
+    return (
+        kernel
+        | bench
+        | _scripts(sources, flow, sorted(kernel), sorted(bench))
+        | board_files(flow, program.layout)
+    )
 
 
 def _test_bench(sources: Sources, reference: Program, flow: Flow) -> str:
@@ -66,7 +70,13 @@ def _xrt_host(sources: Sources) -> str:
         measured[params.index(symbol)] = (
             f"{symbol_type(symbol)}(values[{params.index(array)}].size() / {row})"
         )
-    return sources.render("xrt_host.h", ports=layout.shell.ports, names=layout.port_names, measured=measured)
+    return sources.render(
+        "xrt_host.h",
+        ports=layout.shell.ports,
+        names=layout.port_names,
+        measured=measured,
+        words_for=words_for,
+    )
 
 
 def _scripts(sources: Sources, flow: Flow, kernel: list[str], bench: list[str]) -> dict[str, str]:
@@ -80,6 +90,8 @@ def _scripts(sources: Sources, flow: Flow, kernel: list[str], bench: list[str]) 
         "flow": flow,
         "settings": settings,
         "cflags": ("-std=c++0x" if settings.is_vivado_hls else "-std=c++14") + defines,
+        # The loops that the tool pipelines unasked have no pragma to say so.
+        "drains": sources.program.layout.drains,
         "package": "xo" if flow.shell.is_kernel else "ip_catalog",
         "alignment": widest // 8 if widest > 512 * flow.shell.is_kernel else 0,
     }

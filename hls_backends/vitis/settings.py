@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from allo_like.errors import ConfigError
+from allo_like.ir.interface import module_prefix
 from allo_like.targets import BuildOptions
 from hls_backends.vitis.boards import BOARDS, Board
 
@@ -36,7 +37,10 @@ _CONFIGS = (
     "frequency",
     "platform",
     "flow",
+    "flow_target",
     "control",
+    "reset",
+    "prefix",
     "num_output_args",
     "mappings",
     "hbm_mapping",
@@ -56,8 +60,14 @@ class Settings:
     platform: str
     #: Whether the steps run from `hls_config.cfg`, and not from `run.tcl`.
     unified: bool
-    #: The block has no start and no done.
-    free_running: bool
+    #: Whether the design is a Vitis kernel if its pins allow that, and not IP for Vivado.
+    may_be_kernel: bool
+    #: Without it the block runs from reset, and has no done either.
+    has_start: bool
+    #: "high" or "low". Empty leaves it to the tool.
+    reset: str
+    #: Goes before the name of each function, and so of each module.
+    prefix: str
     wrap_io: bool
     #: As given. Those that name arguments are checked where they are used.
     configs: Mapping[str, Any]
@@ -105,6 +115,7 @@ def settings_of(options: BuildOptions) -> Settings:
             remedy="build once for each mode",
         )
     flows = ["tcl"] if _MODES[target] is _VIVADO_HLS else ["tcl", "unified"]
+    products = ["vitis", "vivado"] if target == "vitis_hls" else ["vivado"]
     return Settings(
         target=target,
         mode=options.mode,
@@ -114,7 +125,10 @@ def settings_of(options: BuildOptions) -> Settings:
         megahertz=frequency,
         platform=_platform(configs.get("platform", board.platform)),
         unified=_choice(options, "flow", flows, "tcl") == "unified",
-        free_running=_choice(options, "control", ["ap_ctrl_hs", "none"], "ap_ctrl_hs") == "none",
+        may_be_kernel=_choice(options, "flow_target", products, products[0]) == "vitis",
+        has_start=_choice(options, "control", ["ap_ctrl_hs", "none"], "ap_ctrl_hs") != "none",
+        reset=_choice(options, "reset", ["high", "low"], "") if configs.get("reset") is not None else "",
+        prefix=module_prefix(configs.get("prefix", "")),
         wrap_io=bool(options.wrap_io),
         configs=configs,
     )

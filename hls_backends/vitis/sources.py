@@ -19,13 +19,13 @@ from allo_like.runtime.ports import room_for
 from allo_like.runtime.raw import storage_dtype
 from hls_backends.rendering import comment, render
 from hls_backends.vitis.code import ctype_of
+from hls_backends.vitis.declarations import dimensions
 from hls_backends.vitis.expressions import symbol_type
 from hls_backends.vitis.external import source_files, used_by
-from hls_backends.vitis.functions import dimensions
 from hls_backends.vitis.names import Scope, reserved_everywhere
-from hls_backends.vitis.ports import is_pointer, lengths
 from hls_backends.vitis.pragmas import POINTER_DEPTH
 from hls_backends.vitis.program import Program
+from hls_backends.vitis.shell import Port, is_pointer, lengths
 from hls_backends.vitis.streams import item_type, packing, unpacking
 from hls_backends.vitis.wrapper import sequence_type
 
@@ -80,10 +80,12 @@ class Argument:
     #: The type of the stream that carries it, if it is an array on stream pins, and its elements to an item.
     stream: str = ""
     lanes: int = 0
-    #: The value to test with, if it is a `Dim`.
-    size: int | None = None
+    #: If it is a `Dim`: the value to test with, the least and the greatest.
+    size: tuple[int, int, int] | None = None
     #: Of a top-level stream.
     pins: Pins | None = None
+    #: Of a `Live` or a `Status`: the bits of the scalar that the kernel has for it.
+    register_bits: int = 0
 
     @property
     def fraction(self) -> int:
@@ -96,67 +98,65 @@ class TopCall:
     passed: list[str]
     has_ports: bool
     free_running: bool
+    has_status: bool
 
 
 def top_call(program: Program) -> TopCall:
-    top, scope = program.layout.design.top, Scope(reserved_everywhere())
-    ports = program.layout.shell.ports[: len(top.signature)]
-    arguments, passed = [], []
+    layout, scope = program.layout, Scope(reserved_everywhere())
+    top = layout.design.top
+    ports = layout.shell.ports[: len(top.signature)]
     sizes: Sizes = {size: min(Var(size).hi, Var(size).lo + _TEST_LENGTH) for size in top.extents}
-    shapes = Shapes(top)
-    for port in ports:
-        param = port.param
-        name = scope.declare(param, param.name)
-        if isinstance(param, Symbol):
-            arguments.append(
-                Argument(
-                    name, symbol_type(param).text, param.dtype, 1, 1, False, False, size=sizes.get(param)
-                )
-            )
-            passed.append(f"{name}.scalar()")
-            continue
-        if isinstance(param, Stream):
-            arguments.append(_stream_argument(program, len(arguments), name))
-            passed.append(f"{name}.stream")
-            continue
-        ctype = ctype_of(param.dtype).text
-        count = math.prod(shapes.of(param, sizes)) if port.is_dense else param.size
-        count = _TEST_LENGTH * _row(param) if is_pointer(param) else count
-        room = POINTER_DEPTH if is_pointer(param) else param.size
-        argument = Argument(name, ctype, param.dtype, count, room, bool(param.dynamic), port.written)
-        if port.is_sequence:
-            lanes = port.lanes * (port.kind == "axis")
-            argument = replace(argument, stream=sequence_type(port, program.unit), lanes=lanes)
-            passed.append(f"{name}.stream")
-        elif param.shape or port.copy:
-            row = () if port.copy or param in program.unit.flat else param.shape[1:]
-            passed.append(f"{name}.rows<{ctype}{dimensions(row)}>()")
-        else:
-            passed.append(f"{name}.scalar()")
-        arguments.append(argument)
+    held = [_held(program, port, scope.declare(port.param, port.param.name), sizes) for port in ports]
+    passed = [f"{argument.name}.{member}" for argument, member in held]
     sized = lengths(replace(top, params=tuple(port.param for port in ports), results=()))
     passed += [f"{scope[array]}.count() / {_row(array)}" for array in sized.values()]
-    return TopCall(arguments, passed, any(a.pins for a in arguments), program.layout.free_running)
+    has_status = layout.shell.status is not None
+    arguments = [argument for argument, _ in held]
+    return TopCall(
+        arguments, passed + ["allo_status"] * has_status, layout.has_ports, layout.free_running, has_status
+    )
 
 
-def _stream_argument(program: Program, position: int, name: str) -> Argument:
-    layout = program.layout
-    stream, given = layout.design.top.signature[position], layout.shell.ports[position].param
-    assert isinstance(stream, Stream)
-    is_output, pins = layout.ports[stream], Pins()
+def _held(program: Program, port: Port, name: str, sizes: Sizes) -> tuple[Argument, str]:
+    """With the member of its holder that the top function takes."""
+    param = port.param
+    if isinstance(param, Symbol):
+        size = (sizes[param], Var(param).lo, Var(param).hi) if param in sizes else None
+        return Argument(name, symbol_type(param).text, param.dtype, 1, 1, False, False, size=size), "scalar()"
+    if isinstance(param, Stream):
+        return _stream_argument(program, param, port.written, name), "stream"
+    ctype = ctype_of(param.dtype).text
+    if port.register:
+        argument = Argument(name, ctype, port.register.dtype, int(not port.written), 1, True, port.written)
+        return replace(argument, register_bits=param.dtype.bits), "scalar()"
+    if is_pointer(param):
+        count, room = _TEST_LENGTH * _row(param), POINTER_DEPTH
+    else:
+        shape = Shapes(program.layout.design.top).of(param, sizes) if port.is_dense else param.shape
+        count, room = math.prod(shape), param.size
+    argument = Argument(name, ctype, param.dtype, count, room, bool(param.dynamic), port.written)
+    if port.is_sequence:
+        lanes = port.lanes * (port.kind == "axis")
+        return replace(argument, stream=sequence_type(port, program.unit), lanes=lanes), "stream"
+    if not (param.shape or port.copy):
+        return argument, "scalar()"
+    row = () if port.copy or param in program.unit.flat else param.shape[1:]
+    return argument, f"rows<{ctype}{dimensions(row)}>()"
+
+
+def _stream_argument(program: Program, stream: Stream, is_output: bool, name: str) -> Argument:
+    layout, pins = program.layout, Pins()
     if axis := program.unit.beats.get(stream):
         pins = Pins(
             item_type(stream, program.unit), unpacking(axis, "word", "beat"), packing(axis, "beat", "word")
         )
-    if stream.register:
-        count = int(not is_output)
-    elif layout.free_running:
+    if layout.free_running:
         # An output is given a limit only where no input ends the call.
-        is_paced = any(not s.register and not output for s, output in layout.ports.items())
+        is_paced = any(isinstance(port.param, Stream) and not port.written for port in layout.shell.ports)
         count = 0 if is_output and is_paced else _TEST_ITEMS
     else:
         count = 0 if is_output else min(max(most_steps(layout.design), _TEST_ITEMS), _MOST_TEST_ITEMS)
-    room = room_for(np.empty(0, storage_dtype(given.dtype)))
+    room = room_for(np.empty(0, storage_dtype(stream.dtype)))
     return Argument(name, ctype_of(stream.dtype).text, stream.dtype, count, room, True, is_output, pins=pins)
 
 

@@ -10,7 +10,7 @@ from allo_like.ir.symbols import Buffer, Stream
 from allo_like.lowering.layouts import aliases
 from hls_backends.vitis.code import ap
 from hls_backends.vitis.names import Scope
-from hls_backends.vitis.ports import Shell
+from hls_backends.vitis.shell import Shell
 from hls_backends.vitis.unit import Unit
 
 
@@ -20,7 +20,7 @@ def on_axi_pins(design: Design, shell: Shell) -> dict[Buffer, Axis]:
         alias: stream.item
         for stream, port in zip(design.top.params, shell.ports, strict=False)
         if isinstance(stream, Stream) and isinstance(stream.item, Axis)
-        if port.kind == "axis" and not stream.block and not stream.register
+        if port.kind == "axis" and not stream.block
         for alias in aliases(design, stream)
     }
 
@@ -70,6 +70,6 @@ def _transfer(stmt: Put | Get, fifo: str, item: str, may_wait: bool, scope: Scop
             f"{scope[stmt.moved]} = ALLO_TRY_{'WRITE' if isinstance(stmt, Put) else 'READ'}({fifo}, {item});"
         )
     if may_wait:
-        role = "READER" if isinstance(stmt, Get) else "LATEST" if stmt.stream.register else "WRITER"
+        role = "READER" if isinstance(stmt, Get) else "WRITER"
         fifo = f"ALLO_{role}({fifo})"
     return f"{fifo}.write({item});" if isinstance(stmt, Put) else f"{item} = {fifo}.read();"

@@ -8,7 +8,7 @@ from allo_like.errors import GENERATED, KernelError, Span
 from allo_like.ir.expr import Operation
 from allo_like.ir.scalars import AlloType, Axis
 from allo_like.ir.stmt import Assert, Print
-from allo_like.ir.symbols import Buffer
+from allo_like.ir.symbols import Buffer, Parameter
 from hls_backends.vitis.code import Code, CType, Kind, call, ctype_of
 
 
@@ -28,6 +28,8 @@ class Unit:
     width_limit: int
     #: The parameters that are one row in C++, whatever their dimensions.
     flat: frozenset[Buffer] = frozenset()
+    #: The parameters that are registers of the host's.
+    volatile: frozenset[Parameter] = frozenset()
     #: Headers, and sections of the support header.
     needs: set[str] = field(default_factory=set)
     widest: int = 0

@@ -8,13 +8,13 @@ from __future__ import annotations
 from dataclasses import replace
 from functools import cache
 
-from allo_like.analysis.trips import has_constant_bounds, most_trips
+from allo_like.analysis.trips import constant_trips, has_constant_bounds, most_trips
 from allo_like.ir.build import as_expr, counter, exact, guarded
 from allo_like.ir.expr import Var
 from allo_like.ir.ops import Op
 from allo_like.ir.stmt import Block, Call, Design, For, Stmt, While
 from allo_like.ir.substitute import captured, substituted
-from allo_like.ir.visit import reachable, walk, with_blocks
+from allo_like.ir.visit import loops_in, reachable, walk, with_blocks
 
 #: The greatest trip count that is worth a guarded copy of the body for each iteration.
 _MOST_GUARDED = 1024
@@ -44,14 +44,14 @@ def settle_unrolling(design: Design) -> tuple[Design, list[str]]:
         if not isinstance(stmt, For):
             return (with_blocks(stmt, lambda inner: block_of(inner, inside)),)
         loop, where = stmt, f"{stmt.var.name} (line {stmt.span.line})"
-        if _is_pipelined(loop) and (why := obstacle_in(loop.body)):
+        if is_pipelined(loop) and (why := obstacle_in(loop.body)):
             notes.append(f"{where} is not pipelined: {why}")
             loop = replace(loop, pipeline=None)
         if loop.unroll == 0 and not _can_unroll(loop):
             notes.append(f"{where} is not unrolled: it has no small bound")
             loop = replace(loop, unroll=1)
-        body = block_of(loop.body, inside or _is_pipelined(loop))
-        loop = loop if body == loop.body else replace(loop, body=body)
+        body = block_of(loop.body, inside or is_pipelined(loop))
+        loop = _with_inner_request(loop if body == loop.body else replace(loop, body=body))
         return _padded(loop) if (inside or loop.unroll == 0) and not has_constant_bounds(loop) else (loop,)
 
     def block_of(block: Block, inside: bool) -> Block:
@@ -64,8 +64,26 @@ def settle_unrolling(design: Design) -> tuple[Design, list[str]]:
     return design.with_functions(*changed) if changed else design, list(dict.fromkeys(notes))
 
 
-def _is_pipelined(loop: For) -> bool:
+def is_pipelined(loop: For) -> bool:
     return bool(loop.pipeline and loop.pipeline.ii)
+
+
+def called_in_pipelines(design: Design) -> set[str]:
+    """The functions that some pipeline calls, directly or not."""
+    found: set[str] = set()
+    for function in reversed(reachable(design)):
+        inside = function.body if function.name in found else filter(is_pipelined, loops_in(function.body))
+        found.update(stmt.callee for stmt in walk(inside) if isinstance(stmt, Call))
+    return found
+
+
+def _with_inner_request(loop: For) -> For:
+    """A loop of one iteration leaves nothing to overlap, so its pipeline is that of the loop around it."""
+    match loop.body:
+        case (For() as inner,) if is_pipelined(inner) and constant_trips(inner) == 1:
+            if loop.unroll == 1 and not (loop.pipeline or loop.dataflow or loop.spatial):
+                return replace(loop, pipeline=inner.pipeline, body=(replace(inner, pipeline=None),))
+    return loop
 
 
 def _can_unroll(loop: For) -> bool:

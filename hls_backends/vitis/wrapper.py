@@ -1,4 +1,4 @@
-"""The top function around a kernel that works on copies of its arguments, and the functions that copy."""
+"""The functions around a kernel: one that checks its sizes, and those that copy its arguments."""
 
 from __future__ import annotations
 
@@ -12,17 +12,21 @@ from allo_like.ir.linear import linear
 from allo_like.ir.ops import Op
 from allo_like.ir.scalars import Float, integer, raw_type
 from allo_like.ir.stmt import For, Pipeline
-from allo_like.ir.symbols import Buffer, Stream, Symbol
+from allo_like.ir.symbols import Buffer, Extent, Stream, Symbol
+from hls_backends.manifest import FAULTS
 from hls_backends.vitis import pragmas
 from hls_backends.vitis.code import ap
+from hls_backends.vitis.declarations import Definition, declaration, dimensions, element_type, prototype
 from hls_backends.vitis.expressions import Expressions, indented, symbol_type
-from hls_backends.vitis.functions import Definition, declaration, dimensions, element_type, prototype
 from hls_backends.vitis.in_order import fifos_for
-from hls_backends.vitis.layout import Layout
+from hls_backends.vitis.layout import COPYING, Layout
 from hls_backends.vitis.names import Scope, reserved_everywhere
 from hls_backends.vitis.patterns import by_beats, element_count
-from hls_backends.vitis.ports import Port, sizes_of
+from hls_backends.vitis.shell import Port, sizes_of
 from hls_backends.vitis.unit import Unit
+
+#: In the status word, as in the Verilog target's.
+BAD_SIZE = 1 << FAULTS.index("size over its maximum")
 
 
 def sequence_type(port: Port, unit: Unit) -> str:
@@ -55,11 +59,42 @@ def _on_chip(port: Port) -> Buffer:
 
 
 def wrapper(layout: Layout, unit: Unit) -> list[Definition]:
-    """The functions that copy, and then the top function."""
-    scope, ports = Scope(reserved_everywhere(), layout.scope), layout.shell.ports
-    names = [scope.declare(port.param, port.param.name) for port in ports]
+    """The functions around the kernel's own, callees first, and so the top function last."""
+    copying = _copying(layout, unit) if layout.shell.copies else []
+    return [*copying, _gate(layout, unit)] if layout.shell.has_gate else copying
+
+
+def _gate(layout: Layout, unit: Unit) -> Definition:
+    """Touches no memory and no stream unless every size is in its range."""
+    shell, names = layout.shell, layout.port_names
+    named = list(zip(shell.ports, names, strict=False))
     lines = layout.interface_pragmas()
-    lines += [pragmas.pragma("dataflow")] * any(port.streamed for port in ports)
+    if shell.status:
+        sizes = [(Var(port.param), name) for port, name in named if isinstance(port.param, Extent)]
+        refused = (f"{name} < {size.lo} || {name} > {size.hi}" for size, name in sizes)
+        flag = layout.port_scope().fresh("refused")
+        lines += [
+            f"const bool {flag} = {' || '.join(refused)};",
+            f"{names[-1]} = {flag} ? {BAD_SIZE} : 0;",
+            f"if ({flag}) return;",
+        ]
+    if shell.awaits_item:
+        idle = " && ".join(f"{name}.empty()" for port, name in named if port.is_stream and not port.written)
+        why = "// The block starts again, and reads its registers anew, until an item is offered."
+        lines += ["#ifdef __SYNTHESIS__", why, f"if ({idle}) return;", "#endif"]
+    callee = layout.scope[COPYING if shell.copies else layout.design.top_name]
+    lines.append(f"{callee}({', '.join(name for _, name in named)});")
+    params = [_outer(port, name, unit) for port, name in zip(shell.arguments, names, strict=True)]
+    return Definition(prototype(f"void {layout.name}", params), indented(lines))
+
+
+def _copying(layout: Layout, unit: Unit) -> list[Definition]:
+    """The functions that copy, and then the one that calls them and the kernel."""
+    scope, ports, is_top = layout.port_scope(), layout.shell.ports, not layout.shell.has_gate
+    names = [scope[port.param] for port in ports]
+    lines = layout.interface_pragmas() if is_top else []
+    if any(port.streamed for port in ports):
+        lines += pragmas.of_region([scope[port.param] for port in ports if port.register])
     movers, passed = [], []
     calls: dict[str, list[str]] = {"load": [], "store": []}
     for position, (port, name) in enumerate(zip(ports, names, strict=True)):
@@ -78,7 +113,8 @@ def wrapper(layout: Layout, unit: Unit) -> list[Definition]:
         *calls["store"],
     ]
     params = [_outer(port, name, unit) for port, name in zip(ports, names, strict=True)]
-    return [*movers, Definition(prototype(f"void {layout.name}", params), indented(lines))]
+    head = f"void {layout.name}" if is_top else f"static void {layout.scope[COPYING]}"
+    return [*movers, Definition(prototype(head, params), indented(lines))]
 
 
 def _local(buffer: Buffer, name: str, layout: Layout, unit: Unit) -> list[str]:

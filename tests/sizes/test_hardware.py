@@ -75,7 +75,7 @@ def test_the_cpp_bench_passes_with_dense_and_copied_arrays(tmp_path):
     s = allo.customize(box)
     s.partition(s.B, allo.Partition.Cyclic, dim=2, factor=2)
     code = s.build("vitis_hls", "csim", tmp_path).hls_code
-    assert "void box(const int *A, int *B, int H, int W)" in code
+    assert "void box(const int *A, int *B, int H, int W, volatile uint32_t &status)" in code
     assert "loop_tripcount min=1 max=200" in code
     assert "PASS" in subprocess.run(["make", "csim"], cwd=tmp_path, capture_output=True, text=True).stdout
 

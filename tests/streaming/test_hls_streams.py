@@ -21,12 +21,6 @@ def test_an_endless_loop_is_a_pipeline_that_drains():
     assert "Vivado HLS cannot drain a loop" in code_of(accumulate, "vivado_hls")
 
 
-def test_a_register_keeps_its_handshake_and_a_note_says_so():
-    module = allo.customize(accumulate).build("vitis_hls")
-    assert "interface axis port=gain" in module.hls_code
-    assert any("the register gain is on axis pins" in note for note in module.notes)
-
-
 @pytest.mark.system
 @pytest.mark.parametrize("kernel", [brighten, accumulate, counter, three_items, merge])
 def test_the_projects_own_bench_passes(kernel, tmp_path):

@@ -93,6 +93,7 @@ class Variable:
     is_stream: bool
     is_static: bool
     is_reference: bool
+    is_volatile: bool
 
 
 def variable(node):
@@ -104,7 +105,10 @@ def variable(node):
         is_reference |= inner.type == "reference_declarator"
         inner = part(inner, "declarator") or inner.named_children[0]
     is_stream = text(part(node, "type")).startswith("hls::stream<")
-    return Variable(text(inner), tuple(shape), is_stream, text(node).startswith("static "), is_reference)
+    words = text(node).partition("=")[0].split()
+    return Variable(
+        text(inner), tuple(shape), is_stream, "static" in words, is_reference, "volatile" in words
+    )
 
 
 @dataclass(eq=False)

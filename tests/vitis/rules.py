@@ -37,6 +37,8 @@ _SYNTAX = {
     "array_partition": _SPLIT,
     "array_reshape": _SPLIT,
     "stream": ("", "variable depth"),
+    "stable": ("", "variable"),
+    "reset": ("off", "variable"),
     "bind_storage": ("", "variable type impl latency"),
     "resource": ("", "variable core latency"),
     "interface": (_MODES, "port offset bundle depth max_widen_bitwidth storage_type latency"),
@@ -46,7 +48,7 @@ _STORAGE = {
     "impl": "auto bram bram_ecc lutram uram uram_ecc srl memory",
 }
 _OF_LOOPS, _OF_FUNCTIONS = ("unroll", "loop_tripcount", "loop_flatten"), ("inline", "interface")
-_OF_VARIABLES = ("array_partition", "array_reshape", "stream", "bind_storage", "resource")
+_OF_VARIABLES = ("array_partition", "array_reshape", "stream", "bind_storage", "resource", "stable", "reset")
 
 
 def violations(code, vivado=False):
@@ -160,6 +162,8 @@ class _Checker:
             yield f"{name} is on {subject.name}, which is behind a master"
         elif name in ("stream", "bind_storage") and subject.name in self.params:
             yield f"{name} is on the argument {subject.name}"
+        elif name == "reset" and not subject.is_static:
+            yield f"reset is on {subject.name}, which is not static"
         elif name in ("array_partition", "array_reshape"):
             if not 0 <= int(found.options.get("dim", 1)) <= len(subject.shape) or not subject.shape:
                 yield f"{subject.name} has no dimension {found.options.get('dim', 1)}"
@@ -186,6 +190,10 @@ class _Checker:
             elif {"axis", "ap_fifo"}.intersection(found.words):
                 ways = {access.writes for access in accesses if access.name == port}
                 yield from [f"the stream {port} goes both ways"] * (len(ways) > 1)
+            elif {"ap_none", "ap_vld"}.intersection(found.words):
+                yield from [f"{port} is not volatile, so the tool may use it once"] * (not param.is_volatile)
+                ways = {access.writes for access in accesses if access.name == port}
+                yield from [f"the register {port} goes both ways"] * (len(ways) > 1)
             elif "ap_memory" in found.words and all(size == 1 for size in param.shape):
                 yield f"{port} has one element, and RAM pins"
         yield from (f"the options of {bundle} differ" for bundle, kinds in shared.items() if len(kinds) > 1)
@@ -201,6 +209,10 @@ class _Checker:
             yield "a dataflow function returns a value"
         if block != self.function.body:
             yield from self.dataflow_loop(block.parent)
+        else:
+            stable = {found.options.get("variable") for found in pragmas(block, "stable")}
+            changing = (p.name for p in self.function.params if p.is_volatile and p.name not in stable)
+            yield from (f"{name} is volatile in a region, and not stable" for name in changing)
         local, calls = {}, []
         for node in statements(block):
             inner = (

@@ -88,7 +88,16 @@ struct device {
 };
 struct kernel {
   void *entry;
-  kernel(const device &, void *library, const std::string &name) : entry(dlsym(library, name.c_str())) {}
+  enum class cu_access_mode { shared, exclusive } mode;
+  // The registers that a run may write: one for each argument that the host does not set.
+  mutable uint32_t outputs[8] = {};
+  kernel(const device &, void *library, const std::string &name, cu_access_mode mode = cu_access_mode::shared)
+      : entry(dlsym(library, name.c_str())), mode(mode) {}
+  uint32_t offset(int at) const { return 4 * at; }
+  uint32_t read_register(uint32_t offset) const {
+    if (mode != cu_access_mode::exclusive) throw std::runtime_error("the kernel is shared");
+    return outputs[offset / 4];
+  }
   int group_id(int at) const { return at; }
 };
 struct bo {
@@ -101,7 +110,9 @@ struct bo {
 struct run {
   void *entry;
   uint64_t w[8] = {};
-  explicit run(const kernel &of) : entry(of.entry) {}
+  explicit run(const kernel &of) : entry(of.entry) {
+    for (int at = 0; at < 8; at++) w[at] = uint64_t(&of.outputs[at]);
+  }
   template <class T> void set_arg(int at, const T &value) { std::memcpy(&w[at], &value, sizeof value); }
   void set_arg(int at, const bo &buffer) {
     if (buffer.bank != at) throw std::runtime_error("a buffer is in the bank of another argument");

@@ -171,6 +171,9 @@ def test_the_checker_passes_canonical_code():
         ("  l_t:", f"  {MASTER} max_widen_bitwidth=64\n  l_t:", "the options of gmem differ"),
         ("port=return bundle=control", "port=return bundle=other", "several bundles"),
         ("port=return", "port=m", "m is no argument"),
+        ("int t) {\n  #pragma HLS dataflow", "volatile int &t) {\n  #pragma HLS dataflow", "and not stable"),
+        ("  l_t:", "  #pragma HLS interface ap_none port=n\n  l_t:", "n is not volatile"),
+        ("stream variable=s depth=2", "reset variable=s", "s, which is not static"),
     ],
 )
 def test_the_checker_finds_each_breach(old, new, words):

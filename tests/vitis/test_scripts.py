@@ -9,6 +9,7 @@ import allo_like as allo
 from allo_like.ir.types import float16, int8, int32
 from hls_backends.vitis.boards import BOARDS
 from tests.vitis.test_project import scale
+from tests.vitis.test_systems import sized
 from tests.vitis.test_vendor import AWKWARD, mixed
 
 pytestmark = pytest.mark.system
@@ -27,8 +28,8 @@ foreach name {get_bd_cells get_bd_pins get_bd_intf_pins get_files get_runs curre
 proc get_property {name run} {dict get [list PROGRESS 100% STATS.WNS $::env(SLACK)] $name}
 source $::env(SCRIPT)
 """
-HLS = """open_project set_top add_files open_solution set_part create_clock config_interface
-csim_design csynth_design cosim_design export_design"""
+HLS = """open_project set_top add_files open_solution set_part create_clock
+config_compile config_rtl config_interface csim_design csynth_design cosim_design export_design"""
 VIVADO = """create_project set_property update_ip_catalog create_bd_design create_bd_cell apply_bd_automation
 connect_bd_net connect_bd_intf_net assign_bd_address validate_bd_design save_bd_design make_wrapper
 launch_runs wait_on_run"""
@@ -111,7 +112,7 @@ def halves(x: float16[4], gain: float16) -> float16:
     return x[0] * gain
 
 
-@pytest.mark.parametrize("kernel", [mixed, halves])
+@pytest.mark.parametrize("kernel", [mixed, halves, sized])
 def test_the_host_compiles_and_links_against_xrt(tmp_path, monkeypatch, kernel):
     monkeypatch.delenv("XILINX_XRT", raising=False)
     project = tmp_path / AWKWARD

@@ -20,6 +20,7 @@ from hls_backends.vitis.boards import BOARDS
 from hls_backends.vitis.reports import Area, Count, Pin
 from tests.vitis.stand_ins import COSIMULATION, SYNTHESIS, Tools
 from tests.vitis.test_project import scale
+from tests.vitis.test_systems import sized, store_oversize_inputs
 
 AWKWARD = "a b 'c' \"d\" $HOME $(e) `f` <g> #h; [i] {j} \\k%"
 A = np.arange(8, dtype=np.int32)
@@ -209,6 +210,17 @@ def test_the_xrt_host_carries_arguments_to_what_vpp_built_and_back(tools, projec
     assert (project / "make-run.log").read_text().splitlines()[-1] == "PASS"
 
 
+def test_the_xrt_host_reads_the_status_of_a_kernel_with_sizes(tools, project):
+    tools.install("v++", "emconfigutil")
+    tools.install_xrt()
+    module, B = allo.customize(sized).build("vitis_hls", "hw_emu", project), np.zeros(8, np.int32)
+    module(A, B, 3)
+    assert (B == A + 3).all()
+    store_oversize_inputs(project)
+    with pytest.raises(ToolError, match="a size is outside its range"):
+        module()
+
+
 def test_a_link_that_fails_leaves_no_binary_and_new_options_rebuild(tools, project, monkeypatch):
     tools.install("v++")
     module = built(project, "hw")
@@ -279,7 +291,7 @@ def test_the_pynq_driver_uses_the_registers_that_the_pragmas_name(project, monke
         ("hw|csyn", {}, "cannot be joined"),
         ("hw", {"platform": "a\nb"}, "the platform is"),
         ("hw", {"flow": "gui"}, "no flow 'gui'"),
-        ("hw", {"control": "none"}, "needs a kernel that XRT can start"),
+        ("hw", {"flow_target": "vivado"}, "needs a kernel that XRT can start"),
         ("hw", {"num_output_args": 2}, "has 1 outputs"),
         ("hw", {"hbm_mapping": [0]}, "hbm_mapping is"),
         ("hw", {"hbm_mapping": {"by": 0}}, "names 'by', which is no array in memory"),
