@@ -7,6 +7,7 @@ from typing import Any
 from allo_like.analysis.effects import Effects
 from allo_like.errors import ConfigError
 from allo_like.hardware.devices import device_named, require_clock
+from allo_like.ir.interface import module_prefix
 from allo_like.ir.stmt import Design
 from allo_like.targets import BuildOptions, back_end
 from hls_backends.rtl.building.jitter import HIGHEST_CHANCE
@@ -47,12 +48,6 @@ def _settings(configs: Mapping[str, Any]) -> Settings:
         if configs[key] not in choices:
             listed = " or ".join(map(repr, filter(None, choices)))
             raise ConfigError(f"there is no {key} {configs[key]!r}", remedy=f"use {listed}")
-    prefix = configs["prefix"]
-    if not isinstance(prefix, str) or not re.fullmatch("([A-Za-z](_?[A-Za-z0-9])*_?)?", prefix):
-        raise ConfigError(
-            f"a module's name cannot start with {prefix!r}",
-            remedy="start with a letter, and use letters, digits and single underscores",
-        )
     device, mhz = device_named(configs["device"]), configs["frequency"]
     require_clock(device, mhz)
     stalls = configs["stalls"]
@@ -66,5 +61,5 @@ def _settings(configs: Mapping[str, Any]) -> Settings:
         axi=configs["interface"] == "axi",
         has_start=configs["control"] != "none",
         reset_low=configs["reset"] and configs["reset"] == "low",
-        prefix=prefix,
+        prefix=module_prefix(configs["prefix"]),
     )
