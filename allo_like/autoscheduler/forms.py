@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import itertools
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 
 from allo_like.analysis.effects import Effects
 from allo_like.analysis.updates import update_operator
-from allo_like.autoscheduler.arrays import Arrays
+from allo_like.autoscheduler.arrays import Array, Arrays
 from allo_like.autoscheduler.naming import handle_at, last_first, loops_of, place_of
 from allo_like.autoscheduler.outline import Outline, precedence
 from allo_like.autoscheduler.stages import Recurrence, Stage
 from allo_like.errors import ScheduleError
 from allo_like.hardware.operators import Costs
+from allo_like.ir.expr import Var
+from allo_like.ir.linear import Linear
 from allo_like.ir.stmt import Call, Declare, Fill, For, Function, Stmt, Store
 from allo_like.ir.symbols import Buffer, Lifetime, Stream, Symbol
 from allo_like.ir.utils import MockBuffer
@@ -27,16 +30,16 @@ _SLOPES = (1, 2, 3)
 
 
 def forms(schedule: Schedule, costs: Costs) -> Iterator[tuple[Schedule, Outline]]:
-    """The first is the kernel as it is written."""
-    written = schedule, Outline(schedule.design, costs)
-    seen = {schedule.loops_text}
-    yield written
+    """The first has the nests as they are written."""
 
     def rewritten(base: tuple[Schedule, Outline], rewrite: Rewrite) -> tuple[Schedule, Outline]:
         changed = base[0].copy()
         rewrite(changed, base[1])
         return base if changed.design is base[0].design else (changed, Outline(changed.design, costs))
 
+    written = rewritten((schedule, Outline(schedule.design, costs)), _fold_flat_arrays)
+    seen = {written[0].loops_text}
+    yield written
     apart = rewritten(written, _separate_nests)
     perfect = rewritten(apart, _perfect_nests)
     windowed = rewritten(apart, _slide_windows)
@@ -64,6 +67,29 @@ def _attempt(schedule: Schedule) -> Iterator[None]:
         yield
     except ScheduleError:
         schedule.design, schedule.steps = design, steps
+
+
+def _fold_flat_arrays(schedule: Schedule, outline: Outline) -> None:
+    """`A[i * N + j]` becomes `A[i, j]`, so that the lanes of each loop can have banks of their own."""
+    uses: dict[Array, list[Linear]] = defaultdict(list)
+    for reference in (reference for stage in outline.stages for reference in stage.body.references):
+        for array in outline.arrays.behind(reference.buffer):
+            if [dimension.fixed for dimension in array.dimensions] == [None] and not array.buffer.dynamic:
+                uses[array] += [reference.subscripts[0] + offset for (offset,) in reference.offsets]
+    for array, subscripts in uses.items():
+        if array.handle and len(shape := _folded_shape(array.buffer.size, subscripts)) > 1:
+            with suppress(ScheduleError):
+                schedule.reshape(array.handle, shape, **{} if array.is_local else {"passed_flat": True})
+
+
+def _folded_shape(size: int, subscripts: list[Linear]) -> tuple[int, ...]:
+    """It has the rows that some subscript goes both down and along, and that none runs over the end of."""
+    for row in sorted({abs(step) for subscript in subscripts for step in subscript.terms.values()} - {1}):
+        parts = [(subscript // row, subscript % row) for subscript in subscripts]
+        is_exact = all(isinstance(atom, Var) for pair in parts for form in pair for atom in form.terms)
+        if size % row == 0 and is_exact and any(down.terms and along.terms for down, along in parts):
+            return (*_folded_shape(size // row, [down for down, _ in parts]), row)
+    return (size,)
 
 
 def _plain_loops(schedule: Schedule, outline: Outline) -> Iterator[tuple[str, int]]:

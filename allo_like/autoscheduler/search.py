@@ -151,10 +151,11 @@ class _Search:
         return best
 
     def _array(self, budget: Area, most_cycles: float) -> Candidate | None:
-        grid = fastest_grid(next(iter(self._forms)).outline, budget)
+        balancer, written = next(iter(self._forms.items()))
+        grid = fastest_grid(balancer.outline, budget)
         if grid is None or grid.cycles > most_cycles:
             return None
-        schedule = self._start.copy()
+        schedule = written.copy()
         try:
             grid.apply(schedule)
             hardware: Any = schedule.build("verilog", configs=self._configs)

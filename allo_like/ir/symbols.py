@@ -99,6 +99,8 @@ class Buffer:
     sharers: tuple[str, ...] = ()
     #: No other array may live in this storage.
     unique: bool = False
+    #: Of an argument or a result that `reshape` has folded: Python still passes and gets one dimension.
+    passed_flat: bool = False
 
     @property
     def size(self) -> int:

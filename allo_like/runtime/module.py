@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -40,6 +41,7 @@ class _Slot:
         self.storage = raw.storage_dtype(param.dtype)
         self.native = raw.user_dtype(param.dtype) if raw.is_native(param.dtype) else None
         self.shape = param.shape if isinstance(param, Buffer) else ()
+        self.is_flat = isinstance(param, Buffer) and param.passed_flat
         self.title = f"{'result' if is_result else 'argument'} {param.name}"
 
     def error(self, problem: str, remedy: str = "") -> SimulationError:
@@ -68,6 +70,9 @@ class _Slot:
         array = value if type(value) is np.ndarray else self._viewed(value)
         if self.is_result and not self.shape and array.size == 1:
             array = array.reshape(())
+        if self.is_flat and array.shape == (math.prod(self.shape),):
+            # One dimension folds without a copy, whatever its stride.
+            array = array.reshape(self.shape)
         if self.written and not array.flags.writeable:
             raise self.error("is read-only, but the kernel writes it", "pass a copy")
         return array
@@ -113,7 +118,8 @@ class _Slot:
     def result(self, value: Array, array: Array | None) -> Any:
         if not self.shape:
             return raw.unpack_scalar(raw.to_ints(value, self.dtype)[0], self.dtype)
-        return raw.unpack(value, self.dtype) if array is None else array
+        array = raw.unpack(value, self.dtype) if array is None else array
+        return array.reshape(-1) if self.is_flat else array
 
 
 class Module(ABC):

@@ -66,6 +66,27 @@ def test_the_script_recreates_the_schedule_and_the_estimate_is_what_verilator_co
     assert s.cost_estimate is None
 
 
+def test_flattened_subscripts_keep_as_many_multipliers_busy_and_are_still_passed_flat():
+    M, N, K = 11, 13, 17
+
+    def flat(A: int8[M * K], B: int8[K * N], total: int32[M * N]) -> int32[M * N]:
+        C: int32[M * N] = 0
+        for i, j, k in allo.grid(M, N, K):
+            C[i * N + j] += A[i * K + k] * B[k * N + j]
+            total[i * N + j] += A[i * K + k]
+        return C
+
+    s = allo.autoschedule(flat, "u280", dsp=21)
+    assert s.cost_estimate.cycles * 21 * 0.75 < M * N * K
+    A, B = (np.random.default_rng(n).integers(-128, 128, n, np.int8) for n in (M * K, K * N))
+    total = np.zeros(2 * M * N, np.int32)[::2]
+    C = s.build()(A, B, total)
+    assert C.tolist() == (A.reshape(M, K).astype(int) @ B.reshape(K, N)).ravel().tolist()
+    assert total.tolist() == A.reshape(M, K).sum(axis=1).repeat(N).tolist()
+    configs = {"device": "u280"}
+    assert allo.cosim(s, A, B, total, targets=["verilog"], configs=configs).cycles == s.cost_estimate.cycles
+
+
 def test_a_float_sum_over_range_keeps_its_bits():
     def ordered(A: float32[12, 20], x: float32[20], y: float32[12]):
         for i, j in allo.grid(12, 20):

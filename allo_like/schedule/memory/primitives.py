@@ -43,11 +43,11 @@ class MemoryPrimitives(ScheduleBase):
         self._commit(pack(self.design, self._buffer(target)[1], axis, factor), "pack")
 
     @primitive
-    def reshape(self, target: Target, shape: Sequence[int] | int) -> None:
-        """Keeps the elements in row-major order. Callers see a parameter's or a result's new shape."""
+    def reshape(self, target: Target, shape: Sequence[int] | int, passed_flat: bool = False) -> None:
+        """Keeps the elements in row-major order. Callers see the new shape, unless it is `passed_flat`."""
         from allo_like.schedule.memory.shapes import reshape
 
-        self._commit(reshape(self.design, self._buffer(target)[1], shape), "reshape")
+        self._commit(reshape(self.design, self._buffer(target)[1], shape, passed_flat), "reshape")
 
     @primitive
     def buffer_at(self, target: Target, axis: Axis) -> MockBuffer:

@@ -123,7 +123,7 @@ def row_major(old: Sequence[int], new: Sequence[int]) -> Placement:
     return place
 
 
-def reshape(design: Design, buffer: Buffer, shape: Sequence[int] | int) -> Design:
+def reshape(design: Design, buffer: Buffer, shape: Sequence[int] | int, passed_flat: bool) -> Design:
     new = tuple(whole_number(n, "an extent", 1) for n in (shape if isinstance(shape, Sequence) else [shape]))
     if isinstance(buffer, Stream) or buffer.dynamic or not buffer.shape or not new:
         raise ScheduleError(
@@ -137,7 +137,17 @@ def reshape(design: Design, buffer: Buffer, shape: Sequence[int] | int) -> Desig
             buffer.span,
             remedy="keep the product of the extents; buffer_align adds room",
         )
-    return relaid(design, buffer, lambda old: reshaped(old, new), row_major(buffer.shape, new))[0]
+    if passed_flat and len(buffer.shape) > 1:
+        raise ScheduleError(
+            f"{buffer.name} is not passed flat: it has the shape {list(buffer.shape)}",
+            buffer.span,
+            remedy="leave `passed_flat` out, and pass the array in its new shape",
+        )
+
+    def change(old: Buffer) -> Buffer:
+        return replace(reshaped(old, new), passed_flat=passed_flat)
+
+    return relaid(design, buffer, change, row_major(buffer.shape, new))[0]
 
 
 def reshaped(buffer: Buffer, shape: tuple[int, ...]) -> Buffer:
