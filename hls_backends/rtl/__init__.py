@@ -1,6 +1,5 @@
 """The Verilog target: high-level synthesis from the loop IR, with no vendor tool."""
 
-import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -50,6 +49,8 @@ def _settings(configs: Mapping[str, Any]) -> Settings:
             raise ConfigError(f"there is no {key} {configs[key]!r}", remedy=f"use {listed}")
     device, mhz = device_named(configs["device"]), configs["frequency"]
     require_clock(device, mhz)
+    if configs["lock_step"] not in (True, False):
+        raise ConfigError(f"lock_step is True or False, not {configs['lock_step']!r}")
     stalls = configs["stalls"]
     if not isinstance(stalls, int | float) or not 0 <= stalls <= HIGHEST_CHANCE:
         raise ConfigError(f"stalls is a chance between 0 and {HIGHEST_CHANCE}, not {stalls!r}")
