@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from allo_like.concurrency import is_region
 from allo_like.customize import Kernel, customize
 from allo_like.errors import ConfigError
+from allo_like.runtime.module import Module
 from allo_like.schedule.schedule import Schedule
 
 if TYPE_CHECKING:
@@ -78,6 +79,8 @@ def subject_of(value: Any) -> Subject:
     if is_example(value):
         return Subject(value.schedule(), value)
     kinds = "a kernel, a region, a schedule, an example design, or a function that returns one"
+    if isinstance(value, Module):
+        raise ConfigError(f"a design is {kinds}, not a built module", remedy="leave out the `.build()`")
     if not callable(value) or isinstance(value, type):
         raise ConfigError(f"a design is {kinds}, not a value of the type {type(value).__name__}")
     name = getattr(value, "__name__", "the function")

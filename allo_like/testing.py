@@ -94,6 +94,8 @@ def check(
     for name, number, least in (("runs", runs, 1), ("seed", seed, 0), ("max_cycles", max_cycles, 1)):
         if number is not None and (not isinstance(number, numbers.Integral) or int(number) < least):
             raise ConfigError(f"{name} is a whole number of at least {least}, not {number!r}")
+    if isinstance(targets, str):
+        raise ConfigError("targets is a list", remedy=f"write targets=[{targets!r}]")
     subject = subject_of(design)
     source = Source(subject, args, inputs, int(seed), configs)
     runs = runs or (DEFAULT_RUNS if source.varies else 1)

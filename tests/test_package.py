@@ -14,3 +14,8 @@ def test_every_name_that_completion_lists_is_there():
 def test_a_name_of_a_submodule_is_pointed_there(name, home):
     with pytest.raises(AttributeError, match=f"it is in allo_like.{home}"):
         getattr(allo, name)
+
+
+def test_a_misspelt_primitive_is_not_taken_for_an_array():
+    with pytest.raises(AttributeError, match=r"did you mean `s\.pipeline`"):
+        allo.customize("def top(A: int8[2]): pass").pipline("i")

@@ -5,6 +5,7 @@ import builtins
 import inspect
 import math
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import reduce
 from typing import Any
 
@@ -79,6 +80,8 @@ def call(ctx: Context, node: ast.Call, function: object, arguments: Arguments) -
         raise KernelError("`print` must be a statement of its own", span)
     if isinstance(function, Imported):
         return call_imported(ctx, function, *arguments(), span)
+    if function is sum:
+        return _sum(ctx, node, arguments)
     if not _is_ours(ctx, function):
         return _python_call(ctx, node)
     args, keywords = arguments()
@@ -107,6 +110,20 @@ def _python_call(ctx: Context, node: ast.Call) -> object:
         name = ast.unparse(node.func)
         cause = f"`{name}` is plain Python, which runs at compile time, and {error.cause}"
         raise KernelError(cause, error.spans, remedy=_instead_of(name.rpartition(".")[2])) from None
+
+
+def _sum(ctx: Context, node: ast.Call, arguments: Arguments) -> object:
+    with suppress(NotConstantError):
+        return varying_python(ctx, node)
+    span, (args, keywords) = ctx.span(node), arguments()
+    given = _bound(sum, args, keywords, span)
+    items, start = given.arguments.values()
+    if not isinstance(items, list | tuple):
+        remedy = "add in a loop over `allo.reduction`, or write `sum(A[i] for i in range(4))` for a few"
+        raise KernelError(f"`sum` takes a list, not {describe(items)}", span, remedy=remedy)
+    # Adding the usual 0 to a float would cost an adder.
+    terms = items if items and isinstance(start, int) and not start else [start, *items]
+    return reduce(lambda a, b: mapped(ctx, Op.ADD, (a, b), span), terms)
 
 
 def _instead_of(name: str) -> str:
@@ -208,7 +225,7 @@ def _builtin(
         return in_python(function, args, span)
     if function is min or function is max:
         items = args[0] if len(args) == 1 and isinstance(args[0], tuple | list) else args
-        if len(items) < 2:
+        if not items or (items is args and len(items) < 2):
             raise KernelError(f"`{name}` takes two or more values", span, remedy="reduce an array in a loop")
         return reduce(lambda a, b: mapped(ctx, Op.MIN if function is min else Op.MAX, (a, b), span), items)
     if len(args) != 1:

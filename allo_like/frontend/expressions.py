@@ -19,8 +19,9 @@ from allo_like.frontend.context import Context, Destination
 from allo_like.frontend.conversions import lanes_of, truth, typed
 from allo_like.frontend.instances import Callee, unwrapped
 from allo_like.frontend.operations import OPERATIONS, Site, exact_product, transpose
+from allo_like.frontend.scopes import Binding, Scope
 from allo_like.frontend.sizes import as_values
-from allo_like.frontend.source import root_name
+from allo_like.frontend.source import root_name, spelt_names
 from allo_like.frontend.values import (
     Array,
     Fifos,
@@ -51,7 +52,10 @@ _ON_OBJECTS: dict[type[ast.AST], Callable[[Any, Any], object]] = {
     ast.Eq: operator.eq, ast.NotEq: operator.ne, ast.Is: operator.is_, ast.IsNot: operator.is_not,
     ast.In: lambda a, b: a in b, ast.NotIn: lambda a, b: a not in b,
 }  # fmt: skip
-_COMPILE_TIME_ONLY = (ast.ListComp, ast.GeneratorExp, ast.DictComp, ast.SetComp, ast.Set, ast.JoinedStr)
+_COMPILE_TIME_ONLY = (ast.DictComp, ast.SetComp, ast.Set, ast.JoinedStr)
+
+#: A value, how many statements the block had just after it was evaluated, and its syntax.
+_Marked = tuple[object, int, ast.expr]
 
 
 def evaluate(ctx: Context, node: ast.expr) -> object:
@@ -89,6 +93,8 @@ def evaluate(ctx: Context, node: ast.expr) -> object:
             return tuple(in_order(ctx, node.elts))
         case ast.List():
             return in_order(ctx, node.elts)
+        case ast.ListComp() | ast.GeneratorExp():
+            return _comprehension(ctx, node)
         case ast.Slice():
             ends = [
                 end or ast.copy_location(ast.Constant(None), node)
@@ -105,7 +111,7 @@ def evaluate(ctx: Context, node: ast.expr) -> object:
 
 def in_order(ctx: Context, nodes: Sequence[ast.expr]) -> list[object]:
     """The values from left to right, each as it was before the calls to its right."""
-    marked: list[tuple[object, int, ast.expr]] = []
+    marked: list[_Marked] = []
     for node in nodes:
         if isinstance(node, ast.Starred):
             items = evaluate(ctx, node.value)
@@ -114,10 +120,39 @@ def in_order(ctx: Context, nodes: Sequence[ast.expr]) -> list[object]:
         else:
             items = [evaluate(ctx, node)]
         marked += [(item, len(ctx.block), node) for item in items]
+    return _as_they_were(ctx, marked)
+
+
+def _as_they_were(ctx: Context, marked: Sequence[_Marked]) -> list[object]:
     if not marked or marked[0][1] == len(ctx.block):
         return [value for value, _, _ in marked]
     # From the right, because a capture moves the statements after it.
     return [arrays.as_of(ctx, value, mark, ctx.span(node)) for value, mark, node in reversed(marked)][::-1]
+
+
+def _comprehension(ctx: Context, node: ast.ListComp | ast.GeneratorExp) -> object:
+    """Python runs the `for`s and the `if`s. Items that need run-time values are compiled one by one."""
+
+    def with_items(item: ast.expr) -> object:
+        listed = ast.copy_location(ast.ListComp(item, node.generators), node)
+        return run_python(ctx, ast.fix_missing_locations(listed))
+
+    with suppress(NotConstantError):
+        return with_items(node.elt)
+    names = sorted(name for clause in node.generators for name in spelt_names(clause.target))
+    rows, span = (
+        with_items(ast.Tuple([ast.Name(name, ast.Load()) for name in names], ast.Load())),
+        ctx.span(node),
+    )
+    assert isinstance(rows, list)
+    marked: list[_Marked] = []
+    outer = ctx.scope
+    for row in rows:
+        ctx.program.count_statement(span)
+        ctx.scope = Scope(outer, names={n: Binding(plain(v), span) for n, v in zip(names, row, strict=True)})
+        marked.append((evaluate(ctx, node.elt), len(ctx.block), node))
+    ctx.scope = outer
+    return _as_they_were(ctx, marked)
 
 
 def condition(ctx: Context, node: ast.expr) -> Expr:

@@ -34,6 +34,7 @@ from allo_like.ir.scalars import FixedType, Float, IntegerType, Struct
 from allo_like.ir.sizes import is_size, sizes_of, storage_for
 from allo_like.ir.stmt import Declare
 from allo_like.ir.symbols import Buffer, Lifetime
+from allo_like.wording import counted
 
 #: The most nodes in an expression that a name stands for. Each use repeats them, and names can be chained.
 _LARGEST_ALIAS = 64
@@ -151,8 +152,10 @@ def _unpacked(ctx: Context, target: ast.expr, value: object) -> list[tuple[ast.e
     if not isinstance(target, ast.Tuple | ast.List):
         return [(target, value)]
     if not isinstance(value, tuple | list) or len(value) != len(target.elts):
-        given = f"{len(value)} values" if isinstance(value, tuple | list) else describe(value)
-        raise KernelError(f"cannot unpack {given} into {len(target.elts)} targets", ctx.span(target))
+        given = counted(len(value), "value") if isinstance(value, tuple | list) else describe(value)
+        raise KernelError(
+            f"cannot unpack {given} into {counted(len(target.elts), 'target')}", ctx.span(target)
+        )
     return [
         pair for part, item in zip(target.elts, value, strict=True) for pair in _unpacked(ctx, part, item)
     ]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import difflib
 import gc
 import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -35,6 +36,9 @@ from allo_like.targets import BuildOptions, back_end
 if TYPE_CHECKING:
     from allo_like.runtime.module import Module
 
+#: How alike an unknown name and a method have to be, for the method to be suggested.
+_LIKE_A_METHOD = 0.8
+
 
 class Schedule(LoopPrimitives, StagePrimitives, ExtensionPrimitives, MemoryPrimitives, InterfacePrimitives):
     """Each primitive applies at once, or raises `ScheduleError` and leaves the schedule as it was.
@@ -64,7 +68,12 @@ class Schedule(LoopPrimitives, StagePrimitives, ExtensionPrimitives, MemoryPrimi
     def __getattr__(self, name: str) -> MockBuffer:
         if name.startswith("__") or name == "design":
             raise AttributeError(name)
-        handles.find_buffer(self.design, self.top_func_name, name)
+        try:
+            handles.find_buffer(self.design, self.top_func_name, name)
+        except handles.UnknownNameError as error:
+            if close := difflib.get_close_matches(name, dir(Schedule), 1, _LIKE_A_METHOD):
+                error.remedy += f". Or did you mean `s.{close[0]}`?"
+            raise
         return MockBuffer(self.top_func_name, name)
 
     def get_loops(self, func: str | None = None) -> Table[Table[LoopHandle]]:

@@ -120,6 +120,13 @@ def test_doctor_finds_the_tools_and_misses_them(command):
 
 
 @pytest.mark.system
+def test_a_word_is_not_taken_for_true(command, scale):
+    assert (
+        "True or False"
+        in answer(command("build", "scale.py", "-c", "lock_step=off", "--json"), 2)["error"]["cause"]
+    )
+
+
 def test_the_version(command):
     assert command("--version").stdout == f"allo-like {importlib.metadata.version('allo-like')}\n"
 

@@ -244,3 +244,19 @@ def test_a_template_in_plain_python_keeps_its_keyword_defaults():
         return x + by * N  # noqa: F821
 
     assert step[10](1) == 21
+
+
+def test_a_comprehension_over_constants_may_have_run_time_items():
+    k = 100
+
+    def combine(A: int32[2], B: int32[4]) -> int32[5]:
+        return [
+            sum(B[k] * weight for k, weight in enumerate((1, 10, 0, 1000)) if weight),
+            max(B[i] - B[j] for i in range(4) for j in range(i)),
+            sum([A[0] * 10 + bump(A) for _ in range(3)], start=B[0]),
+            sum(range(5)) + min([B[k] for k in (2,)]),
+            k,
+        ]
+
+    B = [3, 1, 4, 9]
+    assert run(combine, np.array([1, 0]), B) == combine([1, 0], B) == [9013, 8, 72, 14, 100]

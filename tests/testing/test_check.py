@@ -223,3 +223,10 @@ def test_an_output_stream_cannot_be_drawn():
 
     with pytest.raises(allo.ConfigError, match="y is an output"):
         check(echo, inputs={"y": range(4)}, **CPU)
+
+
+def test_a_built_module_is_no_design_and_a_name_is_no_list_of_targets():
+    with pytest.raises(allo.ConfigError, match="not a built module"):
+        check(allo.customize(negate).build())
+    with pytest.raises(allo.ConfigError, match="targets is a list"):
+        check(negate, targets="llvm")
