@@ -239,6 +239,8 @@ class Function:
     accumulates: bool = False
     #: Of a unit: its operands are rows of this many, and a lane counts only where the first row has a 1.
     lanes: int = 0
+    #: LLVM has to compile it on its own, however few calls it has.
+    apart: bool = False
     notes: Notes = field(default_factory=Notes, init=False, repr=False)
 
     @property

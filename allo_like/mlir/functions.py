@@ -72,7 +72,8 @@ class FunctionWriter:
         self.out.line(f"return{value}")
         header = f"func.func {'private ' * (not is_top)}{symbol}({', '.join(params)})"
         header += f" -> {scalar_type(result.dtype)}" if result else ""
-        notes = attributes({"top": is_top, "dataflow": function.dataflow, "inline": function.inline})
+        flags = {"dataflow": function.dataflow, "inline": function.inline, "no_inline": function.apart}
+        notes = attributes({"top": is_top, **flags})
         body = (f"  {line}" for line in self.out.lines)
         return [f"{header}{' attributes' * bool(notes)}{notes} {{", *body, "}"]
 

@@ -88,9 +88,10 @@ def _tuning(function: Any, shares_arrays: bool) -> tuple[str, dict[str, Any]]:
         else:
             params.append(plain)
     attributes = {"arg_attrs": ir.ArrayAttr.get(params)}
-    if "sym_visibility" in function.attributes:
+    is_private = "sym_visibility" in function.attributes
+    if is_private:
         attributes["linkage"] = ir.Attribute.parse("#llvm.linkage<internal>")
-    else:
-        # The engine wraps each public function, and would compile it again inside its wrapper.
+    # The engine wraps each public function, and would compile it again inside its wrapper.
+    if not is_private or "no_inline" in function.attributes:
         attributes["no_inline"] = ir.UnitAttr.get()
     return function.attributes["sym_name"].value, attributes

@@ -18,6 +18,7 @@ from hls_backends.cpu.arguments import PackedArguments
 from hls_backends.cpu.foreign import entry_point
 from hls_backends.cpu.host import OUT_OF_MEMORY, Host
 from hls_backends.cpu.jit import compiled, vector_bytes
+from hls_backends.cpu.pieces import in_pieces
 from hls_backends.cpu.ports import Ports
 from hls_backends.cpu.processes import PAUSED, runtime_layout
 from hls_backends.cpu.work import LEAST_TUNED, with_pauses, without_directives, work_of
@@ -33,11 +34,11 @@ def build(design: Design, options: BuildOptions) -> LLVMModule:
 
 def _scheduled(design: Design) -> Design:
     if work_of(design, design.top.body) < LEAST_TUNED:
-        return with_pauses(without_directives(design))
+        return in_pieces(with_pauses(without_directives(design)))
     # This needs ISL, which a small design should not wait for.
     from hls_backends.cpu.tuning import Processor, tune
 
-    return with_pauses(tune(design, Processor(vector_bytes(), len(os.sched_getaffinity(0)))))
+    return in_pieces(with_pauses(tune(design, Processor(vector_bytes(), len(os.sched_getaffinity(0))))))
 
 
 class LLVMModule(Module):

@@ -41,12 +41,13 @@ def _holds_one_sum(outer: For) -> bool:
     asked = inner.pipeline and inner.pipeline.ii != 1
     if outer.pipeline or asked or not (_is_plain(outer) and _is_plain(inner)) or most_trips(inner) < 2:
         return False
+    own = set(declared_in(inner.body))
     return any(
         isinstance(stmt.buffer.dtype, Float)
         and update_operator(stmt)
         and inner.var not in symbols_in(*stmt.index)
         for stmt in walk(inner.body)
-        if isinstance(stmt, Store) and stmt.buffer not in declared_in(inner.body)
+        if isinstance(stmt, Store) and stmt.buffer not in own
     )
 
 
