@@ -14,11 +14,11 @@ from allo_like.analysis.effects import is_total
 from allo_like.analysis.trips import most_trips
 from allo_like.ir.build import FALSE, TRUE, all_of, bare, connective, exact, guarded, is_op, negation, select
 from allo_like.ir.expr import Cast, Const, Expr, Load, Operation, Var
-from allo_like.ir.linear import Linear, linear
+from allo_like.ir.linear import Linear, linear, step_along
 from allo_like.ir.ops import Op
 from allo_like.ir.stmt import Block, Declare, Design, For, Get, If, Pipeline, Put, Stmt, Store
 from allo_like.ir.substitute import substituted
-from allo_like.ir.symbols import Buffer
+from allo_like.ir.symbols import Buffer, Symbol
 from allo_like.ir.visit import (
     all_expressions,
     buffers_in,
@@ -51,17 +51,16 @@ def _elements(block: Block, arrays: Collection[Buffer]) -> list[Load | Store]:
     return [*loads, *(stmt for stmt in walk(block) if isinstance(stmt, Store) and stmt.buffer in arrays)]
 
 
-def _slope(value: Linear, var: Var) -> int | None:
-    """What one iteration adds to the value, if that is a constant."""
-    others = [atom for atom in value.terms if atom != var]
-    return None if var.symbol in symbols_in(*others) or loaded_by(*others) else value.terms.get(var, 0)
+def _slope(value: Expr, var: Symbol) -> int | None:
+    """What one iteration adds to the value, if that is a constant that the loop's stores cannot change."""
+    return None if loaded_by(value) else step_along(value, var)
 
 
 def _follows_rows(loop: For, arrays: Collection[Buffer]) -> bool:
     """Whether this is an innermost loop that uses these arrays, and always the next element of a row."""
-    elements, var = _elements(loop.body, arrays), Var(loop.var)
+    elements = _elements(loop.body, arrays)
     return bool(elements and not loops_in(loop.body)) and all(
-        [_slope(linear(e), var) for e in element.index] == [0] * (len(element.index) - 1) + [1]
+        [_slope(e, loop.var) for e in element.index] == [0] * (len(element.index) - 1) + [1]
         for element in elements
     )
 
@@ -203,9 +202,9 @@ def _span_of(loop: For, terms: Sequence[Expr]) -> tuple[Expr, Expr] | None:
         slack = _slack(term)
         if loop.var not in symbols_in(term):
             steady.append(term)
-        elif slack and _slope(slack, var) == 1:
+        elif slack and _slope(slack.expr(), loop.var) == 1:
             starts.append((linear(var) - slack).expr())
-        elif slack and _slope(slack, var) == -1:
+        elif slack and _slope(slack.expr(), loop.var) == -1:
             stops.append((slack + linear(var) + 1).expr())
         else:
             return None

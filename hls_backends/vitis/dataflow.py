@@ -11,9 +11,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from allo_like.ir import semantics
 from allo_like.ir.build import bare, is_op
-from allo_like.ir.expr import Cast, Const, Expr, Load, Operation, Var
+from allo_like.ir.expr import Const, Expr, Load, Operation, Var
+from allo_like.ir.interpreter import Interpreter
 from allo_like.ir.linear import is_affine
 from allo_like.ir.ops import COMPARISONS, Op
 from allo_like.ir.stmt import Block, Call, Declare, Design, For, Function, Get, If, Put, Store, View
@@ -23,7 +23,6 @@ from hls_backends.vitis.unrolling import is_pipelined
 
 #: One FIFO, or the part of an array that is a memory of its own: the buffer, and the subscripts that pick it.
 Channel = tuple[Buffer, tuple[int, ...]]
-Values = Mapping[Symbol, int]
 
 
 @dataclass(frozen=True)
@@ -35,18 +34,6 @@ class _Access:
     #: The unrolled loops' variables that the subscripts use, and the conditions known at compile time.
     unrolled: tuple[Symbol, ...]
     guards: tuple[tuple[Expr, bool], ...]
-
-
-def _evaluate(expr: Expr, values: Values) -> int:
-    if isinstance(expr, Var):
-        return values[expr.symbol]
-    if isinstance(expr, Const):
-        return expr.raw
-    operands = [_evaluate(operand, values) for operand in expr.operands]
-    if isinstance(expr, Cast):
-        return expr.dtype.wrap(operands[0])
-    assert isinstance(expr, Operation)
-    return semantics.meaning(expr.op, tuple(arg.dtype for arg in expr.args), expr.dtype)(*operands)
 
 
 def _separate(buffer: Buffer, dim: int) -> bool:
@@ -62,6 +49,7 @@ class Regions:
         self._bundles = bundles
         self._design = design
         self._constants = constants
+        self._interpreter = Interpreter(design)
         self._accesses: dict[str, list[_Access]] = {}
 
     def obstacle(self, region: Function) -> str | None:
@@ -98,24 +86,23 @@ class Regions:
 
     def _channels(self, call: Call) -> Iterator[tuple[Channel, bool]]:
         callee = self._design.functions[call.callee]
-        bound = dict(zip(callee.signature, call.args, strict=True))
+        bound, views = dict(zip(callee.signature, call.args, strict=True)), callee.views(call)
         values = {s: arg.raw for s in self._constants[callee.name] if isinstance(arg := bound[s], Const)}
         for arg in call.args:
             if isinstance(arg, Expr) and isinstance(load := bare(arg), Load):
                 yield (load.buffer, ()), False
         for access in self._of(callee):
-            view = bound.get(access.buffer, View.of(access.buffer))
-            assert isinstance(view, View)
-            dims = [dim for dim in range(len(view.buffer.shape)) if _separate(view.buffer, dim)]
+            view = views.get(access.buffer, View.of(access.buffer))
             index = view.narrowed(access.index).index
-            spans = [range(Var(s).lo, Var(s).hi + 1) for s in access.unrolled]
-            for point in itertools.product(*spans):
-                known = {**values, **dict(zip(access.unrolled, point, strict=True))}
-                if all(_evaluate(guard, known) == wanted for guard, wanted in access.guards):
-                    picks = [
-                        range(view.buffer.shape[dim]) if (e := index[dim]) is None else [_evaluate(e, known)]
-                        for dim in dims
-                    ]
+            dims = [dim for dim in range(len(view.buffer.shape)) if _separate(view.buffer, dim)]
+            fixed = {dim: e for dim in dims if (e := index[dim]) is not None}
+            tests, wanted = [test for test, _ in access.guards], tuple(holds for _, holds in access.guards)
+            evaluate = self._interpreter.evaluator([*tests, *fixed.values()], [*values, *access.unrolled])
+            for point in itertools.product(*(range(Var(s).lo, Var(s).hi + 1) for s in access.unrolled)):
+                outcome = evaluate([*values.values(), *point])
+                if outcome[: len(tests)] == wanted:
+                    at = dict(zip(fixed, outcome[len(tests) :], strict=True))
+                    picks = ([at[dim]] if dim in at else range(view.buffer.shape[dim]) for dim in dims)
                     yield from (((view.buffer, pick), access.writes) for pick in itertools.product(*picks))
 
     def _of(self, function: Function) -> list[_Access]:
@@ -157,9 +144,7 @@ class Regions:
                     yield from (access(stmt.stream, stmt.index, False), access(stmt.target, (), True))
                 case Call():
                     callee = self._design.functions[stmt.callee]
-                    views = {
-                        p: a for p, a in zip(callee.signature, stmt.args, strict=True) if isinstance(a, View)
-                    }
+                    views = callee.views(stmt)
                     for inner in self._of(callee):
                         view = views.get(inner.buffer, View.of(inner.buffer))
                         yield access(view.buffer, view.index, inner.writes)

@@ -279,9 +279,8 @@ class FunctionWriter:
         callee = layout.design.functions[call.callee]
         bound = dict(zip(callee.signature, call.args, strict=True))
         for symbol, array in lengths(callee).items():
-            view = bound[array]
-            assert isinstance(view, View)
-            bound[symbol] = extent(view.buffer, view.kept[0])
+            given = callee.views(call)[array]
+            bound[symbol] = extent(given.buffer, given.kept[0])
         texts = {
             param: exprs.element(arg.buffer, arg.index)
             if isinstance(arg, View)
@@ -291,8 +290,7 @@ class FunctionWriter:
         constants = ", ".join(texts.pop(symbol) for symbol in layout.constants[callee.name])
         assignment = ""
         if layout.returns_value(callee.name):
-            target, view = texts.pop(callee.results[0]), call.args[-1]
-            assert isinstance(view, View)
+            target, view = texts.pop(callee.results[0]), callee.views(call)[callee.results[0]]
             if not layout.effects.writes([call]).isdisjoint(loaded_by(*filter(None, view.index))):
                 # The callee changes what the subscripts read, and C++ may evaluate them after the call.
                 slot = self._scope.fresh("slot")

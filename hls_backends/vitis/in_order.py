@@ -8,7 +8,7 @@ from allo_like.ir.expr import Load
 from allo_like.ir.linear import linear
 from allo_like.ir.stmt import Block, Call, Declare, Design, Function, Get, If, Put, Store, View
 from allo_like.ir.symbols import Buffer, Stream
-from allo_like.ir.visit import buffers_in, expressions, replaced, walk, with_replacements
+from allo_like.ir.visit import buffers_in, expressions, loaded_by, replaced, walk, with_replacements
 from hls_backends.vitis.patterns import position_of
 from hls_backends.vitis.sharing import always_evaluated
 
@@ -40,15 +40,12 @@ def _in_callee(design: Design, call: Call, array: Buffer, lanes: int) -> Design 
     stmts = (stmt for function in design.functions.values() for stmt in walk(function.body))
     if callee.external or sum(isinstance(stmt, Call) and stmt.callee == call.callee for stmt in stmts) > 1:
         return None
-    bound = [(p, a) for p, a in zip(callee.signature, call.args, strict=True) if _mentions(call, a, array)]
-    match bound:
-        case [(Buffer() as param, whole)] if whole == View.of(array) and param in callee.params:
+    if array in loaded_by(*expressions(call)):
+        return None
+    match [(param, view) for param, view in callee.views(call).items() if view.buffer is array]:
+        case [(param, whole)] if whole == View.of(array) and param in callee.params:
             return as_fifo(design, callee, param, lanes)
     return None
-
-
-def _mentions(call: Call, arg: object, array: Buffer) -> bool:
-    return array in buffers_in([replace(call, args=tuple(a for a in call.args if a is arg))])
 
 
 def _with_fifo(design: Design, body: Block, array: Buffer, stream: Stream) -> Block | None:

@@ -26,7 +26,6 @@ from hls_backends.vitis.code import (
     call,
     computing,
     ctype_of,
-    ternary,
     unary,
 )
 from hls_backends.vitis.unit import Unit
@@ -261,6 +260,3 @@ class Integers:
         return self._unit.helper("in_bounds", index.ctype, index, extent, site).within(
             0, max(0, extent.hi - 1)
         )
-
-    def choice(self, condition: Code, yes: Code, no: Code) -> Code:
-        return ternary(condition, *self.arms(yes, no))

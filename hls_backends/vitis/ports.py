@@ -11,7 +11,7 @@ from allo_like.analysis.effects import Effects
 from allo_like.errors import ConfigError, KernelError
 from allo_like.ir.interface import WIDEST_MASTER, Interface, interfaces_of, item_bytes
 from allo_like.ir.ports import ports_of
-from allo_like.ir.stmt import Call, Design, View
+from allo_like.ir.stmt import Call, Design, Store, View
 from allo_like.ir.symbols import Buffer, Parameter, Stream, Symbol
 from allo_like.ir.visit import (
     expressions,
@@ -65,9 +65,10 @@ def _interfaces(
 ) -> tuple[dict[Parameter, Interface], bool]:
     """With whether they make a Vitis kernel."""
     chosen = {**design.interfaces, **{p.name: Interface("s_axilite") for p in _registers(design, source)}}
+    pointers = {param.name: Interface("m_axi") for param in design.top.signature if is_pointer(param)}
 
     def found_with(defaults: Mapping[str, Interface]) -> dict[Parameter, Interface]:
-        return interfaces_of(replace(design, interfaces={**defaults, **chosen}), settings.has_axi)
+        return interfaces_of(replace(design, interfaces={**defaults, **pointers, **chosen}), settings.has_axi)
 
     found, written = found_with({}), _written(design)
     buffers = [param for param in found if type(param) is Buffer]
@@ -181,7 +182,8 @@ class _Planner:
             sweeps = [loop for loop in loops_in(function.body) if is_sweep(loop, aliases)]
             is_marked |= any(loop.pipeline and loop.pipeline.burst for loop in sweeps)
             for stmt in walk(replaced(function.body, dict.fromkeys(sweeps, ()))):
-                if any(b in aliases for b in (*loaded_by(*expressions(stmt)), getattr(stmt, "buffer", None))):
+                stored = [stmt.buffer] if isinstance(stmt, Store) else []
+                if any(buffer in aliases for buffer in (*loaded_by(*expressions(stmt)), *stored)):
                     return False
         return is_chosen or is_marked
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from allo_like.ir.interface import Interface, Place, first_free, item_bytes, register_map
 from allo_like.ir.scalars import AlloType
 from allo_like.ir.stmt import Function, extent
-from allo_like.ir.symbols import UNBOUNDED, Buffer, Parameter, Stream, Symbol
+from allo_like.ir.symbols import Buffer, Parameter, Stream, Symbol
 from allo_like.ir.visit import symbols_in
 from hls_backends.vitis.patterns import Pattern
 
@@ -24,8 +24,8 @@ def lengths(function: Function) -> dict[Symbol, Buffer]:
     return {symbol: array for array in arrays for symbol in sizes_of(array) if symbol not in function.params}
 
 
-def is_pointer(param: Symbol | Buffer) -> bool:
-    return isinstance(param, Buffer) and bool(param.dynamic) and param.shape[0] == UNBOUNDED
+def is_pointer(param: Parameter) -> bool:
+    return isinstance(param, Buffer) and param.is_unbounded
 
 
 def _stride(dtype: AlloType) -> int:

@@ -22,12 +22,12 @@ from hls_backends.vitis.code import ctype_of
 from hls_backends.vitis.declarations import dimensions
 from hls_backends.vitis.expressions import symbol_type
 from hls_backends.vitis.external import source_files, used_by
+from hls_backends.vitis.movers import sequence_type
 from hls_backends.vitis.names import Scope, reserved_everywhere
 from hls_backends.vitis.pragmas import POINTER_DEPTH
 from hls_backends.vitis.program import Program
 from hls_backends.vitis.shell import Port, is_pointer, lengths
 from hls_backends.vitis.streams import item_type, packing, unpacking
-from hls_backends.vitis.wrapper import sequence_type
 
 #: In the order in which they are included.
 VENDOR_HEADERS = ("ap_int.h", "ap_fixed.h", "hls_stream.h")

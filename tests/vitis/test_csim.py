@@ -173,8 +173,11 @@ def test_run_time_lengths_are_pointers_where_the_ports_allow():
 
     module, B = csim(top), np.ones(3, np.uint8)
     assert [module(np.full(n, 2, np.uint8), B) for n in (0, 5, 3000)] == [-3, 7, 5997]
+    s = allo.customize(top)
+    assert "interface m_axi port=A" in s.build("vivado_hls").hls_code
+    s.interface(s.A, "ap_memory")
     with pytest.raises(KernelError, match="A has a run-time length") as raised:
-        csim(top, "vivado_hls")
+        s.build("vivado_hls")
     assert "def top" in raised.value.spans[0].text
 
 

@@ -3,7 +3,6 @@
 # ruff: noqa: F821
 
 import re
-import subprocess
 import warnings
 
 import numpy as np
@@ -15,6 +14,7 @@ from allo_like.errors import ConfigError, KernelError
 from allo_like.ir.types import Fixed, Int, Stream, float32, int8, int16, int32
 from tests.rtl.axi_kernels import late_writer
 from tests.vitis.rules import bursts, violations
+from tests.vitis.test_project import make_csim
 
 
 def checked(s, target="vitis_hls", **options):
@@ -104,7 +104,7 @@ def test_arrays_on_streams_travel_in_row_major_order_and_in_fifos_where_they_can
     assert re.findall(r"stream variable=(\w+)_local", code) == ["a", "c", "d", "f"]
     assert "hls::stream<ap_axiu<64, 0, 0, 0>> &d" in code and violations(s.build("pynq").hls_code) == []
     # The bench reads an output as a DMA engine does, by TKEEP and TLAST.
-    bench = subprocess.run(["make", "csim", "CXXFLAGS=-O0"], cwd=tmp_path, capture_output=True, text=True)
+    bench = make_csim(tmp_path)
     assert bench.stdout.splitlines()[-1] == "PASS", bench.stdout + bench.stderr
 
 
@@ -313,7 +313,7 @@ def test_names_and_paths_stay_text(tmp_path, monkeypatch):
     allo.customize(names["größe"]).build("vitis_hls", "hw", tmp_path / "p", {"hbm_mapping": {"xrt": 1}})
     (link,) = (path for path in (tmp_path / "p").glob("*.cfg") if path.name != "hls_config.cfg")
     assert link.name.isascii() and f"sp={link.stem}_1.xrt_r:HBM[1]" in link.read_text()
-    bench = subprocess.run(["make", "csim", "CXXFLAGS=-O0"], cwd=link.parent, capture_output=True, text=True)
+    bench = make_csim(link.parent)
     assert bench.stdout.splitlines()[-1] == "PASS", bench.stderr
 
 

@@ -181,6 +181,29 @@ def test_a_size_outside_its_range_sets_the_status_and_touches_no_memory(tmp_path
         assert f"SIZED_STATUS {offsets_in(code)['status_1']:#x}u" in (tmp_path / "sized_regs.h").read_text()
 
 
+def test_the_c_driver_pads_wide_elements_as_the_tool_does(tmp_path):
+    def negate(a: Int(130)[2]):
+        a[1] = -a[0]
+
+    s = allo.customize(negate)
+    s.interface(s.a, "s_axilite")
+    at = offsets_in(s.build("pynq", "export", tmp_path).hls_code)["a"]
+    strict = ["gcc", "-std=c99", "-Wall", "-Wextra", "-Wconversion", "-Werror", "-fsyntax-only", "-x", "c"]
+    tools.run([*strict, "negate_driver.h"], tmp_path)
+    (tmp_path / "main.c").write_text(f"""
+        #include "negate_driver.h"
+        int main(void) {{
+          uint32_t slave[64] = {{0}}, *a = slave + {at // 4};
+          uint64_t given[6] = {{1, 2, 1, 7, 8, 1}}, back[6];
+          negate_set_a((uintptr_t)slave, given);
+          negate_get_a((uintptr_t)slave, back);
+          return a[6] != 0 || a[8] != 7 || a[10] != 8 || memcmp(given, back, sizeof back);
+        }}
+    """)
+    tools.run(["gcc", "main.c", "-o", "main"], tmp_path)
+    assert subprocess.run([tmp_path / "main"]).returncode == 0
+
+
 def store_oversize_inputs(project):
     values = [np.zeros(9, np.int32), np.zeros(9, np.int32), np.int32(1), np.int32(9)]
     (project / "inputs.dat").write_bytes(wire.encoded(values))
