@@ -69,12 +69,11 @@ class _Tiling:
             if factor > 1 and (depth, False) in self._pieces:
                 s.split(self._handle((depth, False)), factor)
                 self._pieces.insert(self._pieces.index((depth, False)) + 1, (depth, True))
-        carrying = {var for recurrence in stage.recurrences for var in recurrence.carriers}
         summed = {var for recurrence in stage.recurrences if recurrence.sum for var in recurrence.carriers}
         depths = sorted(plan.order.depths, key=lambda depth: stage.lengths[depth] != (1, True))
         tiles = [(depth, False) for depth in depths if (depth, False) in self._pieces]
         lanes = [piece for piece in self._pieces if piece[1]]
-        lanes.sort(key=lambda piece: stage.band[piece[0]].var in carrying)
+        lanes.sort(key=lambda piece: stage.band[piece[0]].var in stage.carriers)
         self._reorder([*tiles, *lanes])
         if plan.partials:
             s.rfactor(self._handle(tiles[-1]), plan.partials)

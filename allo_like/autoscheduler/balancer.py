@@ -13,6 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from allo_like.analysis.points import Column
+from allo_like.autoscheduler.budgets import excess_of, shares_of
 from allo_like.autoscheduler.outline import Outline
 from allo_like.autoscheduler.plans import Plan, Plans, choices
 from allo_like.autoscheduler.stages import Stage
@@ -96,18 +97,13 @@ class Balancer:
         alike = (unrolled == unrolled[row]).all(axis=1) & (table.order == table.order[row])
         self._banned[stage][1:] |= (alike & (table.asked == table.asked[row]))[1:]
 
-    def _shares(self, totals: Totals) -> list[Figure]:
-        area, budget = totals.area, self.budget
-        pairs = ((area.dsp - 1e-6, budget.dsp), (area.lut, budget.lut), (area.bram, budget.bram))
-        return [used / max(limit, 0.5) for used, limit in pairs]
-
     def _excess(self, totals: Totals) -> Figure:
         limits = [totals.most_banks / _MOST_BANKS, totals.crossings / _MOST_CROSSINGS]
-        return sum(np.maximum(share - 1, 0) for share in (*self._shares(totals), *limits))
+        return excess_of([*shares_of(totals.area, self.budget), *limits])
 
     def _load(self, totals: Totals) -> Figure:
         """The share of the scarcest resource, and a little of the others."""
-        dsp, lut, bram = self._shares(totals)
+        dsp, lut, bram = shares_of(totals.area, self.budget)
         others = dsp + lut + bram + totals.banks / _MOST_BANKS + totals.crossings / _MOST_CROSSINGS
         return np.maximum(np.maximum(dsp, lut), bram) + 0.1 * others
 

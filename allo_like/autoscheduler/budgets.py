@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import math
 import numbers
-from collections.abc import Sequence
-from dataclasses import asdict, astuple
-from typing import Protocol, TypeVar
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
 
 from allo_like.errors import ConfigError, ScheduleError
 from allo_like.hardware.devices import Area, Device
@@ -16,6 +18,19 @@ class BudgetError(ScheduleError):
     """No design fits the budget. `smallest` is one that would do."""
 
     smallest: Area
+
+
+class Usage(Protocol):
+    """An area. Each figure is a number, or an array with one for each of several designs."""
+
+    @property
+    def dsp(self) -> Any: ...
+
+    @property
+    def lut(self) -> Any: ...
+
+    @property
+    def bram(self) -> Any: ...
 
 
 class Option(Protocol):
@@ -48,9 +63,16 @@ def budget_for(device: Device, dsp: int | None, lut: int | None, bram: int | Non
     return Area(*(int(value or 0) for value in given.values()))
 
 
-def shares_of(area: Area, budget: Area) -> list[float]:
+def shares_of(area: Usage, budget: Area) -> list[Any]:
     """The part of each resource that the area takes. Half a unit stands in for a budget of none."""
-    return [used / max(limit, 0.5) for used, limit in zip(astuple(area), astuple(budget), strict=True)]
+    # DSPs are shared out in fractions, whose sum may be a rounding error too high.
+    pairs = ((area.dsp - 1e-6, budget.dsp), (area.lut, budget.lut), (area.bram, budget.bram))
+    return [used / max(limit, 0.5) for used, limit in pairs]
+
+
+def excess_of(shares: Iterable[Any]) -> Any:
+    """0 if no share is over its limit."""
+    return sum(np.maximum(share - 1, 0) for share in shares)
 
 
 def refusal(name: str, smallest: Area, budget: Area) -> BudgetError:

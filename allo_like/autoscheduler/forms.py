@@ -229,13 +229,14 @@ def _overlap_iterations(schedule: Schedule, outline: Outline) -> None:
 
 def _windows(stage: Stage) -> dict[Buffer, list[Symbol]]:
     """The arrays that the nest reads through a window, and the loops that it slides along."""
-    carriers = {var for recurrence in stage.recurrences for var in recurrence.carriers}
     found: dict[Buffer, list[Symbol]] = {}
     for reference in stage.body.references:
         if reference.buffer not in stage.body.written and reference.buffer.lifetime is not Lifetime.CONSTANT:
             dims = [(reference.strides(n), reference.spread(n)) for n in range(len(reference.subscripts))]
-            moving = {var for strides, spread in dims if spread or carriers & {*strides} for var in strides}
-            if loops := [loop.var for loop in stage.band if loop.var in moving - carriers]:
+            moving = {
+                var for strides, spread in dims if spread or stage.carriers & {*strides} for var in strides
+            }
+            if loops := [loop.var for loop in stage.band if loop.var in moving - stage.carriers]:
                 found[reference.buffer] = loops
     return found
 
@@ -244,8 +245,7 @@ def _slide_windows(schedule: Schedule, outline: Outline) -> None:
     """Line buffers and a window of registers serve one point a cycle from one port."""
     for stage in last_first(outline.stages):
         name, windows = stage.function.name, _windows(stage)
-        carriers = {var for recurrence in stage.recurrences for var in recurrence.carriers}
-        points = [loop for loop in stage.loops if loop.var not in carriers]
+        points = [loop for loop in stage.loops if loop.var not in stage.carriers]
         if not windows or points != stage.loops[: len(points)]:
             continue
         handles = {loop.var: handle_at(schedule, name, place_of(stage, loop)) for loop in points}

@@ -101,10 +101,9 @@ class Outline:
         function = place.function
         if function.dataflow:
             order = precedence(function.body, self._effects)
-            for array in (
-                (array for buffer in order.shared for array in self.arrays.behind(buffer)) if order else ()
-            ):
-                array.ports = 1
+            for buffer in order.shared if order else ():
+                for array in self.arrays.behind(buffer):
+                    array.ports = 1
             work = tuple(stmt for stmt in function.body if not isinstance(stmt, Fill))
             overlap = self._overlap(work, replace(place, is_closed=place.is_closed or not order))
             overlap.after = order.after if order else []

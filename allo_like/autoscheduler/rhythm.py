@@ -39,12 +39,11 @@ def orders(stage: Stage) -> list[Order]:
     natural = tuple(range(len(stage.band)))
     if not stage.is_open:
         return [Order(natural)]
-    carrying = {var for recurrence in stage.recurrences for var in recurrence.carriers}
-    carriers = [depth for depth in natural if stage.band[depth].var in carrying]
+    carriers = [depth for depth in natural if stage.band[depth].var in stage.carriers]
     free = [depth for depth in natural if depth not in carriers]
     moved = [(*free[:cut], *carriers, *free[cut:]) for cut in reversed(range(len(free) + 1))]
     found = [Order(depths) for depths in dict.fromkeys([natural, *moved * stage.can_reorder])]
-    is_one_sum = all(r.sum and r.carriers == carrying <= r.commuting for r in stage.recurrences)
+    is_one_sum = all(r.sum and r.carriers == stage.carriers <= r.commuting for r in stage.recurrences)
     if carriers and is_one_sum and natural == (*free, *carriers):
         found.append(Order(natural, partials=True))
     return found

@@ -10,7 +10,7 @@ from typing import Any
 from allo_like import progress
 from allo_like.autoscheduler.application import apply_layouts, apply_plan, describe
 from allo_like.autoscheduler.balancer import Balancer, Outcome
-from allo_like.autoscheduler.budgets import BudgetError, budget_for, refusal, shares_of
+from allo_like.autoscheduler.budgets import BudgetError, budget_for, excess_of, refusal, shares_of
 from allo_like.autoscheduler.forms import forms
 from allo_like.autoscheduler.naming import last_first
 from allo_like.autoscheduler.outline import Outline
@@ -142,7 +142,9 @@ class _Search:
                 break
         fitting = [trial for trial in trials if trial.candidate.area.fits(budget) and trial.cycles <= floor]
         if not fitting:
-            nearest = min((t.candidate.area for t in trials), key=lambda area: _excess(area, budget))
+            nearest = min(
+                (t.candidate.area for t in trials), key=lambda area: excess_of(shares_of(area, budget))
+            )
             raise refusal(self._start.top_func_name, nearest, budget)
         winner = min(fitting, key=lambda trial: trial.score * (1 + 0.1 * (trial is self._plain)))
         array = self._array(budget, min(_ARRAY_SLACK * winner.cycles, floor)) if winner.is_far_flung else None
@@ -250,10 +252,6 @@ def _size(balancer: Balancer, outcome: Outcome) -> float:
 def _effort(balancer: Balancer, outcome: Outcome) -> float:
     """Of compiling the design, in memory accesses."""
     return _size(balancer, outcome) + float(outcome.totals.crossings)
-
-
-def _excess(area: Area, budget: Area) -> float:
-    return sum(max(share - 1, 0) for share in shares_of(area, budget))
 
 
 def _laggards(balancer: Balancer, outcome: Outcome, report: Any) -> list[Stage]:

@@ -196,6 +196,11 @@ class Stage:
         return replace(found, term_bits=max(map(bits_of, terms), default=0)) if found.balanced else found
 
     @cached_property
+    def carriers(self) -> frozenset[Symbol]:
+        """The loops along which any recurrence runs."""
+        return frozenset(var for recurrence in self.recurrences for var in recurrence.carriers)
+
+    @cached_property
     def rigid(self) -> set[Symbol]:
         """The loops that cannot be unrolled to any gain: lanes would wait for each other, or for a port."""
         found = self._crossed(self.start)
@@ -260,9 +265,8 @@ class Stage:
         counts = np.concatenate([_columns(points, self.band) for points in self._entries])
         weights = np.concatenate([points.weights for points in self._entries])
         if (counts == counts[:1]).all():
-            return counts[:1] if len(counts) else np.ones((1, len(self.band)), int), weights.sum(
-                keepdims=True
-            )
+            only = counts[:1] if len(counts) else np.ones((1, len(self.band)), int)
+            return only, weights.sum(keepdims=True)
         groups = np.array_split(np.argsort(counts.prod(axis=1), kind="stable"), min(len(counts), _MOST_ROWS))
         rows = [np.average(counts[group], axis=0, weights=weights[group] + 1e-9) for group in groups]
         return np.rint(rows).astype(int), np.array([weights[group].sum() for group in groups])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection
 from dataclasses import dataclass
 
@@ -46,10 +47,8 @@ class Tiles:
 
 def tight_factors(length: int) -> set[int]:
     """The least factor for each number of tiles."""
-    root = int(length**0.5) + 1
-    return {
-        n for n in (*range(1, root), *(-(-length // tiles) for tiles in range(1, root + 1))) if n <= length
-    }
+    root = math.isqrt(length) + 1
+    return {*range(1, root), *(-(-length // tiles) for tiles in range(1, root + 1))}
 
 
 def tilings(stage: Stage, most_lanes: int, others: Collection[int]) -> Column:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from allo_like.analysis.trips import MOST_COPIES, most_trips
 from allo_like.ir.expr import Load, Var
-from allo_like.ir.linear import linear
+from allo_like.ir.linear import linear, step_along
 from allo_like.ir.stmt import Block, Design, For, Stmt, Store
 from allo_like.ir.symbols import Buffer, Partition
 from allo_like.ir.visit import all_expressions, loops_in, map_bodies, symbols_in, transform, walk
@@ -45,7 +45,7 @@ def _lanes(loop: For, end: Load | Store, buses: Mapping[Buffer, int]) -> int:
     if not moving or (bank_count(buffer) == buffer.size and buffer not in buses):
         return MOST_COPIES
     subscript, banking = linear(end.index[moving[0]]), buffer.banking_of(moving[0])
-    if len(moving) > 1 or subscript.terms.get(var) != 1:
+    if len(moving) > 1 or step_along(end.index[moving[0]], loop.var) != 1:
         return 1
     if buffer in buses:
         return buses[buffer] if moving[0] == len(buffer.shape) - 1 else 1

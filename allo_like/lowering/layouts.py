@@ -10,10 +10,10 @@ from typing import TypeVar
 
 from allo_like.errors import ScheduleError
 from allo_like.ir.linear import Linear
-from allo_like.ir.stmt import Call, Design, View
+from allo_like.ir.stmt import Design, View
 from allo_like.ir.substitute import with_buffers
 from allo_like.ir.symbols import Banking, Buffer, Partition, Stream
-from allo_like.ir.visit import buffers_in, walk
+from allo_like.ir.visit import buffers_in, calls_of
 
 #: A bank's number along each dimension.
 BankId = tuple[int, ...]
@@ -58,10 +58,8 @@ def locate(ranges: list[range], subscript: Linear) -> tuple[Linear, Linear]:
 def bindings(design: Design) -> Iterator[tuple[Buffer, View]]:
     """Each array parameter, with what each call passes for it."""
     for function in design.functions.values():
-        for call in (stmt for stmt in walk(function.body) if isinstance(stmt, Call)):
-            for param, arg in zip(design.functions[call.callee].signature, call.args, strict=True):
-                if isinstance(param, Buffer) and isinstance(arg, View):
-                    yield param, arg
+        for call in calls_of(function):
+            yield from design.functions[call.callee].views(call).items()
 
 
 def connected(start: Node, links: Iterable[tuple[Node, Node]]) -> list[Node]:

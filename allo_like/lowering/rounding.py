@@ -7,7 +7,8 @@ from allo_like.ir.scalars import AlloType, Float, IntegerType, Overflow, Roundin
 
 
 def bits_of(value: Expr) -> Expr:
-    return operation(Op.BITCAST, [value], raw_type(value.dtype), value.span)
+    """A float's bit pattern. An integer stays as it is."""
+    return value if value.is_integer else operation(Op.BITCAST, [value], raw_type(value.dtype), value.span)
 
 
 def from_bits(bits: Expr, dtype: AlloType) -> Expr:

@@ -5,9 +5,10 @@ from collections.abc import Callable, Sequence
 from allo_like.ir import build, floats
 from allo_like.ir.expr import Apply, Cast, Const, Expr, Operation
 from allo_like.ir.ops import COMPARISONS, DIVISIONS, LIBRARY_MATH, Op
-from allo_like.ir.scalars import BOOL, AlloType, Float, holding, raw_type
+from allo_like.ir.scalars import BOOL, Float, holding, raw_type
 from allo_like.ir.stmt import Design, Function
 from allo_like.ir.visit import map_bodies, transform_exprs
+from allo_like.lowering.rounding import bits_of, from_bits
 
 
 def apply_math(design: Design) -> Design:
@@ -32,7 +33,7 @@ def fused_sum(total: Expr, live: Sequence[Expr], rows: Sequence[Sequence[Expr]],
     assert isinstance(dtype, Float)
     nothing = Const(0, raw_type(dtype))
     factors = [
-        build.select(flag, _bits(factor), nothing)
+        build.select(flag, bits_of(factor), nothing)
         for row in rows
         for flag, factor in zip(live, row, strict=True)
     ]
@@ -40,7 +41,7 @@ def fused_sum(total: Expr, live: Sequence[Expr], rows: Sequence[Sequence[Expr]],
     partial = Apply(catalog.terms_unit(dtype, len(live), len(rows)), (*flags, *factors), span=span)
     width = fused.sum_width(dtype, len(live))
     if scale is not None:
-        partial = Apply(catalog.scale_unit(dtype, width), (partial, _bits(scale)), span=span)
+        partial = Apply(catalog.scale_unit(dtype, width), (partial, bits_of(scale)), span=span)
     return _applied(catalog.accumulate_unit(dtype, width), [total, partial], total)
 
 
@@ -67,21 +68,10 @@ def _hardware(node: Expr) -> Expr:
     return node
 
 
-def _bits(value: Expr) -> Expr:
-    if not isinstance(value.dtype, Float):
-        return value
-    return build.operation(Op.BITCAST, [value], raw_type(value.dtype), value.span)
-
-
-def _from_bits(bits: Expr, dtype: AlloType) -> Expr:
-    typed = build.cast(bits, raw_type(dtype))
-    return build.operation(Op.BITCAST, [typed], dtype, bits.span)
-
-
 def _applied(unit: Function, args: list[Expr], node: Expr) -> Expr:
     """The unit in the place of `node`."""
-    typed = (build.cast(_bits(arg), param.dtype) for arg, param in zip(args, unit.params, strict=True))
-    return _from_bits(Apply(unit, tuple(typed), span=node.span), node.dtype)
+    typed = (build.cast(bits_of(arg), param.dtype) for arg, param in zip(args, unit.params, strict=True))
+    return from_bits(Apply(unit, tuple(typed), span=node.span), node.dtype)
 
 
 def _conversion(node: Cast) -> Expr:
@@ -110,7 +100,7 @@ def _float_operation(node: Operation, dtype: Float) -> Expr:
         second_wins = _comparison(Op.LT if op is Op.MIN else Op.GT, args[1], args[0], dtype)
         return build.select(second_wins, args[1], args[0])
     if op is Op.ABS:
-        return _from_bits(_magnitude(args[0], dtype), dtype)
+        return from_bits(_magnitude(args[0], dtype), dtype)
     if op is Op.NEG:
         return _negated(args[0], dtype)
     if op is Op.SUB:
@@ -133,11 +123,11 @@ def _exact_reciprocal(value: Expr, dtype: Float) -> Const | None:
 
 
 def _negated(value: Expr, dtype: Float) -> Expr:
-    return _from_bits(build.exact(Op.XOR, _bits(value), dtype.sign_bit, span=value.span), dtype)
+    return from_bits(build.exact(Op.XOR, bits_of(value), dtype.sign_bit, span=value.span), dtype)
 
 
 def _magnitude(value: Expr, dtype: Float) -> Expr:
-    return build.exact(Op.AND, _bits(value), dtype.sign_bit - 1, span=value.span)
+    return build.exact(Op.AND, bits_of(value), dtype.sign_bit - 1, span=value.span)
 
 
 def _comparison(op: Op, a: Expr, b: Expr, dtype: Float) -> Expr:
@@ -151,7 +141,7 @@ def _comparison(op: Op, a: Expr, b: Expr, dtype: Float) -> Expr:
         return build.cast(build.exact(op, *args, span=a.span), BOOL)
 
     x, y = _magnitude(a, dtype), _magnitude(b, dtype)
-    a_negative, b_negative = (test(Op.SHR, _bits(e), dtype.bits - 1) for e in (a, b))
+    a_negative, b_negative = (test(Op.SHR, bits_of(e), dtype.bits - 1) for e in (a, b))
     ordered = test(Op.AND, test(Op.LE, x, dtype.infinity), test(Op.LE, y, dtype.infinity))
     same_sign = test(Op.EQ, a_negative, b_negative)
     equal = test(Op.AND, test(Op.EQ, x, y), test(Op.OR, same_sign, test(Op.EQ, y, 0)))

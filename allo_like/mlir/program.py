@@ -7,10 +7,10 @@ from allo_like.analysis.effects import Effects
 from allo_like.analysis.limits import check_arithmetic
 from allo_like.ir.external import CppFunction
 from allo_like.ir.ports import has_processes
-from allo_like.ir.stmt import Block, Call, Design, Fill, Function, Stmt, View
+from allo_like.ir.stmt import Block, Design, Fill, Function, Stmt
 from allo_like.ir.substitute import fill_loops
 from allo_like.ir.symbols import Buffer, Lifetime
-from allo_like.ir.visit import map_bodies, pruned, reachable, transform, walk
+from allo_like.ir.visit import calls_of, map_bodies, pruned, reachable, transform
 from allo_like.lowering.checks import insert_checks
 from allo_like.lowering.fills import lower_fills
 from allo_like.lowering.fixed import lower_fixed
@@ -23,9 +23,9 @@ from allo_like.mlir.streams import with_rings
 from allo_like.mlir.types import Layout, MemRef, storage_attributes, table_literal, view_layout
 from allo_like.mlir.writer import Event, Shared
 
-#: What a program with events needs from its host. `operand` passes one word of the next event.
 #: LLVM writes a wide product or quotient out in full.
 WIDEST_FACTOR = 8192
+#: What a program with events needs from its host. `operand` passes one word of the next event.
 _HOST = (
     "func.func private @allo.operand(i64)",
     "func.func private @allo.print(i32)",
@@ -114,11 +114,10 @@ def _layouts(design: Design, callees_first: list[Function]) -> dict[Buffer, Layo
     """For each array parameter, the layout that covers all of its arguments."""
     layouts: dict[Buffer, Layout] = {}
     for function in reversed(callees_first):
-        for call in (stmt for stmt in walk(function.body) if isinstance(stmt, Call)):
-            for param, arg in zip(design.functions[call.callee].signature, call.args, strict=True):
-                if isinstance(param, Buffer) and isinstance(arg, View):
-                    layout = view_layout(arg, layouts.get(arg.buffer, Layout.WHOLE))
-                    layouts[param] = max(layout, layouts.get(param, Layout.WHOLE))
+        for call in calls_of(function):
+            for param, view in design.functions[call.callee].views(call).items():
+                layout = view_layout(view, layouts.get(view.buffer, Layout.WHOLE))
+                layouts[param] = max(layout, layouts.get(param, Layout.WHOLE))
     return layouts
 
 

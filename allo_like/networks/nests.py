@@ -2,30 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import replace
 
-from allo_like.ir.build import as_expr, loop_nest
 from allo_like.ir.expr import Load, Var
 from allo_like.ir.linear import linear
-from allo_like.ir.stmt import Block, Declare, Design, For, Function, Store
+from allo_like.ir.stmt import Block, Declare, Design, Function, Store
 from allo_like.ir.substitute import Substitution
-from allo_like.ir.symbols import Symbol
 from allo_like.ir.verify import verify
 from allo_like.ir.visit import buffers_in, symbols_in
 from allo_like.networks.expansion import Program
-from allo_like.networks.stages import Stage, counter, extent_of, loads_in
+from allo_like.networks.stages import Stage, counter, extent_of, loads_in, loops
 
 TOP = "forward"
 #: Of a block on the CPU: whole vectors, and enough independent sums to hide an adder's latency.
 _CHANNELS = (64, 48, 32)
-
-
-def loops(variables: Sequence[Symbol], body: Block, label: str = "", reduction: bool = False) -> Block:
-    for var in reversed(variables):
-        name = label if var is variables[0] else ""
-        body = (For(var, as_expr(0), as_expr(extent_of(var)), body, name, reduction, span=var.span),)
-    return body
 
 
 def nest(stage: Stage) -> Block:
@@ -44,14 +34,9 @@ def design_of(program: Program, body: Block) -> Design:
         buffer for buffer in (*program.roms, *(stage.target for stage in program.stages)) if buffer in used
     ]
     for param, new in program.updates.items():
-        names = [f"{param.name}_i{axis}" for axis in range(len(param.shape))]
-        body += loop_nest(
-            names,
-            param.shape,
-            lambda i, param=param, new=new: (Store(param, i, Load(new, i), span=new.span),),  # type: ignore[misc]
-            new.span,
-            f"{param.name}_update",
-        )
+        axes = [counter(f"{param.name}_i{axis}", extent, new.span) for axis, extent in enumerate(param.shape)]
+        index = tuple(map(Var, axes))
+        body += loops(axes, (Store(param, index, Load(new, index), span=new.span),), f"{param.name}_update")
     declarations = (Declare(buffer, span=buffer.span) for buffer in own)
     top = Function(TOP, program.params, program.results, (*declarations, *body), program.span)
     return verify(Design({TOP: top}, TOP), after="the lowering of a network")

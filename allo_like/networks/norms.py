@@ -51,16 +51,9 @@ def _rescaled(node: Node, scale: Data, shift: Data, output: Tensor) -> Node:
 def _affine(node: Node, scale: Data, shift: Data) -> list[Node]:
     x, gamma, beta, *_ = node.operands
     by_channel, product = (-1, *[1] * (x.rank - 2)), replace(node.output)
+    scales = _like(gamma, gamma.name, scale.reshape(by_channel))
+    shifts = _like(beta, beta.name, shift.reshape(by_channel))
     return [
-        Node(
-            "mul", (x, _like(gamma, gamma.name, scale.reshape(by_channel))), {}, product, node.origin, node.op
-        ),
-        Node(
-            "add",
-            (product, _like(beta, beta.name, shift.reshape(by_channel))),
-            {},
-            node.output,
-            node.origin,
-            node.op,
-        ),
+        Node("mul", (x, scales), {}, product, node.origin, node.op),
+        Node("add", (product, shifts), {}, node.output, node.origin, node.op),
     ]

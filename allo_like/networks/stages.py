@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -22,10 +22,11 @@ from allo_like.frontend.tables import check_data_size
 from allo_like.frontend.values import Array, Computed, Extents, Region, Shape, Subscripts, checked_shape
 from allo_like.ir import build
 from allo_like.ir.expr import Cast, Const, Expr, Load, Var
-from allo_like.ir.linear import linear, quotient_parts
+from allo_like.ir.linear import linear, quotient_parts, step_along
 from allo_like.ir.names import Namer
 from allo_like.ir.ops import Op
 from allo_like.ir.scalars import AlloType, holding
+from allo_like.ir.stmt import Block, For
 from allo_like.ir.symbols import Buffer, Lifetime, Symbol
 from allo_like.ir.visit import subexpressions, symbols_in
 from allo_like.networks.graph import Data
@@ -38,6 +39,16 @@ def counter(name: str, extent: int, span: Span) -> Symbol:
 
 def extent_of(var: Symbol) -> int:
     return Var(var).hi + 1
+
+
+def loop_over(var: Symbol, body: Block) -> For:
+    return For(var, build.as_expr(0), build.as_expr(extent_of(var)), body, span=var.span)
+
+
+def loops(variables: Sequence[Symbol], body: Block, label: str = "", reduction: bool = False) -> Block:
+    for var in reversed(variables):
+        body = (replace(loop_over(var, body), label=label * (var is variables[0]), reduction=reduction),)
+    return body
 
 
 def divisors(number: int) -> list[int]:
@@ -131,12 +142,8 @@ def _splits(value: Expr) -> Iterator[tuple[Symbol, int]]:
             dividend, divisor = parts
             for atom, coefficient in dividend.terms.items():
                 factor, rest = divmod(divisor, abs(coefficient))
-                if (
-                    isinstance(atom, Var)
-                    and not rest
-                    and 1 < factor <= atom.hi
-                    and (atom.hi + 1) % factor == 0
-                ):
+                splits_evenly = not rest and 1 < factor <= atom.hi and (atom.hi + 1) % factor == 0
+                if isinstance(atom, Var) and splits_evenly:
                     yield atom.symbol, factor
 
 
@@ -249,9 +256,7 @@ class Stages(Builder):
         def place(var: Symbol) -> tuple[int, int]:
             dims = [dim for dim, subscript in enumerate(main.index) if var in symbols_in(subscript)]
             return (
-                (dims[0], -abs(linear(main.index[dims[0]]).terms.get(Var(var), 0)))
-                if dims
-                else (len(main.index), 0)
+                (dims[0], -abs(step_along(main.index[dims[0]], var) or 0)) if dims else (len(main.index), 0)
             )
 
         return sorted(variables, key=place)

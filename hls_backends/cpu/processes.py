@@ -98,13 +98,8 @@ class Deadlock:
         larger = self._rings[waits[wait]] = ctypes.create_string_buffer(
             ring[fifo.head :] + ring[: fifo.head], size
         )
-        fifo.items, fifo.head, fifo.tail, fifo.size, fifo.room = (
-            ctypes.addressof(larger),
-            0,
-            len(ring),
-            size,
-            1,
-        )
+        fifo.items, fifo.size = ctypes.addressof(larger), size
+        fifo.head, fifo.tail, fifo.room = 0, len(ring), 1
         return True
 
     def error(self, top: str, finished: bool) -> DeadlockError:
@@ -162,9 +157,8 @@ class _Snapshot:
                 index = [int(n) for n in np.unravel_index(fifo.position, stream.shape)]
                 name = self._name(fifo.owner, fifo_name(stream.name, index)) if fifo.owner else stream.name
                 partner, depth = self._partner(address, not puts), fifo.fill + fifo.room
-                waits[Wait(process, name, puts, fifo.fill, depth, partner, site.span, not fifo.owner)] = (
-                    address
-                )
+                wait = Wait(process, name, puts, fifo.fill, depth, partner, site.span, not fifo.owner)
+                waits[wait] = address
             elif loop := self._ring[at].site:
                 waits[Wait(process, "", False, 0, 0, "", self._network.polling[loop - 1].span, True)] = 0
         return {wait: waits[wait] for wait in stuck(list(waits))} if self._network.free_running else waits

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from allo_like.analysis.effects import Effects, early_exit
+from allo_like.analysis.effects import Effects
 from allo_like.analysis.points import typical_trips
 from allo_like.analysis.trips import most_trips, steps
 from allo_like.ir.build import cast, exact
@@ -14,6 +14,7 @@ from allo_like.ir.scalars import INDEX
 from allo_like.ir.stmt import Block, Call, Declare, Design, For, Function, If, Print, Stmt, Store, While
 from allo_like.ir.symbols import Buffer
 from allo_like.ir.visit import loops_in, map_bodies, transform, with_blocks
+from allo_like.lowering.bounding import with_iteration
 
 #: A design of fewer statements runs in less time than scheduling it would save.
 LEAST_TUNED = 40_000
@@ -77,11 +78,7 @@ def with_pauses(design: Design) -> Design:
             total = cast(exact(Op.ADD, Load(done), min(work_of(design, stmt.body), _BETWEEN_PAUSES)), INDEX)
             pause = If(exact(Op.GE, Load(done), _BETWEEN_PAUSES), (reset(), Print((), span=span)), span=span)
             count = (Store(done, (), total, span=span), pause)
-            if isinstance(stmt, For) and early_exit(stmt, effects):
-                return with_blocks(
-                    stmt, lambda body: (with_blocks(body[0], lambda then: then and (*then, *count)),)
-                )
-            return replace(stmt, body=(*stmt.body, *count))
+            return with_iteration(stmt, effects, lambda body: (*body, *count))
 
         body = tuple(map(visit, function.body))
         return body if body == function.body else (Declare(done, span=span), reset(), *body)

@@ -44,6 +44,10 @@ class Use:
         self._read.add(name)
         return self._given.get(name, self._defaults.get(name, default))
 
+    def ignore(self, *names: str | int) -> None:
+        """Attributes, and inputs by position, that make no difference here."""
+        self._read.update(names)
+
     def optional(self, position: int) -> Tensor | None:
         self._read.add(position)
         return self.inputs[position] if position < len(self.inputs) else None

@@ -38,7 +38,7 @@ def _type(u: Use, name: str, default: AlloType | None = None) -> AlloType:
 
 def _cast(u: Use) -> Tensor:
     # These bear only on floats of 8 bits, which are refused.
-    u.attribute("saturate"), u.attribute("round_mode")
+    u.ignore("saturate", "round_mode")
     dtype = u[1].dtype if u.node.op_type == "CastLike" else _type(u, "to")
     if dtype.bits in (2, 4):
         raise u.refusal(f"casts to {dtype}, which is not supported")
@@ -50,7 +50,7 @@ def _gelu(u: Use) -> Tensor:
 
 
 def _dropout(u: Use) -> Tensor:
-    u.optional(1), u.attribute("ratio"), u.attribute("seed"), u.attribute("is_test")
+    u.ignore(1, "ratio", "seed", "is_test")
     if u.setting(2, "training_mode"):
         raise u.refusal("has the input `training_mode` set, which is not supported")
     return u[0]
@@ -92,7 +92,7 @@ def _conv(u: Use, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
 
 def _max_pool(u: Use) -> Tensor:
     # It orders only the output `Indices`, which is refused.
-    u.attribute("storage_order")
+    u.ignore("storage_order")
     return u.t.add("max_pool", u[0], window=_window(u, u[0], u.attribute("kernel_shape")))
 
 
@@ -117,7 +117,7 @@ def _reduce(op: str, u: Use) -> Tensor:
 
 
 def _batch_norm(u: Use) -> Tensor:
-    u.attribute("momentum"), u.attribute("is_test")
+    u.ignore("momentum", "is_test")
     if u.opset < 14 and len(u.node.output) > 1:
         raise u.refusal("has the outputs of training mode, which is not supported")
     return u.t.add("batch_norm", *u.all(), eps=u.attribute("epsilon"))
@@ -232,7 +232,7 @@ def _grid(u: Use, x: Tensor, at: int, axis: int) -> dict[str, Data]:
 
 
 def _quantize(u: Use, x: Tensor, at: int = 1) -> Tensor:
-    u.attribute("saturate")
+    u.ignore("saturate")
     zero = u.optional(at + 1)
     dtype = zero.dtype if zero else uint8
     dtype = _type(u, "output_dtype", dtype)
@@ -261,25 +261,8 @@ def _quantized_matmul(u: Use) -> Tensor:
 
 
 _PLAIN = (
-    "Abs",
-    "Add",
-    "And",
-    "Cos",
-    "Div",
-    "Erf",
-    "Exp",
-    "Log",
-    "MatMul",
-    "Mul",
-    "Neg",
-    "Or",
-    "Pow",
-    "Relu",
-    "Sigmoid",
-    "Sin",
-    "Sqrt",
-    "Sub",
-    "Tanh",
+    *("Abs", "Add", "And", "Div", "MatMul", "Mul", "Neg", "Or", "Relu", "Sub"),
+    *("Cos", "Erf", "Exp", "Log", "Pow", "Sigmoid", "Sin", "Sqrt", "Tanh"),
 )
 _COMPARISONS = {"Equal": "eq", "Greater": "gt", "GreaterOrEqual": "ge", "Less": "lt", "LessOrEqual": "le"}
 

@@ -10,10 +10,10 @@ from dataclasses import dataclass, replace
 from allo_like.autoscheduler.budgets import balance, budget_for
 from allo_like.hardware.devices import Area, Device
 from allo_like.hardware.operators import Costs
-from allo_like.ir.build import as_expr
+from allo_like.ir.build import once
 from allo_like.ir.expr import Load
 from allo_like.ir.scalars import integer
-from allo_like.ir.stmt import Declare, Design, For
+from allo_like.ir.stmt import Declare, Design
 from allo_like.ir.substitute import with_buffers
 from allo_like.ir.symbols import Banking, Buffer, Partition, Stream
 from allo_like.ir.verify import verify
@@ -23,7 +23,7 @@ from allo_like.networks.pipeline.depths import timetable
 from allo_like.networks.pipeline.folding import Folding, foldings, latency
 from allo_like.networks.pipeline.processes import Process
 from allo_like.networks.pipeline.timing import nest_of
-from allo_like.networks.stages import Stage, counter, loads_in
+from allo_like.networks.stages import Stage, loads_in
 
 DEFAULT_DSP = 64
 #: Only DSPs are budgeted. Under this, LUTs decide between foldings that take as many.
@@ -57,17 +57,8 @@ def pipelined(
     processes = _connected(chosen, period)
     period = max(process.nest.iterations * process.folding.interval for process in processes)
     depths = timetable(processes, period, {process: latency(process.stage, costs) for process in processes})
-    span = program.span
-    region = For(
-        counter("region", 1, span),
-        as_expr(0),
-        as_expr(1),
-        tuple(process.loop for process in processes),
-        "region",
-        dataflow=True,
-        concurrent=True,
-        span=span,
-    )
+    kernels = tuple(process.loop for process in processes)
+    region = once("region", kernels, program.span, dataflow=True, concurrent=True)
     design = design_of(program, (*(Declare(stream, span=stream.span) for stream in depths), region))
     changed: dict[Buffer, Buffer] = {stream: replace(stream, depth=depth) for stream, depth in depths.items()}
     design = design.with_functions(with_buffers(design.top, changed | _banked(processes)))

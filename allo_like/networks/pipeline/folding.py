@@ -8,11 +8,12 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
+from allo_like.autoscheduler.tiles import tight_factors
 from allo_like.hardware.devices import Area
 from allo_like.hardware.operators import Costs, area_of, used_bits
 from allo_like.ir.build import is_op
 from allo_like.ir.expr import Cast, Const, Expr, Load, Operation, Var
-from allo_like.ir.linear import is_affine, linear
+from allo_like.ir.linear import is_affine, step_along
 from allo_like.ir.ops import Op
 from allo_like.ir.scalars import FixedType, Float, raw_type
 from allo_like.ir.symbols import Buffer, Lifetime, Symbol
@@ -140,14 +141,12 @@ def foldings(stage: Stage, streamed: Collection[Buffer], costs: Costs, dsp: int)
 
 def _counts(extent: int, most: int, may_be_uneven: bool) -> list[int]:
     """Of lanes, each the fewest for its number of steps."""
-    counts = (n for n in range(1, min(extent, most) + 1) if n == tiles(extent, tiles(extent, n)))
-    return [n for n in counts if may_be_uneven or extent % n == 0]
+    return [n for n in sorted(tight_factors(extent)) if n <= most and (may_be_uneven or extent % n == 0)]
 
 
 def _can_bank(index: tuple[Expr, ...], var: Symbol) -> bool:
     """Whether neighbouring values of `var` name one element, or neighbours along one dimension."""
-    atoms = [(a, c) for e in index for a, c in linear(e).terms.items() if var in symbols_in(a)]
-    return atoms in ([], [(Var(var), 1)], [(Var(var), -1)])
+    return [step_along(e, var) for e in index if var in symbols_in(e)] in ([], [1], [-1])
 
 
 def _turns(stage: Stage, width: int, adder: int) -> Iterator[tuple[int, int]]:

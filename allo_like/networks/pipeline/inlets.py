@@ -10,7 +10,7 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import reduce
 
 import numpy as np
@@ -23,12 +23,12 @@ from allo_like.ir.expr import Const, Expr, Load, Var
 from allo_like.ir.linear import Linear, linear
 from allo_like.ir.ops import Op
 from allo_like.ir.scalars import AlloType, holding, integer
-from allo_like.ir.stmt import Block, Declare, For, Get, Pipeline, Stmt, Store
+from allo_like.ir.stmt import Block, Declare, Get, Pipeline, Stmt, Store
 from allo_like.ir.substitute import substituted
 from allo_like.ir.symbols import Banking, Buffer, Partition, Stream
 from allo_like.library.stock import tiles
 from allo_like.networks.pipeline.timing import Integers, Nest, bounds, grid_of
-from allo_like.networks.stages import counter, divisors, extent_of
+from allo_like.networks.stages import counter, divisors, extent_of, loop_over
 
 #: The points at which a window is sized. Between them, the inner loops count as all happening at once.
 _MOST_POINTS = 1 << 17
@@ -241,14 +241,7 @@ class _Window:
     def _fill(self, receive: Block) -> None:
         inlet, (words, iterations), rest = self.inlet, self.rate, self.total - self.inlet.lead
         var = counter(f"{inlet.stream.name}_lead", inlet.lead, inlet.span)
-        ahead = For(
-            var,
-            build.as_expr(0),
-            build.as_expr(inlet.lead),
-            substituted(receive, {}),
-            pipeline=Pipeline(),
-            span=inlet.span,
-        )
+        ahead = replace(loop_over(var, substituted(receive, {})), pipeline=Pipeline())
         inlet.times = -(-np.arange(1, rest + 1) * iterations // words) - 1
         if rest:
             left = inlet.register("left", holding(0, rest), rest)

@@ -17,11 +17,10 @@ from allo_like.ir.stmt import Block, Declare, For, Pipeline, Put, Stmt, Store
 from allo_like.ir.substitute import load_or_zero, substituted, tidy
 from allo_like.ir.symbols import Banking, Buffer, Packing, Partition, Stream
 from allo_like.ir.visit import symbols_in, transform_expr
-from allo_like.networks.nests import loops
 from allo_like.networks.pipeline.folding import Folding, is_tabulated
 from allo_like.networks.pipeline.inlets import Inlet, inlet_for, word_of
 from allo_like.networks.pipeline.timing import Nest, bounds, grid_of
-from allo_like.networks.stages import counter, extent_of, loads_in
+from allo_like.networks.stages import counter, extent_of, loads_in, loop_over, loops
 
 
 class Process:
@@ -139,9 +138,7 @@ class Process:
             variables += [var] * (trips > 1)
         body = (*work, *(stmt for inlet in self.inlets for stmt in inlet.refill))
         if variables:
-            (innermost,) = loops(variables[-1:], body)
-            assert isinstance(innermost, For)
-            body = loops(variables[:-1], (replace(innermost, pipeline=Pipeline(self.folding.interval)),))
+            innermost = replace(loop_over(variables[-1], body), pipeline=Pipeline(self.folding.interval))
+            body = loops(variables[:-1], (innermost,))
         body = (*self._declarations, *(stmt for inlet in self.inlets for stmt in inlet.setup), *body)
-        zero, one = build.as_expr(0), build.as_expr(1)
-        return For(counter(f"{name}_id", 1, span), zero, one, body, name, spatial=True, span=span)
+        return replace(build.once(f"{name}_id", body, span), label=name, spatial=True)
