@@ -266,6 +266,51 @@ def branches():
     return s
 
 
+def sparse_rows():
+    def multiply(lengths: uint8[6], values: int32[LARGE], weights: int32[LARGE], y: int32[6]):
+        start: int32 = 5
+        for row in range(6):
+            total: int32 = 0
+            for k in range(start, start + (lengths[row] & 31)):
+                total += values[k] * weights[k + row]
+            start += lengths[row]
+            y[row] = total
+
+    return shared(allo.customize(multiply), 64)
+
+
+def until_settled():
+    def relax(A: int32[LARGE], B: int32[LARGE]) -> int32:
+        rounds: int32 = 0
+        while A[20] & 7 != 3 and rounds < 3:
+            for i in range(1, 40):
+                B[i] = A[i - 1] + A[i + 1]
+            if B[3] > 0:
+                for j in range(40):
+                    A[j] = B[39 - j + rounds] >> 1
+            rounds += 1
+        return rounds
+
+    s = allo.customize(relax)
+    s.unroll("i", 4)
+    return s
+
+
+def looked_up_rows():
+    @df.region()
+    def embed(keys: uint8[2, 3], table: int32[256, 300], out: int32[2, 3, 20]):
+        @df.kernel(mapping=[2], args=[keys, table, out])
+        def look_up(k: uint8[2, 3], t: int32[256, 300], o: int32[2, 3, 20]):
+            lane = df.get_pid()
+            for n in range(3):
+                key: uint8 = k[lane, n]
+                if key & 1:
+                    for j in range(20):
+                        o[lane, n, j] = t[key, j + n]
+
+    return df.customize(embed)
+
+
 #: Each schedule, and the arrays that do not stream as they are used.
 CASES = {
     uneven_lanes: "",
@@ -287,4 +332,7 @@ CASES = {
     loose_statements: "B",
     late_writer: "A",
     branches: "",
+    sparse_rows: "",
+    until_settled: "",
+    looked_up_rows: "",
 }

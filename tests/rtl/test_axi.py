@@ -97,6 +97,22 @@ def test_tiles_that_are_read_back_pay_a_round_trip_each():
     assert "A_arrival" not in hw.report.html()
 
 
+def test_a_row_whose_bounds_are_data_pays_one_round_trip():
+    def sums(starts: int32[11], values: int32[LARGE], totals: int32[10]):
+        for row in range(10):
+            total: int32 = 0
+            for k in range(starts[row], starts[row + 1]):
+                total += values[k]
+            totals[row] = total
+
+    hw = allo.customize(sums).build(target="verilog", configs=AXI)
+    starts, values = np.arange(11) ** 2 * 20, np.arange(LARGE)
+    hw(starts, values, totals := np.zeros(10, np.int32))
+    assert (totals == np.add.reduceat(values[: starts[-1]], starts[:-1])).all()
+    assert hw.cycles < starts[-1] + 12 * 110 and hw.traffic["gmem1"].read_beats == starts[-1]
+    assert any("waits once each time for values" in note for note in hw.report.notes)
+
+
 def test_no_master_is_narrower_than_an_element():
     def widen(A: int8[4], B: int64[4], C: UInt(1100)[4]):
         for i in range(4):

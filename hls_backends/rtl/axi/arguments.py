@@ -31,6 +31,7 @@ from allo_like.ir.visit import (
 )
 from allo_like.lowering.bursts import widened
 from hls_backends.rtl.axi.blocking import blocking
+from hls_backends.rtl.axi.foresight import starts_processes
 from hls_backends.rtl.axi.groups import Group, groups_of
 from hls_backends.rtl.axi.order import Order, order_of, with_whole_stages
 from hls_backends.rtl.axi.ports import Barrier, Port, extents_of
@@ -45,6 +46,7 @@ MOST_COPIED_BYTES = 256 * 1024
 WIDEST_DEFAULT_BYTES = 64
 #: Of one array. Each has a FIFO and a shifter, so above the first number a copy is smaller.
 _FEW_PORTS, _MOST_PORTS = 4, 32
+_DEPENDS_ON_DATA = "its addresses, or how often it is read, depend on data"
 
 
 @dataclass
@@ -140,6 +142,7 @@ class _Planner:
             )
             self.body = blocking(_hoisted(self.body, array), array, self.transfers)
         elif groups:
+            self._note_cues(groups)
             self.edge.relays |= order.overwrites_read
             self.body = self.transfers.stream(body, groups, order.overwrites_read)
 
@@ -152,9 +155,16 @@ class _Planner:
         turns = [(turn, own) for turn in cut[1] if (own := list(filter(turn.holds, groups)))]
         if _obstacle(groups, Order()) or any(_obstacle(own, turn.order) for turn, own in turns):
             return False
+        self._note_cues(groups)
         self.edge.relays |= any(turn.order.overwrites_read for turn, _ in turns)
         self.body = self.transfers.stream_in_turns(body, turns)
         return True
+
+    def _note_cues(self, groups: Sequence[Group]) -> None:
+        for name, line in {(g.array.name, g.around[g.cue.loop].span.line): None for g in groups if g.cue}:
+            self.edge.notes.append(
+                f"the loop at line {line} waits once each time for {name}, because {_DEPENDS_ON_DATA}"
+            )
 
     def _on_stream(self, array: Buffer, lanes: int) -> None:
         is_output = array in self.writes or array in self.top.results
@@ -205,7 +215,8 @@ class _Planner:
             dataflow = False
         if self.transfers.askers:
             askers = (once(name, loops, anchor) for name, loops in self.transfers.askers)
-            body = (once("edge", (*askers, once("main", body, anchor, dataflow)), anchor, True, True),)
+            cues = (Declare(stream, span=anchor) for stream in self.transfers.cues)
+            body = (once("edge", (*cues, *askers, once("main", body, anchor, dataflow)), anchor, True, True),)
             dataflow = False
         streams: list[Stream] = [s for port in self.edge.ports for s in (port.requests, port.replies) if s]
         streams += [s for barrier in self.edge.barriers for s in (barrier.arrival, *barrier.releases)]
@@ -232,7 +243,7 @@ def _copy(local: Buffer, outer: Buffer, is_output: bool, pipeline: Pipeline | No
 def _obstacle(groups: Sequence[Group], order: Order) -> str:
     writers = [group for group in groups if group.writes]
     if any(not group.foreseen for group in groups if not group.writes):
-        return "its addresses, or how often it is read, depend on data"
+        return _DEPENDS_ON_DATA
     if any(group.array in loaded_by(*touch.index) for group in writers for touch in group.touches):
         return "it holds its own subscripts"
     if order.overwrites_written and sum(group.instances for group in writers) > 1:
@@ -244,6 +255,8 @@ def _obstacle(groups: Sequence[Group], order: Order) -> str:
 
 def _waste(array: Buffer, groups: Sequence[Group]) -> str:
     """Why a copy would be better than streaming the array as it is used. A schedule's own tiles stand."""
+    if any(group.cue for group in groups):
+        return _DEPENDS_ON_DATA
     if sum(group.instances for group in groups) > _FEW_PORTS:
         return "it is used in many places at once"
     for group in groups:
@@ -294,16 +307,12 @@ def _unrolled(block: Block, array: Buffer, effects: Effects) -> Block:
     for stmt in block:
         if array not in buffers_in([stmt]):
             result.append(stmt)
-        elif isinstance(stmt, For) and (stmt.unroll != 1 or stmt.pipeline) and _is_plain(stmt):
+        elif (
+            isinstance(stmt, For)
+            and (stmt.unroll != 1 or stmt.pipeline)
+            and not any(map(starts_processes, loops_in([stmt])))
+        ):
             result += _hoisted(unroll((stmt,), effects), array)
         else:
             result.append(with_blocks(stmt, lambda inner: _unrolled(inner, array, effects)))
     return tuple(result)
-
-
-def _is_plain(loop: For) -> bool:
-    """Whether there is no process in it."""
-    local = (stmt.buffer for x in loops_in([loop]) for stmt in x.body if isinstance(stmt, Declare))
-    if any(isinstance(buffer, Stream) or buffer.ahead for buffer in local):
-        return False
-    return not any(x.spatial or x.dataflow or x.units > 1 for x in loops_in([loop]))

@@ -13,9 +13,10 @@ from allo_like.ir.stmt import Block, Design, For, Get, Put, Stmt, Store
 from allo_like.ir.substitute import is_inside
 from allo_like.ir.symbols import Buffer
 from allo_like.ir.visit import expressions, loaded_by, map_bodies, with_blocks, with_expressions
-from hls_backends.rtl.axi.groups import grid_around, unchecked
+from hls_backends.rtl.axi.edits import scalar, stamp
+from hls_backends.rtl.axi.groups import grid_around, ids_of, unchecked
 from hls_backends.rtl.axi.ports import MemoryStream, Port, extents_of, lane_of, position, request
-from hls_backends.rtl.axi.transfers import Transfers, ids_of, scalar, stamp
+from hls_backends.rtl.axi.transfers import Transfers
 from hls_backends.rtl.lowering.fences import fenced
 
 
@@ -31,7 +32,8 @@ def fence_blocking(design: Design) -> Design:
     def is_blocking(stream: Buffer) -> bool:
         return isinstance(stream, MemoryStream) and stream.blocking
 
-    if not any(is_blocking(param) for param in design.top.params if isinstance(param, Buffer)):
+    params = (param for function in design.functions.values() for param in function.params)
+    if not any(is_blocking(param) for param in params if isinstance(param, Buffer)):
         return design
     return map_bodies(design, lambda function: fenced(function.body, is_blocking))
 

@@ -4,49 +4,28 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from allo_like.analysis.accesses import Access, Collector
-from allo_like.analysis.effects import is_total
 from allo_like.analysis.trips import most_trips
-from allo_like.ir.build import TRUE, all_of, any_of, bare, cast, conjuncts, is_op
-from allo_like.ir.expr import Expr, Load, Var
+from allo_like.ir.build import TRUE, all_of, any_of, bare, cast, conjuncts, exact, is_op
+from allo_like.ir.expr import Expr, Var
 from allo_like.ir.interface import item_bytes
 from allo_like.ir.linear import Linear
 from allo_like.ir.ops import Op
-from allo_like.ir.stmt import Block, Declare, Design, For, Get, If, Stmt, Store, While
+from allo_like.ir.stmt import Block, Design, For, If, Stmt, While
 from allo_like.ir.substitute import is_inside
-from allo_like.ir.symbols import Buffer, Lifetime
-from allo_like.ir.visit import blocks, is_straight, loaded_by, transform_expr, walk
+from allo_like.ir.symbols import Buffer
+from allo_like.ir.visit import blocks, is_straight, loaded_by, transform_expr
+from hls_backends.rtl.axi.foresight import Cue, Cues, Foresight
 from hls_backends.rtl.axi.ports import extents_of, position
 
 
 def unchecked(expr: Expr) -> Expr:
     return transform_expr(expr, lambda e: cast(e.operands[0], e.dtype) if is_op(e, Op.IN_BOUNDS) else e)
-
-
-class Foresight:
-    """Tells which values a process that runs ahead can work out: those that depend on no data."""
-
-    def __init__(self, body: Block) -> None:
-        self._known: dict[Expr, Expr] = {}
-        stores = Counter(
-            s.buffer if isinstance(s, Store) else s.target for s in walk(body) if isinstance(s, Store | Get)
-        )
-        for block in (body, *(inner for stmt in walk(body) for inner in blocks(stmt))):
-            own = {s.buffer for s in block if isinstance(s, Declare) and s.buffer.lifetime is Lifetime.LOCAL}
-            for stmt in block:
-                once = isinstance(stmt, Store) and stmt.buffer in own and stores[stmt.buffer] == 1
-                if once and isinstance(stmt, Store) and not stmt.index and (value := self(stmt.value)):
-                    self._known[Load(stmt.buffer)] = value
-
-    def __call__(self, expr: Expr) -> Expr | None:
-        """The expression over counters and scalar parameters, if it can be written so."""
-        plain = transform_expr(expr, lambda e: self._known.get(e, e)) if self._known else expr
-        return plain if not loaded_by(plain) and is_total(plain) else None
 
 
 @dataclass(frozen=True)
@@ -80,6 +59,8 @@ class Group:
     most_lanes: int
     #: Whether the addresses, and how often the stretch runs, are known ahead.
     foreseen: bool
+    #: What has to be sent for them to be known, if anything.
+    cue: Cue | None = None
     least_lanes: int = 1
 
     @cached_property
@@ -154,6 +135,10 @@ def grid_around(path: Sequence[Stmt]) -> list[For]:
     return [stmt for stmt in path if isinstance(stmt, For) and stmt.spatial and most_trips(stmt) > 1]
 
 
+def ids_of(grid: Sequence[For]) -> tuple[Expr, ...]:
+    return tuple(exact(Op.SUB, Var(loop.var), loop.start.lo) for loop in grid)
+
+
 def _stretches(block: Block) -> Iterator[Block]:
     for straight, run in itertools.groupby(block, is_straight):
         if straight:
@@ -165,43 +150,44 @@ def _stretches(block: Block) -> Iterator[Block]:
 def groups_of(design: Design, body: Block, array: Buffer, bus_bytes: int) -> list[Group]:
     """Only straight statements of `body` use the array."""
     foresee = Foresight(body)
+    cues, most_lanes = Cues(body, foresee), bus_bytes // item_bytes(array.dtype)
     stretch_of = {stmt: stretch for stretch in _stretches(body) for stmt in stretch}
-    found: dict[tuple[Block, bool, object], list[Touch]] = defaultdict(list)
-    paths: dict[Block, tuple[Stmt, ...]] = {}
+    kinds: dict[tuple[Block, bool, object, Cue | None], tuple[Group, list[Touch]]] = {}
     for access in Collector(design, body, through_calls=False).accesses:
-        if access.buffer is array:
-            depth = next(n for n, stmt in enumerate(access.site.path) if stmt in stretch_of)
-            stretch = stretch_of[access.site.path[depth]]
-            paths[stretch] = access.site.path[:depth]
-            touch, known = _touch(access, paths[stretch], foresee)
-            found[stretch, access.writes, frozenset(touch.place.terms.items()) if known else access].append(
-                touch
-            )
-    most_lanes = bus_bytes // item_bytes(array.dtype)
-    groups = []
-    for (stretch, writes, kin), touches in found.items():
-        foreseen = not isinstance(kin, Access) and all(_is_foreseen(s, foresee) for s in paths[stretch])
-        where = (array, writes, paths[stretch], (kin.stmt,) if isinstance(kin, Access) else stretch)
-        groups += [Group(*where, near, most_lanes, foreseen) for near in _neighbourhoods(touches, most_lanes)]
-    return groups
+        if access.buffer is not array:
+            continue
+        depth = next(n for n, stmt in enumerate(access.site.path) if stmt in stretch_of)
+        around, stretch = access.site.path[:depth], stretch_of[access.site.path[depth]]
+        foreseen, cue = _knows(foresee, access) and all(map(foresee.follows, around)), None
+        if not (foreseen or access.writes):
+            cue = next((cue for cue in cues.around(around) if _knows(cue.foresee, access)), None)
+        sight = cue.foresee if cue else foresee
+        touch, known = _touch(access, around, sight), _knows(sight, access)
+        # Touches share a port only where the distance between them is known.
+        kin = frozenset(touch.place.terms.items()) if known else access
+        where = array, access.writes, around, stretch if known else (access.stmt,)
+        group = Group(*where, (), most_lanes, foreseen or bool(cue), cue)
+        kinds.setdefault((stretch, access.writes, kin, cue), (group, []))[1].append(touch)
+    return [
+        replace(group, touches=near)
+        for group, touches in kinds.values()
+        for near in _neighbourhoods(touches, most_lanes)
+    ]
 
 
-def _touch(access: Access, around: Sequence[Stmt], foresee: Foresight) -> tuple[Touch, bool]:
-    """And whether its address is known ahead."""
+def _knows(foresee: Foresight, access: Access) -> bool:
+    """The address, that is."""
+    return all(foresee(unchecked(e)) for e in access.index if e)
+
+
+def _touch(access: Access, around: Sequence[Stmt], foresee: Foresight) -> Touch:
     written = [unchecked(e) for e in access.index if e]
-    known = [foresee(e) for e in written]
-    index = tuple(bare(ahead or e) for ahead, e in zip(known, written, strict=True))
+    index = tuple(bare(foresee(e) or e) for e in written)
     inside = access.site.conditions[sum(isinstance(stmt, If) for stmt in around) :]
     conditions = [foresee(part) for condition in inside for part in conjuncts(condition)]
     certain = None not in conditions and tuple(written) == access.index
     place = position(index, extents_of(access.buffer))
-    return Touch(access, index, place, tuple(filter(None, conditions)), certain), None not in known
-
-
-def _is_foreseen(stmt: Stmt, foresee: Foresight) -> bool:
-    if isinstance(stmt, For):
-        return bool(foresee(stmt.start) and foresee(stmt.stop))
-    return isinstance(stmt, If) and bool(foresee(stmt.condition))
+    return Touch(access, index, place, tuple(filter(None, conditions)), certain)
 
 
 def _neighbourhoods(touches: Sequence[Touch], reach: int) -> Iterator[tuple[Touch, ...]]:

@@ -16,9 +16,10 @@ from allo_like.ir.ops import Op
 from allo_like.ir.scalars import integer
 from allo_like.ir.stmt import Block, Put, Stmt, Store
 from allo_like.ir.symbols import Buffer, Stream
+from hls_backends.rtl.axi.edits import Edits
 from hls_backends.rtl.axi.groups import Group
 from hls_backends.rtl.axi.ports import as_stored, chunk_type, concatenated, extents_of, position
-from hls_backends.rtl.axi.transfers import Edits, gather, receive
+from hls_backends.rtl.axi.transfers import gather, receive
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ def _size(array: Buffer) -> Linear:
 
 def is_in_order(groups: Sequence[Group], lanes: int) -> bool:
     """Whether the design itself goes through the whole array once, `lanes` elements at a time."""
-    if len(groups) != 1 or not groups[0].foreseen or groups[0].grid:
+    if len(groups) != 1 or not groups[0].foreseen or groups[0].cue or groups[0].grid:
         return False
     (group,) = groups
     loops = [loop for loop in group.loops if most_trips(loop) > 1]

@@ -6,39 +6,32 @@ posted.
 
 from __future__ import annotations
 
-import itertools
-from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from allo_like.analysis.accesses import Access
-from allo_like.analysis.trips import most_trips
 from allo_like.errors import Span
 from allo_like.ir.build import (
     FALSE,
     TRUE,
     all_of,
     cast,
-    exact,
     guarded,
-    negation,
 )
-from allo_like.ir.expr import Const, Expr, Load, Var
+from allo_like.ir.expr import Expr, Load
 from allo_like.ir.linear import Linear
 from allo_like.ir.names import unused_name
-from allo_like.ir.ops import Op
 from allo_like.ir.scalars import BOOL, AlloType
-from allo_like.ir.stmt import Block, Declare, For, Get, If, Put, Stmt, Store
-from allo_like.ir.substitute import is_inside, substituted
+from allo_like.ir.stmt import Block, For, Get, If, Put, Stmt, Store
+from allo_like.ir.substitute import is_inside
 from allo_like.ir.symbols import Buffer, Stream
 from allo_like.ir.visit import (
     block_around,
-    transform,
-    with_blocks,
-    with_replacements,
 )
-from hls_backends.rtl.axi.groups import Foresight, Group, unchecked
+from hls_backends.rtl.axi.asking import Prelude, asker
+from hls_backends.rtl.axi.edits import Edits, scalar, stamp
+from hls_backends.rtl.axi.foresight import Foresight
+from hls_backends.rtl.axi.groups import Group, ids_of, unchecked
 from hls_backends.rtl.axi.order import common_path
 from hls_backends.rtl.axi.ports import (
     Barrier,
@@ -52,48 +45,6 @@ from hls_backends.rtl.axi.ports import (
 from hls_backends.rtl.axi.turns import Turn
 
 
-@dataclass
-class Edits:
-    """Changes to statements, made all at once so that each is still the object that an analysis found."""
-
-    before: dict[Stmt, list[Stmt]] = field(default_factory=lambda: defaultdict(list))
-    after: dict[Stmt, list[Stmt]] = field(default_factory=lambda: defaultdict(list))
-    #: These come just before the statement, and read what it reads.
-    checks: dict[Stmt, list[Stmt]] = field(default_factory=lambda: defaultdict(list))
-    loads: dict[Stmt, dict[Expr, Expr]] = field(default_factory=lambda: defaultdict(dict))
-    #: What stands for a store, given its value.
-    stores: dict[Stmt, Callable[[Expr], Block]] = field(default_factory=dict)
-
-    def applied(self, block: Block) -> Block:
-        result: list[Stmt] = []
-        for old in block:
-            loads = self.loads.get(old, {})
-            new = with_blocks(with_replacements(old, loads) if loads else old, self.applied)
-            result += self.before.get(old, ())
-            result += transform(
-                tuple(self.checks.get(old, ())), partial(with_replacements, replacements=loads)
-            )
-            result += self.stores[old](new.value) if old in self.stores and isinstance(new, Store) else [new]
-            result += self.after.get(old, ())
-        return tuple(result)
-
-
-def scalar(name: str, dtype: AlloType, at: Stmt, into: list[Stmt], first: int | None = None) -> Buffer:
-    """A new local, declared at the end of `into`."""
-    buffer = Buffer(name, dtype, (), at.span)
-    into.append(Declare(buffer, span=at.span))
-    into += [] if first is None else [Store(buffer, (), Const(first, dtype), span=at.span)]
-    return buffer
-
-
-def stamp(token: Buffer, at: Stmt) -> Stmt:
-    return Store(token, (), TRUE, span=at.span)
-
-
-def ids_of(grid: Sequence[For]) -> tuple[Expr, ...]:
-    return tuple(exact(Op.SUB, Var(loop.var), loop.start.lo) for loop in grid)
-
-
 class Transfers:
     """Collects the ports of a design, and the processes that ask ahead."""
 
@@ -101,6 +52,8 @@ class Transfers:
         self.ports: list[Port] = []
         self.barriers: list[Barrier] = []
         self.askers: list[tuple[str, Block]] = []
+        #: The FIFOs from the kernel to those.
+        self.cues: list[Stream] = []
         self._taken = list(taken)
 
     def _fifo(
@@ -127,7 +80,7 @@ class Transfers:
         if needs_token:
             _keep_in_order(body, groups, edits)
         for group in groups:
-            self._serve(group, edits, foresee, {})
+            self._serve(group, edits, foresee, lambda _: ())
         return edits.applied(body)
 
     def stream_in_turns(self, body: Block, turns: Sequence[tuple[Turn, Sequence[Group]]]) -> Block:
@@ -142,7 +95,7 @@ class Transfers:
             if turn.order.overwrites_read:
                 _keep_in_order(body, groups, edits)
             for group in groups:
-                self._serve(group, edits, foresee, {} if group.writes else {loop: self._wait(barrier, loop)})
+                self._serve(group, edits, foresee, partial(self._wait_in, loop, barrier))
         return edits.applied(body)
 
     def _wait(self, barrier: Barrier, at: Stmt) -> Block:
@@ -151,8 +104,15 @@ class Transfers:
         released = scalar(release.name, BOOL, at, steps)
         return (*steps, Get(release, (), released, span=at.span))
 
-    def _serve(self, group: Group, edits: Edits, foresee: Foresight, waits: Mapping[Stmt, Block]) -> None:
-        """`waits` has what the process that asks ahead does first in a loop."""
+    def _wait_in(self, turn: For, barrier: Barrier, loop: For) -> Block:
+        """A process that is cued within the turn never sees its start, and the kernel has waited for it."""
+        return self._wait(barrier, loop) if loop is turn else ()
+
+    def _cue_fifo(self, array: Buffer, dtype: AlloType, grid: Sequence[For]) -> Stream:
+        self.cues.append(self._fifo(array, "cues", dtype, grid, True))
+        return self.cues[-1]
+
+    def _serve(self, group: Group, edits: Edits, foresee: Foresight, prelude: Prelude) -> None:
         port = self.port(group.array, group.writes, group.grid, group)
         for touch in group.touches:
             edits.checks[touch.access.stmt] += _checks(touch.access)
@@ -161,7 +121,10 @@ class Transfers:
         else:
             assert port.replies
             receive(group, port.replies, edits)
-            self.askers.append((port.requests.name, _asker(group, port, foresee, waits)))
+            cue_fifo = partial(self._cue_fifo, group.array)
+            self.askers.append(
+                (port.requests.name, asker(group, port.requests, foresee, prelude, cue_fifo, edits))
+            )
 
 
 def _keep_in_order(body: Block, groups: Sequence[Group], edits: Edits) -> None:
@@ -230,28 +193,3 @@ def _post(group: Group, port: Port, edits: Edits) -> None:
         return Put(port.requests, ids_of(group.grid), asked, span=group.touches[0].access.span)
 
     gather(group, edits, send)
-
-
-def _asker(group: Group, port: Port, foresee: Foresight, waits: Mapping[Stmt, Block]) -> Block:
-    """The loops and branches around the group, with nothing in them but its requests."""
-
-    def ahead(expr: Expr) -> Expr:
-        known = foresee(expr)
-        assert known
-        return known
-
-    span = group.touches[0].access.span
-    asked = (request(group.array, c.first, [group.wanted(lane) for lane in c.lanes]) for c in group.chunks)
-    puts = tuple(Put(port.requests, ids_of(group.grid), word, span=span) for word in asked)
-    body = guarded(all_of(group.condition), puts, span)
-    for outer, inner in reversed(list(itertools.pairwise([*group.around, group.stretch[0]]))):
-        if isinstance(outer, For):
-            spatial = outer.spatial and most_trips(outer) > 1
-            body = (*waits.get(outer, ()), *body)
-            loop = For(outer.var, ahead(outer.start), ahead(outer.stop), body, span=outer.span)
-            body = (replace(loop, spatial=spatial),)
-        else:
-            assert isinstance(outer, If)
-            condition = ahead(outer.condition)
-            body = guarded(condition if inner in outer.then else negation(condition), body, outer.span)
-    return substituted(body, {})

@@ -11,9 +11,10 @@ from dataclasses import dataclass
 
 from allo_like.analysis.model import Model
 from allo_like.ir.build import once
-from allo_like.ir.stmt import Block, Declare, Design, For, If, Stmt
+from allo_like.ir.stmt import Block, Declare, Design, For, If, Stmt, While
 from allo_like.ir.symbols import Buffer
 from allo_like.ir.visit import buffers_in, is_straight, with_blocks
+from hls_backends.rtl.axi.foresight import starts_processes
 from hls_backends.rtl.axi.groups import Group
 from hls_backends.rtl.axi.order import Order, order_of
 
@@ -52,6 +53,8 @@ def in_turns(design: Design, body: Block, array: Buffer) -> tuple[Block, list[Tu
 
 def _runs_in_order(stmt: Stmt) -> bool:
     """Whether it has loops inside, and finishes one statement that stores to a token before the next."""
+    if isinstance(stmt, While):
+        return not (starts_processes(stmt) or is_straight(*stmt.body))
     if not isinstance(stmt, For):
         return isinstance(stmt, If) and not is_straight(stmt)
     overlaps = (stmt.dataflow and stmt.stop.hi - stmt.start.lo > 1) or any(
