@@ -16,6 +16,7 @@ from hls_backends.vitis.bursts import shape_bursts
 from hls_backends.vitis.control import with_control
 from hls_backends.vitis.declarations import Definition, initialised
 from hls_backends.vitis.dense import with_flat_arrays
+from hls_backends.vitis.endless import flatten_endless_loops
 from hls_backends.vitis.fixed_point import lower_doubtful
 from hls_backends.vitis.functions import FunctionWriter
 from hls_backends.vitis.layout import Layout
@@ -65,7 +66,9 @@ def translate(source: Design, settings: Settings, *, reference_of: Program | Non
         shell = bare_shell(design, source)
         dense = [n for n, port in enumerate(reference_of.layout.shell.ports) if port.is_dense]
     else:
-        design, dropped = settle_unrolling(_lowered(source, *_NETWORK, order_processes))
+        design, dropped = settle_unrolling(
+            _lowered(source, *_NETWORK, order_processes, flatten_endless_loops)
+        )
         design, volatile = lower_registers(_lowered(design, outline_dataflow_loops))
         design, shell = plan_ports(design, source, settings)
         dense = [n for n, port in enumerate(shell.ports) if port.is_dense and not port.copy]

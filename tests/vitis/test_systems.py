@@ -18,6 +18,7 @@ from hls_backends import tools
 from hls_backends.headers import find_headers
 from hls_backends.vitis import wire
 from tests.streaming.stream_kernels import accumulate, brighten
+from tests.streaming.test_random_loops import TYPES, source_of, transcript
 from tests.vitis.rules import bursts, violations
 from tests.vitis.test_project import make_csim, scale
 
@@ -128,6 +129,38 @@ def test_blocks_with_no_start_keep_the_rules_and_wait_for_their_registers(kernel
     assert violations(code, vivado=target == "vhls") == []
     assert bool(re.search(r"if \((x|source).empty\(\)\) return;", code)) == (target == "vitis_hls")
     assert ("break;  // The block starts again" in code) == (kernel is video.video and target == "vitis_hls")
+
+
+@pytest.mark.parametrize(
+    ("before", "inside", "pipelines"),
+    [
+        ("total: int16 = 7", "total += x.get() * i", ["while"]),
+        ("total: int16 = x.get()", "total += x.get() * i", ["for"]),
+        ("total: int16 = 7", "kept[i] += x.get(); total += kept[i]", ["for"]),
+    ],
+)
+def test_an_endless_loop_and_a_short_one_in_it_are_one_pipeline_if_that_is_no_slower(
+    before, inside, pipelines
+):
+    s = allo.customize(
+        "def top(x: Stream[int8], y: Stream[int16]):\n    kept: int16[5] = 0\n    while True:\n"
+        f"        {before}\n        for i in range(2, 5, pipeline=True):\n            {inside}\n"
+        "        y.put(total)\n"
+    )
+    code = s.build("vitis_hls").hls_code
+    assert (
+        re.findall(r": (\w+) .*\n +#pragma HLS pipeline II=1", code) == pipelines and violations(code) == []
+    )
+    if pipelines == ["while"]:
+        assert allo.cosim(s, np.arange(11), [], targets=["vitis_hls"]).streams == {"y": [18, 45, 72]}
+
+
+@pytest.mark.system
+@pytest.mark.parametrize("seed", [0, 1, 4, 39, 111])
+def test_random_endless_loops_with_registers(seed):
+    s = allo.customize(source_of(seed), global_vars=TYPES)
+    module = s.build("vitis_hls", "csim")
+    assert transcript(module, seed) == transcript(s.build(), seed) and violations(module.hls_code) == []
 
 
 def test_what_a_block_with_no_start_would_read_too_early():
@@ -256,6 +289,7 @@ def test_a_note_says_that_a_process_is_built_from_its_model(tmp_path):
     assert "builds relay from its model" in note
 
 
+@pytest.mark.system
 def test_the_ragged_tiles_of_a_panelled_gemm_move_in_bursts():
     s = systolic_gemm(*(allo.Dim(max=40, name=name) for name in "MNK"), rows=16, cols=16)
     for name in "ABC":
