@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Mapping, Sequence
+import inspect
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
 from allo_like.analysis.balance import check_streams
@@ -12,9 +13,11 @@ from allo_like.analysis.effort import bounded
 from allo_like.analysis.limits import check_limits
 from allo_like.errors import KernelError
 from allo_like.frontend import elaborate
+from allo_like.frontend.values import identity
 from allo_like.ir.symbols import Partition
 from allo_like.ir.verify import verify
 from allo_like.schedule.schedule import Schedule
+from allo_like.template import Template
 
 __all__ = ["Partition", "Schedule", "customize", "kernel"]
 
@@ -52,13 +55,27 @@ class Kernel:
     def __init__(self, function: Callable[..., Any]) -> None:
         functools.update_wrapper(self, function)
         self._function = function
+        self._instances: dict[Hashable, Kernel] = {}
+        self._parameters = list(inspect.signature(function).parameters.values())
 
     @functools.cached_property
     def _compiled(self) -> Callable[..., Any]:
         return customize(self._function).build()
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return self._compiled(*args, **kwargs)
+        defaults = {p.name: p.default for p in self._parameters[len(args) :] if p.default is not p.empty}
+        return self._compiled(*args, **(defaults | kwargs))
+
+    def __getitem__(self, arguments: object) -> Kernel:
+        """Of a template. Each list of arguments compiles once."""
+        if (key := identity(arguments)) not in self._instances:
+            function = self._function
+            template = function if isinstance(function, Template) else Template(function, {})
+            self._instances[key] = Kernel(template[arguments])
+        return self._instances[key]
+
+    # Without this, `__getitem__` would make a kernel an endless sequence.
+    __iter__ = None
 
 
 def kernel(function: Callable[..., Any]) -> Kernel:

@@ -106,7 +106,8 @@ def evaluate(ctx: Context, node: ast.expr) -> object:
             return dict(zip(map(str, names), in_order(ctx, node.values), strict=True))
     if isinstance(node, _COMPILE_TIME_ONLY):
         return run_python(ctx, node)
-    raise KernelError("a kernel cannot use this kind of expression", span)
+    remedy = {ast.NamedExpr: "assign on a line of its own", ast.Lambda: "write a `def`"}.get(type(node), "")
+    raise KernelError("a kernel cannot use this kind of expression", span, remedy=remedy)
 
 
 def in_order(ctx: Context, nodes: Sequence[ast.expr]) -> list[object]:

@@ -260,3 +260,13 @@ def test_a_comprehension_over_constants_may_have_run_time_items():
 
     B = [3, 1, 4, 9]
     assert run(combine, np.array([1, 0]), B) == combine([1, 0], B) == [9013, 8, 72, 14, 100]
+
+
+def test_a_compiled_kernel_takes_template_arguments_and_defaults():
+    @allo.kernel
+    @allo.generic("N")
+    def last(A: "int32[N]", by: int32 = 10) -> int32:  # noqa: F821
+        return A[N - 1] * by  # noqa: F821
+
+    assert (last[3]([1, 2, 3]), last[2]([4, 5], by=2), last[2]([4, 5], 3)) == (30, 10, 15)
+    assert last[3] is last[3] and design_of(last[3]).top.params[0].shape == (3,)

@@ -111,6 +111,12 @@ def test_arrays_behind_axi_masters_keep_their_names():
     assert {("A", "main"), ("main", "B")} <= flows(report)
 
 
+def test_a_note_that_two_loops_earn_stands_once():
+    source = "def f(A: int8[64], B: int8[64], C: int8[64]):\n B[:] = A\n C[:] = A"
+    notes = allo.customize(source).build("verilog", configs={"interface": "axi"}).report.notes
+    assert sum(note.startswith("A moves 1 of") for note in notes) == 1
+
+
 def test_a_deadlock_is_on_the_page():
     @df.region()
     def stuck(B: int32[8]):
