@@ -299,6 +299,16 @@ class Node:
     step: Step | None = None
 
 
+class RoundTrips(NamedTuple):
+    """How often a design waits for memory."""
+
+    reads: int = 0
+    writes: int = 0
+
+    def cycles(self, read_latency: int, write_latency: int) -> int:
+        return self.reads * read_latency + self.writes * write_latency
+
+
 @dataclass(frozen=True)
 class Rtl:
     """The compiler's output."""
@@ -322,3 +332,5 @@ class Rtl:
     estimated_mhz: float
     links: tuple[LinkReport, ...] = ()
     nodes: tuple[Node, ...] = ()
+    #: Of a run. The estimated cycles leave out how long the memory takes to answer them.
+    round_trips: RoundTrips = RoundTrips()

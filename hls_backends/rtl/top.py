@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+from allo_like.analysis.effects import keeps_state
 from allo_like.errors import KernelError
 from allo_like.hardware.devices import Device
 from allo_like.ir.interface import interfaces_of
@@ -16,6 +17,7 @@ from allo_like.ir.visit import declared_in
 from allo_like.lowering.layouts import bank_count
 from hls_backends.manifest import Manifest, MemoryReport, Rtl
 from hls_backends.rtl.axi.shell import Outside, Shell
+from hls_backends.rtl.axi.waits import Waits, waits_of
 from hls_backends.rtl.building.jitter import LONGEST_STALL
 from hls_backends.rtl.building.workshop import Built
 from hls_backends.rtl.compiler import Compiler
@@ -65,7 +67,7 @@ def compile_design(design: Design, settings: Settings) -> Rtl:
         fifos=tuple(facts.fifos),
         processes=tuple(replace(process, name=process.name or function.name) for process in facts.processes),
         patience=_QUIET_CYCLES + facts.longest_ii + LONGEST_STALL * bool(stalls),
-        stateful=bool(_state_of(design)),
+        stateful=keeps_state(design),
         free_running=outside.endless,
     )
     memories = list(_memories(function, facts.banks, outside))
@@ -75,6 +77,8 @@ def compile_design(design: Design, settings: Settings) -> Rtl:
         description = around_core(description, shell)
         memories += [memory for bundle in shell.bundles.values() for memory in bundle.memories]
         edge.notes += (note for bundle in shell.bundles.values() for note in bundle.notes)
+    predictable = facts.predictable and not stalls
+    waits = waits_of(edge, shell.masters) if shell and predictable else Waits()
     estimated_mhz = 1000 / (facts.longest_path + device.fabric.register)
     slow = f"an operator or a loop counter may be too slow for {mhz:g} MHz; synthesize(place=True) can tell"
     return Rtl(
@@ -85,11 +89,12 @@ def compile_design(design: Design, settings: Settings) -> Rtl:
         loops=tuple(facts.loops),
         memories=tuple(memories),
         notes=(*edge.notes, *facts.notes, *[slow] * (estimated_mhz < mhz - 0.01)),
-        estimated_cycles=round(facts.cycles) + 1 if facts.predictable and not stalls else None,
+        estimated_cycles=round(waits.added_to(facts.cycles)) + 1 if predictable else None,
         estimated_dsp=facts.dsp,
         estimated_mhz=estimated_mhz,
         links=tuple(facts.links),
         nodes=nodes_of(compiler.design, built, edge),
+        round_trips=waits.round_trips,
     )
 
 
@@ -113,15 +118,11 @@ def _outside(design: Design, settings: Settings) -> Outside:
     return Outside(interfaces, settings.has_start, endless, reset_low, has_slave)
 
 
-def _state_of(design: Design) -> list[Buffer]:
-    declared = (buffer for function in design.functions.values() for buffer in declared_in(function.body))
-    return [buffer for buffer in declared if buffer.lifetime is Lifetime.STATEFUL]
-
-
 def _restored_words(lowered: Design) -> int:
     """An array's first bank is its largest."""
-    rams = (Bank(array, (0,) * len(array.shape)) for array in _state_of(lowered) if not is_registers(array))
-    return max((ram.words for ram in rams), default=0)
+    declared = (buffer for function in lowered.functions.values() for buffer in declared_in(function.body))
+    rams = (array for array in declared if array.lifetime is Lifetime.STATEFUL and not is_registers(array))
+    return max((Bank(ram, (0,) * len(ram.shape)).words for ram in rams), default=0)
 
 
 def _build_core(compiler: Compiler, name: str, mode: Mode) -> tuple[Built, dict[Buffer, Signal]]:

@@ -142,7 +142,7 @@ class VerilogModule(Module, Conditions):
 
     @property
     def report(self) -> Report:
-        return report_of(self.rtl, self._outcome, self.cycles, self._area, self._failure, self.tables)
+        return report_of(self.rtl, self._outcome, self.cycles, self._area, self._failure, self.tables, self)
 
     @property
     def timeline(self) -> Timeline | None:

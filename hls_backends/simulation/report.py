@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from hls_backends.manifest import LoopReport, MemoryReport, Rtl
+from hls_backends.simulation.conditions import Conditions
 from hls_backends.simulation.outcome import Outcome, Traffic
 from hls_backends.simulation.timeline import Timeline
 
@@ -151,8 +152,10 @@ def report_of(
     area: Synthesis | None,
     failure: str,
     tables: Mapping[str, Sequence[Any]],
+    conditions: Conditions,
 ) -> Report:
     manifest = rtl.manifest
+    latencies = rtl.round_trips.cycles(conditions.read_latency, conditions.write_latency)
     measured = [(s.peak, s.writer_stalls, s.reader_stalls) for s in outcome.fifos] if outcome else None
     return Report(
         top=manifest.top,
@@ -167,7 +170,7 @@ def report_of(
         + tuple(FifoReport(link.name, link.width, link.depth, link.peak, 0, 0) for link in rtl.links),
         memories=rtl.memories,
         notes=rtl.notes,
-        estimated_cycles=rtl.estimated_cycles,
+        estimated_cycles=rtl.estimated_cycles and rtl.estimated_cycles + latencies,
         estimated_dsp=rtl.estimated_dsp,
         estimated_mhz=rtl.estimated_mhz,
         rtl=rtl,

@@ -47,6 +47,8 @@ def check(case, configs):
         }
         args = inputs_for(s, rng)
         assert outcome(hw, args) == outcome(reference, args)
+        if not stalls and in_memory and hw.report.estimated_cycles:
+            assert hw.report.estimated_cycles == pytest.approx(hw.cycles, rel=0.15)
     return hw
 
 
@@ -94,6 +96,7 @@ def test_tiles_that_are_read_back_pay_a_round_trip_each():
     first = A[0].copy()
     hw(A)
     assert (A[20] == first + 20).all() and hw.cycles < 20 * (2 * 256 + 200)
+    assert hw.report.estimated_cycles == pytest.approx(hw.cycles, rel=0.03)
     assert "A_arrival" not in hw.report.html()
 
 

@@ -55,6 +55,9 @@ class Edge:
 
     ports: list[Port] = field(default_factory=list)
     barriers: list[Barrier] = field(default_factory=list)
+    cues: list[Stream] = field(default_factory=list)
+    #: The top function's statements, while each of those FIFOs is still one object in them.
+    body: Block = ()
     serials: dict[str, Serial] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     #: No put may overtake an earlier get, since an element is read and then overwritten.
@@ -85,7 +88,7 @@ class _Planner:
         self.reads, self.writes = self.effects.of(self.top.body)
         self.body = self.top.body
         self.transfers = Transfers([param.name for param in self.top.signature])
-        self.edge = Edge(self.transfers.ports, self.transfers.barriers)
+        self.edge = Edge(self.transfers.ports, self.transfers.barriers, self.transfers.cues)
         self.exchanges: dict[Buffer, Buffer] = {}
         self.copies: list[Stmt] = []
         self.loads: list[Stmt] = []
@@ -218,6 +221,7 @@ class _Planner:
             cues = (Declare(stream, span=anchor) for stream in self.transfers.cues)
             body = (once("edge", (*cues, *askers, once("main", body, anchor, dataflow)), anchor, True, True),)
             dataflow = False
+        self.edge.body = body
         streams: list[Stream] = [s for port in self.edge.ports for s in (port.requests, port.replies) if s]
         streams += [s for barrier in self.edge.barriers for s in (barrier.arrival, *barrier.releases)]
         streams += [serial.stream for serial in self.edge.serials.values()]

@@ -67,7 +67,7 @@ def _followed(path: Sequence[Stmt], body: Block, foresee: Foresight, prelude: Pr
 def _on_cue(
     path: Sequence[Stmt], cue: Cue, body: Block, prelude: Prelude, fifo: FifoMaker, edits: Edits
 ) -> Block:
-    """Runs the cue's loop around `body` for each cue. A cue's lowest bit is 0 if it says that no more come."""
+    """Runs the cue's loop around `body` for each cue. A cue whose lowest bit is 0 says that no more come."""
     loop, blind, grid = path[cue.loop], path[cue.blind], grid_around(path[: cue.blind])
     assert isinstance(loop, For)
     span, body = loop.span, (*prelude(loop), *body)

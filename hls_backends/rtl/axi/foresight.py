@@ -52,7 +52,7 @@ class Cue:
     """
 
     loop: int
-    #: The outermost one that data decides. From there down to the loop, the process ahead only waits for cues.
+    #: The outermost that data decides. From there down to the loop, the process ahead only waits for cues.
     blind: int
     foresee: Foresight
 

@@ -116,6 +116,13 @@ class Shell:
         #: A run is not over until all of these are high.
         self._drained: list[Net] = []
 
+    @property
+    def masters(self) -> dict[str, Bundle]:
+        """By the names of their arrays."""
+        return {
+            p.name: self.bundles[i.bundle] for p, i in self.outside.interfaces.items() if i.kind == "m_axi"
+        }
+
     def _wire(self, pin: Signal) -> Signal:
         if pin not in self._nets:
             self._nets[pin] = self.module.declare(f"core_{pin.name}", pin.width)
