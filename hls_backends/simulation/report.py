@@ -169,7 +169,7 @@ def report_of(
         )
         + tuple(FifoReport(link.name, link.width, link.depth, link.peak, 0, 0) for link in rtl.links),
         memories=rtl.memories,
-        notes=rtl.notes,
+        notes=tuple(dict.fromkeys(rtl.notes)),
         estimated_cycles=rtl.estimated_cycles and rtl.estimated_cycles + latencies,
         estimated_dsp=rtl.estimated_dsp,
         estimated_mhz=rtl.estimated_mhz,

@@ -112,7 +112,7 @@ def test_arrays_behind_axi_masters_keep_their_names():
 
 
 def test_a_note_that_two_loops_earn_stands_once():
-    source = "def f(A: int8[64], B: int8[64], C: int8[64]):\n B[:] = A\n C[:] = A"
+    source = "def f(A: int8[4096], B: int8[4096], C: int8[4096]):\n B[:] = A\n C[:] = A"
     notes = allo.customize(source).build("verilog", configs={"interface": "axi"}).report.notes
     assert sum(note.startswith("A moves 1 of") for note in notes) == 1
 
