@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cache
+from importlib.metadata import distribution, entry_points
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,8 +13,6 @@ from allo_like.errors import UnknownTargetError
 from allo_like.ir.stmt import Design
 
 if TYPE_CHECKING:
-    from importlib.metadata import EntryPoints
-
     from allo_like.runtime.module import Module
 
 
@@ -30,16 +29,17 @@ class BuildOptions:
     original: Design | None = None
 
 
+_GROUP = "allo_like.targets"
+
+
 @cache
-def _registered() -> EntryPoints:
-    from importlib.metadata import entry_points
-
-    return entry_points(group="allo_like.targets")
-
-
 def back_end(target: str) -> Callable[[Design, BuildOptions], Module]:
-    if target not in _registered().names:
-        known = ", ".join(sorted(_registered().names))
+    # Our own come first, which spares most builds a look at every installed package.
+    targets = distribution("allo-like").entry_points.select(group=_GROUP)
+    if target not in targets.names:
+        targets = entry_points(group=_GROUP)
+    if target not in targets.names:
+        known = ", ".join(sorted(targets.names))
         raise UnknownTargetError(f"there is no target {target!r}", remedy=f"use one of: {known}")
-    build: Callable[[Design, BuildOptions], Module] = _registered()[target].load()
+    build: Callable[[Design, BuildOptions], Module] = targets[target].load()
     return build

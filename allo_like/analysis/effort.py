@@ -6,6 +6,7 @@ reached every operation fails, and nothing that was worked out since is believed
 
 from __future__ import annotations
 
+import gc
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -81,12 +82,24 @@ def _within(allowance: _Allowance) -> Iterator[None]:
 
 
 @contextmanager
+def no_collections() -> Iterator[None]:
+    """The compiler keeps nearly all that it makes. Looking for cycles would take a quarter of its time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@contextmanager
 def bounded(work: str, refusal: type[AlloError], span: Span) -> Iterator[None]:
     """Refuses the `work` if a question is too hard for ISL, or the design too deep for Python's stack."""
     frames = sys.getrecursionlimit()
     sys.setrecursionlimit(max(frames, _FRAMES))
     try:
-        with _within(_Allowance(MOST_OPERATIONS, for_each_question=True)):
+        with no_collections(), _within(_Allowance(MOST_OPERATIONS, for_each_question=True)):
             yield
     except _TooHardError:
         raise refusal(

@@ -26,6 +26,7 @@ from allo_like.ir.visit import (
     mentioned_by,
     replaced,
     symbols_in,
+    transform,
     transform_expr,
     with_blocks,
     with_expressions,
@@ -43,6 +44,15 @@ _MOST_ACCESSES = 48
 def lower_fills(design: Design) -> Design:
     effects = Effects(design)
     return map_bodies(design, lambda function: _lower(design, effects, function.body))
+
+
+def spell_out_fills(design: Design) -> Design:
+    """Makes each fill a plain nest over all its elements, with no analysis."""
+
+    def spelt(stmt: Stmt) -> Stmt | Block:
+        return fill_loops(stmt) if isinstance(stmt, Fill) else stmt
+
+    return map_bodies(design, lambda function: transform(function.body, spelt))
 
 
 def _lower(design: Design, effects: Effects, block: Block) -> Block:

@@ -7,12 +7,11 @@ from allo_like.analysis.effects import Effects
 from allo_like.analysis.limits import check_arithmetic
 from allo_like.ir.external import CppFunction
 from allo_like.ir.ports import has_processes
-from allo_like.ir.stmt import Block, Design, Fill, Function, Stmt
-from allo_like.ir.substitute import fill_loops
+from allo_like.ir.stmt import Design, Function
 from allo_like.ir.symbols import Buffer, Lifetime
-from allo_like.ir.visit import calls_of, map_bodies, pruned, reachable, transform
+from allo_like.ir.visit import calls_of, pruned, reachable
 from allo_like.lowering.checks import insert_checks
-from allo_like.lowering.fills import lower_fills
+from allo_like.lowering.fills import lower_fills, spell_out_fills
 from allo_like.lowering.fixed import lower_fixed
 from allo_like.lowering.network import outline_processes
 from allo_like.lowering.units import apply_math
@@ -67,7 +66,7 @@ def translate(design: Design, tune: Callable[[Design], Design] | None = None) ->
     concurrent = has_processes(design)
     tune = None if concurrent else tune
     # A first value that is sunk into a sum saves hardware cycles, but keeps a processor from its vectors.
-    design = map_bodies(design, lambda f: transform(f.body, _filled)) if tune else lower_fills(design)
+    design = spell_out_fills(design) if tune else lower_fills(design)
     design = insert_checks(apply_math(lower_fixed(outline_processes(design) if concurrent else design)))
     design = tune(design) if tune else design
     design = design.with_functions(
@@ -100,10 +99,6 @@ def translate(design: Design, tune: Callable[[Design], Design] | None = None) ->
         count,
         network,
     )
-
-
-def _filled(stmt: Stmt) -> Stmt | Block:
-    return fill_loops(stmt) if isinstance(stmt, Fill) else stmt
 
 
 def _prepared(helper: Function) -> Function:

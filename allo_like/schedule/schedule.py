@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import difflib
-import gc
 import inspect
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -137,22 +135,10 @@ class Schedule(LoopPrimitives, StagePrimitives, ExtensionPrimitives, MemoryPrimi
         design, original = (as_built(d, configs or {}) for d in (design, self.original))
         folder = None if project is None else Path(project)
         options = BuildOptions(target or "llvm", mode, folder, dict(configs or {}), wrap_io, original)
-        with _no_collections(), bounded(f"build {design.top_name}", KernelError, design.top.span):
+        with bounded(f"build {design.top_name}", KernelError, design.top.span):
             check_limits(design)
             module = back_end(options.target)(widen_bursts(streamed_where_possible(design)), options)
         # A user's own target may return anything that can be called.
         if self.cost_estimate and hasattr(module, "tables"):
             module.tables["Stages, as the autoscheduler estimates them"] = self.cost_estimate.stages
         return module
-
-
-@contextmanager
-def _no_collections() -> Iterator[None]:
-    """A build keeps nearly all that it allocates, and looking for cycles would take a quarter of its time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from allo_like.hardware.devices import DEVICES
-from hls_backends.board.overlay import is_zynq
 
 
 @dataclass(frozen=True)
@@ -31,7 +30,7 @@ class Board:
 
     @property
     def runs_pynq(self) -> bool:
-        return is_zynq(self.part)
+        return self.processor in ("zynq", "zynqmp")
 
 
 BOARDS = {

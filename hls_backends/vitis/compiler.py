@@ -8,10 +8,9 @@ from hls_backends import tools
 from hls_backends.cache import cached
 from hls_backends.headers import find_headers, missing_headers
 from hls_backends.project import write_files
+from hls_backends.vitis.settings import EXACT_FLAGS
 from hls_backends.vitis.sources import VENDOR_HEADERS, Sources
 
-#: Results depend on these. Newer `hls::stream`s would wait for ever on an empty read.
-EXACT_FLAGS = ("-std=c++14", "-ffp-contract=off", "-DALLOW_EMPTY_HLS_STREAM_READS")
 _FLAGS = (*EXACT_FLAGS, "-O1", "-pthread", "-w")
 
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from pathlib import PurePath
+from typing import TYPE_CHECKING
 
-from allo_like.ir.external import CppFunction, CppParameter
 from allo_like.ir.names import Namer
 from allo_like.ir.stmt import Function
 from allo_like.ir.symbols import Buffer, Parameter
@@ -13,6 +13,9 @@ from hls_backends.rendering import render
 from hls_backends.vitis.code import ctype_of
 from hls_backends.vitis.expressions import indented
 from hls_backends.vitis.names import Scope
+
+if TYPE_CHECKING:
+    from allo_like.ir.external import CppFunction, CppParameter
 
 
 def cpp_of(function: Function) -> CppFunction | None:

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import textwrap
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from allo_like.analysis.effects import early_exit
 from allo_like.errors import InternalError, KernelError
 from allo_like.ir.build import bare, negation
 from allo_like.ir.expr import Const, Expr
-from allo_like.ir.external import CppFunction
 from allo_like.ir.names import Namer
 from allo_like.ir.ops import Op
 from allo_like.ir.ports import idle_turns, polls, takes_an_item_a_turn
@@ -53,6 +53,9 @@ from hls_backends.vitis.names import Scope, reserved_everywhere
 from hls_backends.vitis.shell import lengths
 from hls_backends.vitis.temporaries import without_temporaries
 from hls_backends.vitis.unit import Unit
+
+if TYPE_CHECKING:
+    from allo_like.ir.external import CppFunction
 
 
 class FunctionWriter:

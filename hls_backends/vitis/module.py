@@ -20,13 +20,12 @@ from hls_backends.vitis import wire
 from hls_backends.vitis.flows import Flow
 from hls_backends.vitis.program import translate
 from hls_backends.vitis.project import project_files
-from hls_backends.vitis.reports import VendorReport
 from hls_backends.vitis.settings import settings_of
 from hls_backends.vitis.sources import Sources
-from hls_backends.vitis.vendor import require_tools, run_stages
 
 if TYPE_CHECKING:
     from hls_backends.vitis.csim import Simulation
+    from hls_backends.vitis.reports import VendorReport
 
 
 def build(design: Design, options: BuildOptions) -> HLSModule:
@@ -93,6 +92,8 @@ class HLSModule(Module):
             )
         if self._settings.uses_gxx:
             return super().__call__(*args, **kwargs)
+        from hls_backends.vitis.vendor import require_tools
+
         has_arguments = bool(args or kwargs)
         require_tools(self._flow, self._flow.stages(has_arguments))
         if not has_arguments:
@@ -142,6 +143,8 @@ class HLSModule(Module):
         return self.project
 
     def _run_vendor_tools(self, outputs: Path | None) -> VendorReport:
+        from hls_backends.vitis.vendor import run_stages
+
         """The test bench leaves its results in `outputs`."""
         self.vendor_report = None
         variables = {"ALLO_OUTPUTS": str(outputs)} if outputs else {}

@@ -9,7 +9,7 @@ from allo_like.ir.ends import has_regions
 from allo_like.ir.stmt import Design
 from allo_like.ir.verify import verify
 from allo_like.lowering.checks import insert_checks
-from allo_like.lowering.fills import lower_fills
+from allo_like.lowering.fills import lower_fills, spell_out_fills
 from allo_like.lowering.network import outline_processes
 from hls_backends.vitis.applied import call_units
 from hls_backends.vitis.bursts import shape_bursts
@@ -29,7 +29,7 @@ from hls_backends.vitis.unit import Unit
 from hls_backends.vitis.unrolling import settle_unrolling
 from hls_backends.vitis.wrapper import wrapper
 
-_SOFTWARE = (lower_fills,)
+_SOFTWARE = (spell_out_fills,)
 _NETWORK = (lower_fills, outline_processes)
 
 

@@ -10,11 +10,10 @@ from allo_like.ir.stmt import Design
 from allo_like.ir.symbols import Lifetime
 from allo_like.ir.visit import all_expressions
 from hls_backends.headers import find_headers
-from hls_backends.vitis import compiler
 from hls_backends.vitis.expressions import symbol_type
 from hls_backends.vitis.flows import Flow
-from hls_backends.vitis.overlay import board_files
 from hls_backends.vitis.program import Program, translate
+from hls_backends.vitis.settings import EXACT_FLAGS
 from hls_backends.vitis.shell import lengths
 from hls_backends.vitis.sources import Sources, top_call
 
@@ -40,12 +39,12 @@ def project_files(program: Program, flow: Flow, original: Design) -> dict[str, s
     bench = {"host.cpp": _test_bench(sources, reference, flow)}
     if flow.has_host:
         bench["xrt_host.h"] = _xrt_host(sources)
-    return (
-        kernel
-        | bench
-        | _scripts(sources, flow, sorted(kernel), sorted(bench))
-        | board_files(flow, program.layout)
-    )
+    files = kernel | bench | _scripts(sources, flow, sorted(kernel), sorted(bench))
+    if flow.has_drivers or flow.has_overlay:
+        from hls_backends.vitis.overlay import board_files
+
+        files |= board_files(flow, program.layout)
+    return files
 
 
 def _test_bench(sources: Sources, reference: Program, flow: Flow) -> str:
@@ -105,7 +104,7 @@ def _scripts(sources: Sources, flow: Flow, kernel: list[str], bench: list[str]) 
         **values,
         sources=sorted(kernel + bench),
         kernel_sources=[name for name in kernel if name != "allo_bench.h"],
-        flags=compiler.EXACT_FLAGS,
+        flags=EXACT_FLAGS,
         uses_vendor_headers=bool(sources.vendor_headers),
         include=_make_text(str((sources.vendor_headers and find_headers()) or "")),
         platform=_make_text(settings.platform),

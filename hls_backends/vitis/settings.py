@@ -45,6 +45,8 @@ _CONFIGS = (
     "mappings",
     "hbm_mapping",
 )
+#: For g++. Results depend on these. Newer `hls::stream`s would wait for ever on an empty read.
+EXACT_FLAGS = ("-std=c++14", "-ffp-contract=off", "-DALLOW_EMPTY_HLS_STREAM_READS")
 
 
 @dataclass(frozen=True)

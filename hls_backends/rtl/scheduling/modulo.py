@@ -147,6 +147,26 @@ def _attempt(
             earliest[edge.sink] = max(earliest.get(edge.sink, 0), needed[edge])
 
 
+class _Reservations:
+    """The cycles, modulo `ii`, in which each copy of each piece of hardware is taken."""
+
+    def __init__(self, ii: int) -> None:
+        self._ii = ii
+        self._busy: set[tuple[Hashable, int, int]] = set()
+        #: From a cycle in which all the copies are taken, where to look next. Else a queue is quadratic.
+        self._skips: dict[tuple[Hashable, tuple[int, ...]], dict[int, int]] = defaultdict(dict)
+
+    def take(self, hardware: Hashable, copies: tuple[int, ...], cycle: int) -> tuple[int, int]:
+        """The first cycle from this one in which a copy is free, and that copy."""
+        skips, full = self._skips[hardware, copies], []
+        while not (free := [copy for copy in copies if (hardware, copy, cycle % self._ii) not in self._busy]):
+            full.append(cycle)
+            cycle = skips.get(cycle, cycle + 1)
+        skips.update(dict.fromkeys(full, cycle))
+        self._busy.add((hardware, free[0], cycle % self._ii))
+        return cycle, free[0]
+
+
 def _place(problem: Problem, ii: int, earliest: dict[Node, int]) -> Timetable:
     """Each node as early as its inputs, the clock and the hardware allow."""
     table = Timetable(problem, ii)
@@ -154,7 +174,7 @@ def _place(problem: Problem, ii: int, earliest: dict[Node, int]) -> Timetable:
     incoming: dict[Node, list[Edge]] = defaultdict(list)
     for edge in problem.edges:
         incoming[edge.sink].append(edge)
-    busy: set[tuple[Hashable, int, int]] = set()
+    reservations = _Reservations(ii)
     for node in problem.nodes:
         timing = problem.timings[node]
         after = (
@@ -166,11 +186,9 @@ def _place(problem: Problem, ii: int, earliest: dict[Node, int]) -> Timetable:
         if time and timing.delay and time + timing.delay > budget and node not in problem.urgent:
             cycle, time = cycle + 1, 0.0
         if options := problem.options(node, ii):
-            hardware, copies = options
-            while not (free := [copy for copy in copies if (hardware, copy, cycle % ii) not in busy]):
-                cycle, time = cycle + 1, 0.0
-            busy.add((hardware, free[0], cycle % ii))
-            table.binding[node] = free[0]
+            wanted = cycle
+            cycle, table.binding[node] = reservations.take(*options, wanted)
+            time = time if cycle == wanted else 0.0
         table.start[node] = cycle
         table.arrival[node] = timing.arrival if timing.latency else time + timing.delay
         table.longest_path = max(
