@@ -102,3 +102,20 @@ def test_an_item_a_cycle(kernel):
         cpu(x, expected := [])
         assert got == expected
     assert got and len(x) <= hw.cycles <= len(x) + 12
+
+
+def test_a_double_buffer_lets_an_endless_loop_fill_and_drain_at_once():
+    def interleave(x: Stream[int16], y: Stream[int16]):
+        while True:
+            block: int16[8, 16]
+            for i, j in allo.grid(8, 16):
+                block[i, j] = x.get()
+            for column, row in allo.grid(16, 8):
+                y.put(block[row, column])
+
+    s, x = allo.customize(interleave), np.arange(5 * 128)
+    s.double_buffer(s.block)
+    report = allo.cosim(s, x, [], configs={"control": "none"})
+    assert report.agreed == ["llvm", "vitis_hls", "verilog"] and not report.behind
+    assert report.streams["y"] == x.reshape(5, 8, 16).transpose(0, 2, 1).ravel().tolist()
+    assert report.cycles <= 6 * (128 + 5)
