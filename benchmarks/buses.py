@@ -14,6 +14,14 @@ def add(A: int32[N], B: int32[N], C: int32[N]):
     for i in range(N):
         C[i] = A[i] + B[i]
 """
+_ROW_SUMS = """
+def row_sums(starts: int32[ROWS + 1], values: int32[1 << 20], totals: int32[ROWS]):
+    for row in range(ROWS):
+        total: int32 = 0
+        for k in range(starts[row], starts[row + 1]):
+            total += values[k]
+        totals[row] = total
+"""
 
 
 def on_chip_bytes(hw: Any) -> int:
@@ -81,3 +89,18 @@ def vector_adds(bench: Bench) -> None:
             )
 
     print_table(["Vector add", "Beats a bus", "Cycles", "Beats a cycle", "LUT", "BRAM"], rows())
+
+
+def sparse_rows(bench: Bench) -> None:
+    def rows() -> Iterator[Row]:
+        count, values = 100, np.arange(1 << 20, dtype=np.int32) % 1000
+        s = allo.customize(_ROW_SUMS, global_vars={"ROWS": count})
+        modules: list[Any] = [s.build(target="verilog", configs=configs) for configs in (None, _AXI)]
+        for length in (4, 100, 10_000):
+            starts = np.arange(count + 1) * length
+            for hw in modules:
+                hw(starts, values, totals := np.zeros(count, np.int32))
+                np.testing.assert_array_equal(totals, values[: starts[-1]].reshape(count, length).sum(axis=1))
+            yield f"{count} rows of {length:,}", *(hw.cycles for hw in modules)
+
+    print_table(["Sums of sparse rows", "Cycles on RAMs", "Cycles on AXI"], rows())

@@ -5,7 +5,7 @@ The compiler writes it; the simulator, the synthesis flow and users read it.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from allo_like.errors import Span
@@ -333,4 +333,4 @@ class Rtl:
     links: tuple[LinkReport, ...] = ()
     nodes: tuple[Node, ...] = ()
     #: Of a run. The estimated cycles leave out how long the memory takes to answer them.
-    round_trips: RoundTrips = RoundTrips()
+    round_trips: RoundTrips = field(default_factory=RoundTrips)

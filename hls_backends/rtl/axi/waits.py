@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from allo_like.analysis.points import Points, named_values
 from allo_like.ir.stmt import Block, For, If, Put
@@ -24,7 +24,7 @@ class Waits:
     #: Spent gathering the first burst that reads, and sending the last that writes.
     bursts: int = 0
     #: Those that no work hides.
-    round_trips: RoundTrips = RoundTrips()
+    round_trips: RoundTrips = field(default_factory=RoundTrips)
 
     def added_to(self, cycles: float) -> float:
         """Without the memory's own latencies, which a call may change."""
