@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
+from typing import NamedTuple
 
 from allo_like.analysis.effort import next_question
 from allo_like.ir.build import bare, connective, is_op
@@ -26,6 +27,11 @@ class Parameters:
         return self._names[expr]
 
 
+class _Choice(NamedTuple):
+    name: str
+    constraint: str
+
+
 class Writer:
     """Writes one set or map. `dims` names the variables; an atom that `is_fixed` becomes a parameter."""
 
@@ -38,13 +44,16 @@ class Writer:
         self._parameters, self._is_fixed = parameters, is_fixed
         self._used: dict[str, Expr] = {}
         #: ISL takes no `? :` inside a constraint, so each choice is a variable with a defining constraint.
-        self._choices: dict[str, str] = {}
+        self._choices: dict[object, _Choice] = {}
+        #: The choices that are not affine. Without these two, a chain of choices takes exponential time.
+        self._opaque: set[object] = set()
 
     def text(self, tuples: str, constraints: Iterable[str]) -> str:
         next_question()
-        formula = " and ".join([*constraints, *self._ranges(), *self._choices.values()]) or "true"
-        if self._choices:
-            formula = f"exists ({', '.join(self._choices)} : {formula})"
+        choices = self._choices.values()
+        formula = " and ".join([*constraints, *self._ranges(), *(c.constraint for c in choices)]) or "true"
+        if choices:
+            formula = f"exists ({', '.join(c.name for c in choices)} : {formula})"
         return f"[{', '.join(self._used)}] -> {{ {tuples} : {formula} }}"
 
     def context(self) -> str:
@@ -77,7 +86,7 @@ class Writer:
             left, right = map(self.value, atom.args)
             if left and right:
                 return f"({atom.op.value}({left}, {right}))"
-        if is_op(atom, Op.SELECT) and (choice := self._choice(*atom.operands)):
+        if is_op(atom, Op.SELECT) and (choice := self._choice(atom)):
             return choice
         if not self._is_fixed(atom):
             return None
@@ -85,16 +94,23 @@ class Writer:
         self._used[name] = atom
         return name
 
-    def _choice(self, test: Expr, yes: Expr, no: Expr) -> str | None:
+    def _choice(self, select: Expr) -> str | None:
+        key = (select, *self.dims.items())
+        if key in self._opaque:
+            return None
+        if key in self._choices:
+            return self._choices[key].name
+        test, yes, no = select.operands
         trial = Writer(self._parameters, self.dims, self._is_fixed)
-        trial._choices = dict(self._choices)
+        trial._choices, trial._opaque = dict(self._choices), self._opaque
         arms = [(trial.condition(test, holds), trial.value(arm)) for holds, arm in ((True, yes), (False, no))]
         if not trial.exact or not all(value for _, value in arms):
+            self._opaque.add(key)
             return None
         name = f"choice{len(trial._choices)}"
         cases = " or ".join(f"({taken} and {name} = {value})" for taken, value in arms)
         self._used.update(trial._used)
-        self._choices = {**trial._choices, name: f"({cases})"}
+        self._choices = {**trial._choices, key: _Choice(name, f"({cases})")}
         return name
 
     def equals(self, dim: str, expr: Expr) -> str:
