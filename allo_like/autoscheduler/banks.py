@@ -40,6 +40,16 @@ class Tap:
     #: Whether it writes, and its subscripts without the loops that the user has unrolled.
     address: Hashable
 
+    @property
+    def words(self) -> Column:
+        """How many elements one lane can reach."""
+        reached = [np.where(r.step, -(-r.dimension.extent // r.step.clip(1)), 1) for r in self.reaches]
+        return np.asarray(np.prod(reached, axis=0))
+
+    @property
+    def address_bits(self) -> Column:
+        return np.asarray(np.ceil(np.log2(self.words)))
+
     def crowd(self, banks: Sequence[Column]) -> Column:
         """The most accesses that meet at one bank."""
         box = each = np.ones_like(self.elements)

@@ -9,7 +9,7 @@ from functools import cache
 
 import numpy as np
 
-from allo_like.analysis.points import Column
+from allo_like.analysis.points import Column, typical_trips
 from allo_like.autoscheduler.arrays import Arrays, Dimension
 from allo_like.autoscheduler.banks import Tap, crowd, spread, tap_of
 from allo_like.autoscheduler.bodies import Operator, Reference, Sum
@@ -34,8 +34,14 @@ _ONCE = 1 << 10
 _MOST_LANES = 1 << 13
 #: Wider fused sums would save few LUTs, and take far longer to compile and to synthesise.
 _WIDEST_SUM = 64
-#: LUTs for a pipeline's control, for each of its counters, and for each dimension of an address.
-_CONTROL, _COUNTER, _ADDRESS = 30, 22, 14
+#: LUTs for a pipeline's control, for each of its loops, and for each bit of its counters and addresses.
+_CONTROL, _LOOP, _COUNTER_BIT, _ADDRESS_BIT = 30, 5, 2.0, 2.0
+#: For each bit of a sum: of the multiplexer for its first value, and of its wait for its terms.
+_FIRST_BIT, _WAITING_BIT = 1.5, 2.0
+#: Beyond a few terms, Yosys adds with rows of full adders. They take so much more for each bit of a term.
+_FEW_TERMS, _TREE_BIT = 3, 0.3
+#: In a deeper pipeline, counters and addresses also wait in shift registers.
+_SHALLOW, _DEEP = 6, 2.0
 
 
 @dataclass(frozen=True)
@@ -80,13 +86,14 @@ class Plans:
         self.uses: dict[str, Use] = {}
         self.multipliers = np.zeros(len(factors), int)
         self.wants: dict[Dimension, Column] = {}
-        #: Whether it reads a bank of the array through both ports.
+        #: Whether it may read a bank of the array through both ports.
         self.crowded: dict[Buffer, Column] = {}
         #: For each array.
         self.taps: list[list[Tap]] = []
         self.orders = orders(stage)
         self.is_valid = self._keeps_order()
         self.fused = self._can_fuse()
+        self._address_bits = np.zeros(len(factors))
         self._depth = np.full(len(factors), stage.body.depth + 2)
         waits = {recurrence: self._wait(recurrence) for recurrence in stage.recurrences}
         for operator in stage.body.operators:
@@ -97,7 +104,20 @@ class Plans:
         # Lanes that mostly wait for ports are never the way.
         self.is_valid &= interval <= 2
         self._choose_order(interval, waits)
-        self.lut += costs.lut_scale * stage.repeats * (_CONTROL + _COUNTER * len(stage.loops) + self._depth)
+        self.lut += stage.repeats * self._control()
+
+    def _control(self) -> Column:
+        """The LUTs of the counters, the addresses and what steers them."""
+        stage = self.stage
+        outer = sum(np.log2(typical_trips(loop) + 1) for loop in stage.loops[: stage.start])
+        lengths = np.array([length for length, _ in stage.lengths], int)
+        bits = np.ceil(np.log2(-(-lengths // self.tiles.factors)))
+        loops = stage.start + (bits > 0).sum(axis=1)
+        stepping = (
+            _LOOP * loops + _COUNTER_BIT * (outer + bits.sum(axis=1)) + _ADDRESS_BIT * self._address_bits
+        )
+        waiting = (self._depth > _SHALLOW) * (_DEEP * stepping + self._depth)
+        return np.asarray(self._costs.control_scale * (_CONTROL + stepping) + waiting)
 
     @property
     def fan_out(self) -> Column:
@@ -149,12 +169,14 @@ class Plans:
 
     def _wait(self, recurrence: Recurrence) -> Column:
         lanes = self.tiles.lanes(*recurrence.carriers)
-        self.lut += self._accumulators(recurrence) * recurrence.buffer.dtype.bits * self._costs.lut_scale
+        self.lut += self._accumulators(recurrence) * recurrence.buffer.dtype.bits * self._costs.control_scale
         if recurrence.balanced and not recurrence.sum:
             self._depth += np.log2(lanes) * recurrence.cycles
             # The adders of a tree are only as wide as its terms.
             others = self.tiles.lanes(*(x.var for x in self.stage.band if x.var not in recurrence.carriers))
             self.lut -= others * (lanes - 1) * max(recurrence.buffer.dtype.bits - recurrence.term_bits - 3, 0)
+            terms = others * np.maximum(lanes - _FEW_TERMS, 0)
+            self.lut += terms * recurrence.term_bits * _TREE_BIT * self._costs.lut_scale**1.5
             return np.full(len(lanes), recurrence.cycles)
         chain = recurrence.cycles * lanes
         if not recurrence.sum:
@@ -170,7 +192,7 @@ class Plans:
     def _accumulators(self, recurrence: Recurrence) -> Column:
         """Each needs a multiplexer for its first value, and waits in a shift register for its terms."""
         others = [loop.var for loop in self.stage.band if loop.var not in recurrence.carriers]
-        return self.tiles.lanes(*others) * (2 if recurrence.cycles >= 1 else 1.5)
+        return self.tiles.lanes(*others) * (_WAITING_BIT if recurrence.cycles >= 1 else _FIRST_BIT)
 
     def _fused_units(self, total: Sum, lanes: Column, factors: int, scaled: bool) -> Column:
         """By unit (dot, scale, accumulate) and figure (DSP, LUT, latency), a column."""
@@ -239,7 +261,7 @@ class Plans:
         for buffer, references in groups.items():
             dimensions = arrays.dimensions(buffer)
             taps = [tap_of(reference, dimensions, self.tiles) for reference in references]
-            self.lut += self._costs.lut_scale * _ADDRESS * len(dimensions) * len(taps) * self.stage.repeats
+            self._address_bits += sum({tap.reference.subscripts: tap.address_bits for tap in taps}.values())
             if buffer.lifetime is Lifetime.CONSTANT:
                 self._look_up(taps)
                 continue
@@ -248,7 +270,7 @@ class Plans:
             # The nest as it is written makes do with the ports that it has.
             banks, cycles = spread(taps, np.where(np.arange(len(self)) > 0, self.asked, _ONCE), ports)
             if reads := [tap for tap in taps if not tap.reference.writes]:
-                self.crowded[buffer] = crowd(reads, banks) > self.asked
+                self.crowded[buffer] = crowd(reads, banks) > 1
             self._depth += np.log2(np.maximum(cycles, 1))
             interval = np.maximum(interval, cycles)
             for dimension, count in zip(dimensions, banks, strict=True):
@@ -259,9 +281,7 @@ class Plans:
     def _look_up(self, taps: Sequence[Tap]) -> None:
         """Each lane has a ROM of its own, with the words that it can reach."""
         for tap in taps:
-            reached = (np.where(r.step, -(-r.dimension.extent // r.step.clip(1)), 1) for r in tap.reaches)
-            words = np.prod(list(reached), axis=0)
-            lut, bram = rom_area(words, tap.reference.buffer.dtype.bits, self._costs.fabric)
+            lut, bram = rom_area(tap.words, tap.reference.buffer.dtype.bits, self._costs.fabric)
             self.lut += tap.elements * lut
             self.bram += tap.elements * bram
 

@@ -23,8 +23,11 @@ from allo_like.schedule.schedule import Schedule
 
 #: Of an array that covers the whole result. One that works through tiles has at most `MOST_VARIANTS`.
 _MOST_PES = 1024
-#: LUTs for the control of a process, and of a FIFO, where they do not run in lock step.
-_PROCESS, _FIFO = 70, 25
+#: LUTs of a PE beside its operators: for any, for each bit of a sum that starts again or is finished there,
+#: and for its guards in a partial tile.
+_PE, _SUM_BIT, _GUARDS = 8, 1.3, 50
+#: LUTs that feed a row or a column tile by tile, and for each bit of its operand.
+_FEEDER, _FEEDER_BIT = 50, 2.5
 #: Cycles of a tile beyond its terms and its skew.
 _RESTART = 2
 
@@ -46,12 +49,22 @@ class Grid:
 
     @property
     def area(self) -> Area:
-        links = sum(2 * operand.buffer.dtype.bits + _FIFO for operand in self.operands)
-        wiring = _PROCESS + links + 2 * self.stage.recurrences[0].buffer.dtype.bits
+        (height, _), (width, _), _ = self.stage.lengths
+        is_tiled, is_uneven = (
+            (height, width) != (self.rows, self.columns),
+            height % self.rows + width % self.columns,
+        )
+        restarts = is_tiled + (len(self.stage.band[1].body) > 1)
+        own = (
+            _PE
+            + restarts * _SUM_BIT * self.stage.recurrences[0].buffer.dtype.bits
+            + _GUARDS * bool(is_uneven)
+        )
+        sides = zip((self.rows, self.columns), self.operands, strict=True)
+        feeders = sum(count * (_FEEDER + _FEEDER_BIT * operand.buffer.dtype.bits) for count, operand in sides)
         operators = sum((operator.cost.area for operator in self.stage.body.operators), Area())
-        scale = self.outline.costs.lut_scale
-        ends = Area(lut=scale * 4 * _PROCESS * (self.rows + self.columns))
-        return (operators + Area(lut=scale * wiring)) * (self.rows * self.columns) + ends
+        count, scale = self.rows * self.columns, self.outline.costs.control_scale
+        return operators * count + Area(lut=scale * (own * count + feeders * is_tiled))
 
     def _banks(self) -> dict[tuple[MockBuffer, int], int]:
         """Each row and each column of PEs gets its own banks of every array."""

@@ -126,6 +126,11 @@ class Costs:
         """How many of the fabric's LUTs do the work of one with six inputs."""
         return 1.0 if self.fabric.lut_inputs == 6 else 1.8
 
+    @property
+    def control_scale(self) -> float:
+        """The same for counters and sums with their multiplexers: a carry chain is alike on all fabrics."""
+        return math.sqrt(self.lut_scale)
+
     def cycles(self, nanoseconds: float) -> float:
         return nanoseconds / (1000 / self.mhz - self.fabric.register)
 
