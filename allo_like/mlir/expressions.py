@@ -269,6 +269,9 @@ class Expressions:
                 return joint_width(expr.args[0])
             if expr.op is Op.REVERSE:
                 return expr.dtype.bits
+            if expr.op is Op.MUL and wanted == 32:
+                # Vector units multiply narrow factors into 32 bits, and add, faster than they widen products.
+                return wanted
             if expr.op in _MODULAR or expr.op is Op.NEG:
                 # LLVM follows a loop's counters best through arithmetic that is as wide as they are.
                 return wanted if wanted == WORD and expr.dtype == INDEX else min(wanted, width_of(expr))

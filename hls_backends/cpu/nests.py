@@ -7,8 +7,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from allo_like.analysis.effects import is_total
-from allo_like.ir.build import can_fault
+from allo_like.analysis.effects import is_total, surely_inside
+from allo_like.analysis.updates import update_operator
+from allo_like.ir.build import can_fault, select
 from allo_like.ir.expr import Expr, Load, Operation, Var
 from allo_like.ir.linear import step_along
 from allo_like.ir.places import Places
@@ -16,12 +17,20 @@ from allo_like.ir.scalars import Float
 from allo_like.ir.stmt import Block, Declare, For, If, Stmt, Store
 from allo_like.ir.substitute import Substitution
 from allo_like.ir.symbols import Buffer, Symbol
-from allo_like.ir.visit import all_expressions, blocks, declared_in, subexpressions, symbols_in, walk
+from allo_like.ir.visit import (
+    all_expressions,
+    blocks,
+    declared_in,
+    subexpressions,
+    symbols_in,
+    walk,
+    with_blocks,
+)
 from allo_like.mlir.vectors import has_vector_form, is_adjacent
 from hls_backends.cpu.work import usual_trips
 
 #: LLVM reaches elements that are at most this far apart with whole vectors and shuffles.
-_WIDEST_STRIDE = 4
+_WIDEST_STRIDE = 8
 #: A shorter loop does not fill a vector, and a shorter sum spends most of its time on joining its lanes.
 SHORT, _SHORT_SUM = 8, 64
 
@@ -87,6 +96,26 @@ def llvm_vectorises(inner: For) -> bool:
 
 def is_short(inner: For) -> bool:
     return usual_trips(inner) < (_SHORT_SUM if _sums(inner) else SHORT)
+
+
+def with_sums_unguarded(inner: Stmt) -> Stmt:
+    """In a loop, `if c: x += e` becomes `x = x + e if c else x`, which vectors can do.
+
+    That stores where the kernel did not, so it has to come before any loop is found fit for threads.
+    """
+    if not isinstance(inner, For) or not any(isinstance(stmt, If) for stmt in inner.body):
+        return inner
+    sums = [store for store in _sums(inner) if surely_inside(store.buffer, store.index)]
+
+    def unguarded(stmt: Stmt) -> Stmt:
+        match stmt:
+            case If(then=(Store() as store,), otherwise=()) if store in sums and update_operator(store):
+                return replace(
+                    store, value=select(stmt.condition, store.value, Load(store.buffer, store.index))
+                )
+        return stmt
+
+    return with_blocks(inner, lambda body: tuple(map(unguarded, body)))
 
 
 def is_regular(loop: For) -> bool:

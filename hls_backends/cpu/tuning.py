@@ -56,6 +56,7 @@ from hls_backends.cpu.nests import (
     only_computes,
     recurrences,
     strided,
+    with_sums_unguarded,
 )
 from hls_backends.cpu.panels import with_panels, worth_copying
 from hls_backends.cpu.threads import outlined, shared_out
@@ -63,7 +64,7 @@ from hls_backends.cpu.work import LEAST_TUNED, undirected, usual_trips, without_
 
 #: Lanes that are loaded one by one.
 _STRIDED_LANES = 8
-#: Of a tile of sums, which takes half of the vector registers.
+#: Of a tile of sums, which takes half of the vector registers. A narrow one has twice as many.
 _ROWS = 4
 #: Of the statements in a loop's body, if its inner loops are to be written out.
 _MOST_WRITTEN_OUT = 100
@@ -82,7 +83,7 @@ class Processor:
 
 def tune(design: Design, processor: Processor) -> Design:
     """The design has no fill and no region left, and its subscripts have their checks."""
-    top = replace(design.top, body=inline_calls(design, design.top.body))
+    top = replace(design.top, body=transform(inline_calls(design, design.top.body), with_sums_unguarded))
     design = without_directives(pruned(replace(design.with_functions(top), reassociated=False)))
     design = _Tuner(shared_out(design, processor.threads), processor.vector_bytes).run()
     return verify(outlined(design), after="tuning for the processor")
@@ -215,7 +216,7 @@ class _Tuner:
         tiles = jammed(panelled, [width for width in widths if width > 1])
         new = replaced((root,), {across: (*copies.pop(across.var, ()), *tiles)})
         new = transform(new, lambda s: (*copies.get(s.var, ()), s) if isinstance(s, For) else s)
-        new = _stacked(new, rows.var, tiles) if rows else new
+        new = _stacked(new, rows.var, _ROWS * (1 + (widths[0] <= one)), tiles) if rows else new
         old = {loop.var for loop in loops_in((root,))}
         self.settled |= {loop.var for loop in loops_in(new) if loop.var not in old}
         return self._at(root).replaced_by(*new)
@@ -269,7 +270,7 @@ def _copies(loop: For) -> Block:
     return tuple(stmt for value in values for stmt in substituted(loop.body, {loop.var: as_expr(value)}))
 
 
-def _stacked(block: Block, rows: Symbol, tiles: Block) -> Block:
+def _stacked(block: Block, rows: Symbol, height: int, tiles: Block) -> Block:
     """Runs several rows of the tiles together. They are written out, so that LLVM keeps each in registers."""
 
     def written_out(stmt: Stmt) -> Stmt | Block:
@@ -281,6 +282,6 @@ def _stacked(block: Block, rows: Symbol, tiles: Block) -> Block:
     (loop,) = (x for x in loops_in(block) if x.var is rows)
     tiled, count = set(walk(tiles)), constant_trips(loop) or 0
     # Single rows at the end matter only where there are few others.
-    heights = [_ROWS, count % _ROWS] if count < 4 * _ROWS and count % _ROWS > 1 else [_ROWS]
+    heights = [height, count % height] if count < 4 * height and count % height > 1 else [height]
     stacked = jammed(loop, heights, lambda stmt: is_step(stmt) or tiled.isdisjoint(walk([stmt])))
     return replaced(block, {loop: transform(stacked, written_out)})
