@@ -8,8 +8,10 @@ from dataclasses import dataclass, replace
 
 from allo_like.analysis.effects import Effects, early_exit
 from allo_like.analysis.points import TYPICAL_TRIPS, typical_trips
+from allo_like.analysis.trips import is_settled
 from allo_like.ir.build import bare, cast, conjuncts, counter, exact, guarded
 from allo_like.ir.expr import Const, Expr, Load, Operation, Var
+from allo_like.ir.linear import linear
 from allo_like.ir.ops import COMPARISONS, Op
 from allo_like.ir.ports import is_endless
 from allo_like.ir.scalars import holding
@@ -181,8 +183,8 @@ class Planner:
         if len(loops) < 2 or not isinstance(loop, For) or not is_straight(*loop.body):
             return None
         ii = loop.pipeline.ii if loop.pipeline else 1
-        constant = all(isinstance(x, For) and isinstance(x.stop, Const) for x in loops)
-        if not ii or not constant or early_exit(loop, self._effects) or with_windows(loop, self._effects):
+        settled = all(isinstance(x, For) and is_settled(linear(x.stop)) for x in loops)
+        if not ii or not settled or early_exit(loop, self._effects) or with_windows(loop, self._effects):
             return None
         region = self._maker(loops[:1]).pipeline([Level(x) for x in loops], ii)
         return region if region.table.ii == ii else None
