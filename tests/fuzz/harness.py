@@ -8,11 +8,12 @@ from functools import cached_property
 from random import Random
 
 import allo_like as allo
+import allo_like.dataflow as df
 from allo_like.ir.utils import MockBuffer
 from allo_like.runtime import raw
 from allo_like.runtime.interpreted import InterpretedModule
 from tests.fuzz.oracle import Oracle
-from tests.fuzz.values import Format, Number
+from tests.fuzz.values import Format, Number, Streamed
 
 TARGETS = ("interpreter", "cpu", "csim", "verilog")
 CALLS = 3
@@ -24,6 +25,8 @@ def random_hardware(random):
         "device": random.choice(("ecp5-85f", "ecp5-85f", "u280", "pynqz2", "vck190")),
         "frequency": random.choice((25, 50, 75, 100, 125, 150, 200, 250, 300)),
         **random.choice(({}, {}, {}, {"lock_step": False}, *({"stalls": n / 10} for n in (1, 3, 6, 9)))),
+        "stream_stalls": random.choice((0, 0.3, 0.8)),
+        "stall_seed": random.getrandbits(32),
     }
 
 
@@ -72,14 +75,15 @@ class Case:
             inputs = []
             for name, param in self.oracle.params.items():
                 random = Random(f"{self.seed} {call} {name}")
-                inputs.append([raw_input(random, param.type) for _ in range(math.prod(param.shape))])
+                count = 0 if name in self.oracle.sinks else math.prod(param.shape)
+                inputs.append([raw_input(random, param.type) for _ in range(count)])
             calls.append((inputs, self.oracle(inputs)))
         return calls
 
     def renamed(self, suffix):
         """The source and the steps, with a suffix on each function's name."""
-        names = "|".join(re.findall(r"^def (\w+)", self.source, re.MULTILINE))
-        functions = re.compile(rf"\b({names})(?=(_\d+)?\b)")
+        names = "|".join(re.findall(r"\bdef (\w+)", self.source))
+        functions = re.compile(rf"(?<!df\.)\b({names})(?=(_\d+)?\b)")
         source, *steps = (functions.sub(rf"\1{suffix}", text) for text in (self.source, *self.steps))
         return source, steps
 
@@ -102,6 +106,10 @@ class LintError(Exception):
     pass
 
 
+def customized(source):
+    return allo.customize(source, global_vars={"df": df})
+
+
 def apply(schedule, step):
     exec(step, {"s": schedule, "allo": allo, "MockBuffer": MockBuffer})
 
@@ -109,7 +117,7 @@ def apply(schedule, step):
 def scheduled(cases):
     """One design whose signature has the parameters of each case, and then the results of each."""
     source, steps = (cases[0].source, cases[0].steps) if len(cases) == 1 else _joined(cases)
-    schedule = allo.customize(source)
+    schedule = customized(source)
     for step in steps:
         apply(schedule, step)
     return schedule
@@ -129,6 +137,11 @@ def _joined(cases):
     signature = ", ".join(f"{name}: {param}" for name, param in params.items())
     returns = f" -> ({', '.join(map(str, results.values()))})" * bool(results)
     top = [f"def batch({signature}){returns}:", *calls, f"    return {', '.join(results)}"]
+    if cases[0].oracle.is_endless:
+        kernels = (
+            f"    @df.kernel(mapping=[1])\n    def run{n}():\n    {call}" for n, call in enumerate(calls)
+        )
+        top = ["@df.region()", top[0], *kernels]
     return "\n".join([*sources, *top]), tuple(steps)
 
 
@@ -156,7 +169,8 @@ def _differences(module, cases):
             inputs, outputs = case.calls[call]
             annotation = [*case.oracle.params.values(), *case.oracle.results][n]
             raws = inputs[n] if n < len(inputs) else [0] * len(outputs[n])
-            values.append(raw.from_ints(raws, param.dtype, annotation.shape).copy())
+            shape = (len(raws),) if isinstance(annotation, Streamed) else annotation.shape
+            values.append(raw.from_ints(raws, param.dtype, shape).copy())
             checks.append((case, param, annotation.type, inputs, outputs[n]))
         module.run(values)
         for value, (case, param, type, inputs, wanted) in zip(values, checks, strict=True):

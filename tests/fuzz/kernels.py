@@ -91,9 +91,16 @@ class Function(Expressions):
         forms = {self.store: 9, self.update: 6, self.store_bits: 1, self.swap: 0.5, self.store_array: 0.7}
         forms |= {self.call_statement: 3, self.guarded_store: 0.7}
         if self.statements_left > 0:
-            forms |= {self.declaration: 3, self.naming: 1.5, self.alias: 0.4, self.jump: 2.5}
+            forms |= {
+                self.declaration: 3,
+                self.naming: 1.5,
+                self.struct: 0.6,
+                self.alias: 0.4,
+                self.jump: 2.5,
+            }
         if self.statements_left > 0 and self.nesting < 5:
             forms |= {self.for_loop: 9 if self.loops else 50, self.branch: 5, self.while_loop: 1.3}
+            forms |= {self.meta_for: 1 if self.loops else 3}
         return self.one_of(forms)
 
     def target(self):
@@ -132,7 +139,9 @@ class Function(Expressions):
         if target is None:
             return None
         scalar = self.of_kind(self.any_kind(), 0)
-        value = self.random.choice((source, scalar, f"{source} + {scalar}", f"{source} - {target}"))
+        value = self.random.choice(
+            (source, scalar, f"{source} + {scalar}", f"{source} {self.random.choice('-*')} {target}")
+        )
         return [f"{target}{'' if target.endswith(']') else '[:]'} {self.random.choice(('=', '+='))} {value}"]
 
     def call_statement(self):
@@ -164,6 +173,13 @@ class Function(Expressions):
         line = f"{name} = {self.sum(kind, 1)}"
         self.temporaries.append((name, kind))
         return [line]
+
+    def struct(self):
+        name, fields = self.fresh("S"), {key: self.random.choice(self.types) for key in "abc"}
+        types = ", ".join(f'"{key}": {type}' for key, type in fields.items())
+        values = ", ".join(f'"{key}": {self.value_for(type, 1)}' for key, type in fields.items())
+        self.temporaries += [(f'{name}["{key}"]', type.kind) for key, type in fields.items()]
+        return [f"{name}: Struct({{{types}}}) = {{{values}}}"]
 
     def alias(self):
         array = self.pick(lambda v: len(v.shape) > 1)
@@ -239,6 +255,14 @@ class Function(Expressions):
     def grid(self, extent):
         inner = self.random.randint(1, 4)
         return f"allo.grid({extent}, {inner})", [(0, extent - 1), (0, inner - 1)]
+
+    def meta_for(self):
+        """Its variable is a constant, so the front end folds what a loop leaves to the targets."""
+        counter = Counter(self.fresh("m"), 0, self.random.randint(0, 2))
+        with self.scope():
+            self.iterations, self.loops = self.iterations * (counter.hi + 1), 0
+            self.counters.append(counter)
+            return [f"with allo.meta_for({counter.hi + 1}) as {counter.name}:", *self.block()]
 
     def while_loop(self):
         limit, name = self.random.randint(1, 6), self.fresh("w")

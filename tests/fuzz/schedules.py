@@ -1,26 +1,30 @@
 """Random sequences of primitives, as Python text. To draw another primitive, add a row to `PRIMITIVES`."""
 
+import math
+import re
 from collections import Counter
 from dataclasses import dataclass
+from functools import partial
 
 import allo_like as allo
+from allo_like.analysis.kernels import groups_in
 from allo_like.errors import ScheduleError
 from allo_like.ir.visit import buffers_in, declared_in, loops_in
-from allo_like.schedule.handles import bands_of, buffers_of
-from tests.fuzz.harness import Case, apply
+from allo_like.schedule.handles import LoopHandle, bands_of, buffers_of
+from tests.fuzz.harness import Case, apply, customized
 from tests.fuzz.nests import FAMILIES
+from tests.fuzz.regions import region
 
 
 class Arguments:
     """Draws arguments that fit one loop of the current design. Each attribute is their text."""
 
-    def __init__(self, random, design, function, bands):
-        self.random, self.function, self.bands = random, function, bands
+    def __init__(self, random, function, bands, buffers, body):
+        self.random, self.function, self.bands, self.buffers = random, function, bands, buffers
         self.band_name = random.choice(list(bands))
         self.members = {cursor.loop: name for name, cursor in bands[self.band_name].items()}
         self.chosen = random.choice(list(self.members))
-        self.buffers = [buffer for buffer in buffers_of(design.functions[function]) if buffer.shape]
-        self.locals = set(declared_in(design.functions[function].body))
+        self.locals = set(declared_in(body))
         used = [buffer for buffer in self.buffers if buffer in buffers_in([self.chosen])]
         self.buffer = random.choice(used or self.buffers)
 
@@ -113,11 +117,11 @@ PRIMITIVES = {
     "reorder": (6, "{shuffled}"),
     "tile": (1.5, "{adjacent}, {factor}, {factor}"),
     "fuse": (2, "{adjacent}"),
-    "fission": (1.5, "{loop}"),
+    "fission": (1.5, "{loop}", "{loop}", "{loop}, 1"),
     "jam": (1, "{loop}, {factor}"),
     "skew": (1, "{adjacent}", "{adjacent}, {factor}", "{adjacent}, {factor}, wrap=True"),
     "unroll": (2, "{loop}", "{loop}, {factor}"),
-    "pipeline": (3, "{loop}", "{loop}, {small}"),
+    "pipeline": (3, "{loop}", "{loop}, {small}", "{loop}, {factor}, share=True"),
     "parallel": (1.5, "{loop}", "{loop}, {factor}"),
     "vectorize": (1.5, "{loop}", "{loop}, {factor}"),
     "bind": (1.5, "{loop}", "{loop}, {factor}"),
@@ -140,22 +144,28 @@ PRIMITIVES = {
     "buffer_tile": (1, "{local}, {extents}"),
     "buffer_align": (1, "{local}, {alignments}"),
     "reused_by": (1.5, "{local}, {local}"),
+    "mem_unique": (0.2, "{local}"),
     "dma_copy": (1, "{local}"),
     "inline": (0.3, "{name}"),
 }
 
 
+def _places(design):
+    """Each function, or each kernel if it is a region, that has a loop and an array."""
+    for function in design.functions.values():
+        kernels = [(g.stage.label, buffers_in(g.body), g.body) for g in groups_in(design, function)]
+        for name, buffers, body in kernels or [(function.name, buffers_of(function), function.body)]:
+            if (arrays := [buffer for buffer in buffers if buffer.shape]) and (
+                bands := bands_of(design, name)
+            ):
+                yield name, bands, arrays, body
+
+
 def random_step(random, design):
-    functions = {
-        name: bands_of(design, name)
-        for name, f in design.functions.items()
-        if any(b.shape for b in buffers_of(f))
-    }
-    names = [name for name, bands in functions.items() if bands]
-    if not names:
+    places = list(_places(design))
+    if not places:
         return None
-    function = random.choice(names)
-    arguments = Arguments(random, design, function, functions[function])
+    arguments = Arguments(random, *random.choice(places))
     has_local = not arguments.locals.isdisjoint(arguments.buffers)
     rows = {name: row for name, row in PRIMITIVES.items() if has_local or "{local}" not in row[1]}
     (primitive,) = random.choices(list(rows), [weight for weight, *_ in rows.values()])
@@ -176,7 +186,7 @@ def trial(random, families=FAMILIES):
     plan = [step for step in suited if random.random() < 0.93]
     for _ in range(random.randint(0, 3) if plan else random.randint(2, 6)):
         plan.insert(random.choice((random.randint(0, len(plan)), len(plan))), None)
-    schedule, steps, refused = allo.customize(source), [], []
+    schedule, steps, refused = customized(source), [], []
     while plan or (not steps and len(refused) < 8):
         design = schedule.design
         step = (plan and plan.pop(0)) or random_step(random, design)
@@ -194,6 +204,27 @@ def trial(random, families=FAMILIES):
             break
         steps.append(step)
     return Trial(Case(source, tuple(steps), random.getrandbits(32)), tuple(refused))
+
+
+def region_trial(random, **kind):
+    if random.random() < 0.4:
+        source, _ = region(random, **kind, bypass=random.random() < 0.6)
+        return Trial(Case(source, seed=random.getrandbits(32)), ())
+    return trial(random, {partial(region, **kind): 1})
+
+
+def autoscheduled(random):
+    """The steps are the script of the autoscheduler's choice."""
+    (family,) = random.choices(list(FAMILIES), list(FAMILIES.values()))
+    source, device = family(random)[0], random.choice(("ecp5-85f", "u280"))
+    try:
+        schedule = allo.autoschedule(source, device, dsp=random.choice((4, 8, 16, 40)))
+    except allo.BudgetError as error:
+        schedule = allo.autoschedule(source, device, dsp=math.ceil(error.smallest.dsp))
+    # In a batch the kernel is not the top function.
+    loops = {arg.name for step in schedule.steps for arg in step.args if isinstance(arg, LoopHandle)}
+    script = re.sub(r"(?<!\[)'([\w.]+)'", lambda m: repr("kernel:" * (m[1] in loops) + m[1]), schedule.script)
+    return Trial(Case(source, tuple(script.splitlines()[1:]), random.getrandbits(32)), ())
 
 
 def acceptance(trials):

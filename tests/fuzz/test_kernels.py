@@ -49,7 +49,18 @@ def test_the_generator_reaches_the_language():
     operators = {*ast.operator.__subclasses__(), *ast.boolop.__subclasses__()} - {ast.MatMult}
     for node in (*operators, ast.While, ast.Break, ast.Continue, ast.IfExp, ast.Invert, ast.Slice, ast.List):
         assert nodes[node] >= 3, node
-    for word in ("Stateful", "bfloat16", "float64", "UFixed", "Int(128)", "symmetric", "helper1(", "bitcast"):
+    for word in (
+        "Stateful",
+        "bfloat16",
+        "float64",
+        "UFixed",
+        "Int(128)",
+        "symmetric",
+        "helper1(",
+        "bitcast",
+        "Struct",
+        "meta_for",
+    ):
         assert any(word in source for source in sources), word
 
 
@@ -60,7 +71,7 @@ def test_the_oracle_imports_no_part_of_the_compiler():
 
 def test_a_fault_is_found_in_its_batch_and_shrunk(monkeypatch):
     customize = harness.allo.customize
-    monkeypatch.setattr(harness.allo, "customize", lambda source: customize(source.replace(" ^ ", " | ")))
+    monkeypatch.setattr(harness.allo, "customize", lambda text, **_: customize(text.replace(" ^ ", " | ")))
     source = """
 def kernel(A: int8[4], B: int8[4]):
     for i in range(4):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.fuzz.schedules import PRIMITIVES, acceptance, trial
+from tests.fuzz.schedules import PRIMITIVES, acceptance, autoscheduled, trial
 from tests.fuzz.sweeping import assert_agree, drawn, option
 
 
@@ -41,4 +41,11 @@ def test_scheduled_verilog_has_no_unknown_bits(trials):
 def test_sweep():
     trials = drawn(trial, option("COUNT", 500), option("SEED", 0))
     assert_not_all_refused(trials, least=50)
+    assert_agree([trial.case for trial in trials], simulator=option("SIMULATOR", "verilator"))
+
+
+@pytest.mark.sweep
+def test_sweep_of_the_autoscheduler():
+    trials = drawn(autoscheduled, option("COUNT", 100), option("SEED", 0))
+    assert sum(bool(trial.case.steps) for trial in trials) > len(trials) / 2
     assert_agree([trial.case for trial in trials], simulator=option("SIMULATOR", "verilator"))

@@ -3,6 +3,7 @@
 import math
 import operator
 import struct
+from collections import deque
 from dataclasses import dataclass, replace
 from fractions import Fraction
 
@@ -10,10 +11,16 @@ import numpy as np
 
 ROUNDINGS = ("floor", "zero", "half_up", "half_down", "half_zero", "half_away", "even")
 OVERFLOWS = ("wrap", "saturate", "zero", "symmetric")
+#: What each call gives an input stream.
+ITEMS = 12
 
 
 class UndefinedError(Exception):
     """The result depends on a type that the compiler infers, which the oracle does not know."""
+
+
+class StarvedError(Exception):
+    """A FIFO is empty, and the kernels that come earlier have put all that they can."""
 
 
 def rounded(value, mode):
@@ -41,6 +48,20 @@ class Shaped:
 
     def __str__(self):
         return f"{self.type}[{', '.join(map(str, self.shape))}]" if self.shape else str(self.type)
+
+
+@dataclass(frozen=True)
+class Streamed(Shaped):
+    """A stream, or an array of them."""
+
+    def __class_getitem__(cls, key):
+        return cls(key[0] if isinstance(key, tuple) else key, (ITEMS,))
+
+    def __getitem__(self, count):
+        return self
+
+    def __str__(self):
+        return f"Stream[{self.type}]"
 
 
 def shaped(annotation):
@@ -355,3 +376,24 @@ class Array:
             part[...] = np.frompyfunc(self.type.convert, 1, 1)(value.items)
         else:
             part.fill(self.type.convert(value))
+
+
+class Queue:
+    """A FIFO with no bound. A subscript gives one of an array of them."""
+
+    def __init__(self, type, raws=()):
+        self.type, self.items, self.parts = type, deque(map(type.from_raw, raws)), {}
+
+    def raws(self):
+        return [item.raw for item in self.items] + [raw for p in self.parts.values() for raw in p.raws()]
+
+    def __getitem__(self, key):
+        return self if isinstance(key, tuple) else self.parts.setdefault(key.value, Queue(self.type))
+
+    def put(self, number):
+        self.items.append(self.type.convert(number))
+
+    def get(self):
+        if not self.items:
+            raise StarvedError
+        return self.items.popleft()
