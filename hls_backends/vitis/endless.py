@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
-from allo_like.analysis.trips import constant_trips
+from allo_like.analysis.trips import has_constant_bounds, most_trips
 from allo_like.ir.build import cast, exact, guarded, select
 from allo_like.ir.expr import Load
 from allo_like.ir.ops import Op
@@ -54,7 +54,7 @@ def _streams(block: Block) -> set[Buffer]:
 
 def _is_short(loop: For) -> bool:
     is_plain = loop.unroll == 1 and not loop.dataflow and (not loop.pipeline or loop.pipeline.ii == 1)
-    return is_plain and 1 < (constant_trips(loop) or 0) <= _MOST_TRIPS
+    return is_plain and has_constant_bounds(loop) and 1 < most_trips(loop) <= _MOST_TRIPS
 
 
 def _keeps_its_pace(endless: While, inner: For, local: set[Buffer]) -> bool:

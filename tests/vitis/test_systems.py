@@ -155,6 +155,18 @@ def test_an_endless_loop_and_a_short_one_in_it_are_one_pipeline_if_that_is_no_sl
         assert allo.cosim(s, np.arange(11), [], targets=["vitis_hls"]).streams == {"y": [18, 45, 72]}
 
 
+def test_a_short_loop_whose_start_moves_keeps_its_counter():
+    def top(x: Stream[int8], y: Stream[int32], first: int8):
+        while True:
+            total: int32 = 0
+            for i in range(first, first + 3):
+                total += x.get() * i
+            y.put(total)
+
+    allo.customize(top).build("vitis_hls", "csim")(np.arange(7), y := [], 5)
+    assert y == [20, 74]
+
+
 @pytest.mark.system
 @pytest.mark.parametrize("seed", [0, 1, 4, 39, 111])
 def test_random_endless_loops_with_registers(seed):
