@@ -101,6 +101,10 @@ class Arguments:
     def dim(self):
         return self.random.randint(0, len(self.buffer.shape))
 
+    def banking(self):
+        """Block or cyclic. A complete partition has no factor."""
+        return self.random.choice((1, 2))
+
     def factor(self):
         return self.random.choice((2, 3, 2, 4, 1, 5))
 
@@ -128,7 +132,7 @@ PRIMITIVES = {
     "unfold": (2, "{band}, {depths}"),
     "rfactor": (1.5, "{loop}, {factor}"),
     "fuse_sum": (0.3, "{loop}"),
-    "partition": (4, "{array}, {small}, dim={dim}, factor={factor}"),
+    "partition": (4, "{array}, dim={dim}", *["{array}, {banking}, dim={dim}, factor={factor}"] * 2),
     "buffer_at": (4, "{array}, {loop}"),
     "reuse_at": (2, "{array}, {loop}"),
     "compute_at": (1, "{loop}, {later_loop}"),

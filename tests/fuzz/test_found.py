@@ -2,10 +2,12 @@
 
 import functools
 import textwrap
+from unittest.mock import patch
 
 import pytest
 
 import allo_like as allo
+from allo_like.analysis.affine import Writer
 from allo_like.errors import ScheduleError
 from tests.fuzz.harness import TARGETS, Case, failures
 
@@ -145,3 +147,15 @@ def kernel(A0: UInt(64)[3, 1], A1: UInt(48)[4, 1, 1]) -> Int(2):
     return v
 """
     assert failures([Case(source, seed=2617621859)], ["verilog"]) == []
+
+
+@pytest.mark.parametrize("innermost", ["i", "A[i]"], ids=["affine", "opaque"])
+def test_a_choice_in_the_test_of_a_choice_does_not_double_the_analysis(innermost):
+    def sums_written(depth):
+        subscript = "(i if " * depth + innermost + " > 2 else 3 - i)" * depth
+        source = f"def kernel(A: int32[4], B: int32[4]):\n    for i in range(4):\n        B[{subscript}] += 1"
+        with patch.object(Writer, "sum", autospec=True, side_effect=Writer.sum) as written:
+            allo.customize(source).build("verilog")
+        return written.call_count
+
+    assert 0 < sums_written(10) < 3 * sums_written(5)
