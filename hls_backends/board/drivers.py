@@ -11,6 +11,9 @@ from hls_backends.board.overlay import engine_of
 from hls_backends.manifest import FAULTS, Argument, Manifest
 from hls_backends.rendering import comment, render
 
+#: How often a driver reads a status that is not frozen. A counter's carry spoils one try; some never rest.
+STATUS_TRIES = 4
+
 
 @dataclass(frozen=True)
 class _Entry:
@@ -21,10 +24,11 @@ class _Entry:
     format: Format
 
 
-def driver_files(manifest: Manifest, *, counts_commits: bool = False) -> dict[str, str]:
+def driver_files(manifest: Manifest, *, from_hls: bool = False) -> dict[str, str]:
     """The register map and the bare-metal driver, two C headers, and a module for PYNQ, by name.
 
-    With `counts_commits`, a live register's handshake word is the count that the HLS targets' C++ has.
+    With `from_hls` the slave is the HLS tool's: a live register's handshake word is a count, and reading a
+    status does not freeze its upper words.
     """
     namer, top = Namer(), identifier(manifest.top)
     values = {
@@ -32,7 +36,8 @@ def driver_files(manifest: Manifest, *, counts_commits: bool = False) -> dict[st
         "top": top,
         "entries": [_Entry(a, namer.fresh(a.name), role_of(a), format_of(a)) for a in manifest.arguments],
         "starts": manifest.control == "s_axilite",
-        "counts_commits": counts_commits,
+        "from_hls": from_hls,
+        "status_tries": STATUS_TRIES,
         "interface": interface,
         "faults": FAULTS,
         "comment": comment,

@@ -69,8 +69,8 @@ def _notes(shell: Shell, design: Design, settings: Settings) -> Iterator[str]:
     for port in shell.ports:
         if port.register and port.written and port.param.dtype.bits > 32:
             yield (
-                f"the host reads {port.param.name} a word at a time, and may mix two values unless "
-                "its handshake word shows that none came meanwhile"
+                f"the host reads {port.param.name} a word at a time, so the drivers may mix two values "
+                "if its upper words keep changing"
             )
     for function in reachable(design):
         if function.external and function.external.is_process:

@@ -18,7 +18,7 @@ from hls_backends.vitis.shell import Port, lengths
 
 
 def board_files(flow: Flow, layout: Layout) -> dict[str, str]:
-    files = driver_files(_manifest(layout), counts_commits=True) if flow.has_drivers else {}
+    files = driver_files(_manifest(layout), from_hls=True) if flow.has_drivers else {}
     return files | ({"block_design.tcl": _block_design(flow, layout)} if flow.has_overlay else {})
 
 

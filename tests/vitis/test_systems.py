@@ -1,5 +1,6 @@
 """What a block needs in someone's system: live registers, checked sizes, its name, its reset and drivers."""
 
+import itertools
 import re
 import runpy
 import subprocess
@@ -12,7 +13,7 @@ import pytest
 import allo_like as allo
 from allo_like.designs import video
 from allo_like.errors import ConfigError, KernelError
-from allo_like.ir.types import Fixed, Int, Live, Stateful, Status, Stream, float16, int8, int16, int32
+from allo_like.ir.types import Fixed, Int, Live, Stateful, Status, Stream, float16, int8, int16, int32, int64
 from allo_like.library import systolic_gemm
 from hls_backends import tools
 from hls_backends.headers import find_headers
@@ -23,6 +24,7 @@ from tests.vitis.rules import bursts, violations
 from tests.vitis.test_project import make_csim, scale
 
 N = allo.Dim(max=8, min=2)
+STRICT_C = ["gcc", "-std=c99", "-Wall", "-Wextra", "-Wconversion", "-Werror"]
 
 
 def output_of(project, program):
@@ -34,6 +36,12 @@ def output_of(project, program):
 
 def offsets_in(code):
     return {name: int(at, 16) for name, at in re.findall(r"port=(\w+) bundle=control offset=(\w+)", code)}
+
+
+def pynq_kernel(project, top, mmio, monkeypatch):
+    monkeypatch.setitem(sys.modules, "pynq", SimpleNamespace(MMIO=lambda *_: mmio))
+    overlay = SimpleNamespace(ip_dict={f"{top}_0": {"phys_addr": 0, "addr_range": 4096}})
+    return runpy.run_path(project / f"{top}_pynq.py")["Kernel"](overlay)
 
 
 def weigh(x: Stream[int16], y: Stream[int32], taps: Live[Int(20)[3]], swaps: Status[int8]):
@@ -91,13 +99,46 @@ def test_a_value_that_the_drivers_write_in_mid_stream_is_taken_whole(tmp_path, m
         writes.extend((offset + 4 * n, word) for n, word in enumerate(words))
 
     mmio = SimpleNamespace(write=write, read=lambda offset: {at["swaps"]: 254, **dict(writes)}.get(offset, 0))
-    monkeypatch.setitem(sys.modules, "pynq", SimpleNamespace(MMIO=lambda *_: mmio))
-    overlay = SimpleNamespace(ip_dict={"weigh_0": {"phys_addr": 0, "addr_range": 4096}})
-    kernel = runpy.run_path(tmp_path / "weigh_pynq.py")["Kernel"](overlay)
+    kernel = pynq_kernel(tmp_path, "weigh", mmio, monkeypatch)
     kernel.start([1, 2, 3])
     for _ in range(2):
         kernel.set("taps", [100, -20000, 4000])
     assert writes == [step[:2] for step in steps] and kernel.get("swaps") == -2
+
+
+def test_the_drivers_read_a_wide_counter_whole_while_it_carries(tmp_path, monkeypatch):
+    def tally(x: Stream[int8], seen: Status[int64]):
+        count: int64 = 0
+        while True:
+            count += x.get()
+            seen.put(count)
+
+    module = allo.customize(tally).build("vitis_hls", "export", tmp_path, {"control": "none"})
+    low, carry = offsets_in(module.hls_code)["seen"], 1 << 32
+    # The counter goes up at each read, and carries at each point of a `get` in turn.
+    (tmp_path / "main.c").write_text(f"""
+        #include <stdint.h>
+        static uint64_t now;
+        #define TALLY_READ(at) (uint32_t)(++now >> 8 * ((at) - {low}))
+        #include "tally_driver.h"
+        int main(void) {{
+          for (uint64_t first = {carry - 6}; first < {carry}; ++first) {{
+            now = first;
+            const uint64_t got = (uint64_t)tally_get_seen(0);
+            if (got <= first || got > now) return 1;
+          }}
+          return 0;
+        }}
+    """)
+    tools.run([*STRICT_C, "main.c", "-o", "main"], tmp_path)
+    assert subprocess.run([tmp_path / "main"]).returncode == 0
+
+    mmio = SimpleNamespace()
+    kernel = pynq_kernel(tmp_path, "tally", mmio, monkeypatch)
+    for first in range(carry - 6, carry):
+        counts = itertools.count(first)
+        mmio.read = lambda at, counts=counts: (next(counts) >> 8 * (at - low)) % carry
+        assert first <= kernel.get("seen") < next(counts)
 
 
 def test_registers_of_any_type_last_from_run_to_run_and_through_stages():
@@ -155,6 +196,7 @@ def test_an_endless_loop_and_a_short_one_in_it_are_one_pipeline_if_that_is_no_sl
         assert allo.cosim(s, np.arange(11), [], targets=["vitis_hls"]).streams == {"y": [18, 45, 72]}
 
 
+@pytest.mark.system
 def test_a_short_loop_whose_start_moves_keeps_its_counter():
     def top(x: Stream[int8], y: Stream[int32], first: int8):
         while True:
@@ -233,8 +275,7 @@ def test_the_c_driver_pads_wide_elements_as_the_tool_does(tmp_path):
     s = allo.customize(negate)
     s.interface(s.a, "s_axilite")
     at = offsets_in(s.build("pynq", "export", tmp_path).hls_code)["a"]
-    strict = ["gcc", "-std=c99", "-Wall", "-Wextra", "-Wconversion", "-Werror", "-fsyntax-only", "-x", "c"]
-    tools.run([*strict, "negate_driver.h"], tmp_path)
+    tools.run([*STRICT_C, "-fsyntax-only", "-x", "c", "negate_driver.h"], tmp_path)
     (tmp_path / "main.c").write_text(f"""
         #include "negate_driver.h"
         int main(void) {{
