@@ -32,6 +32,12 @@ def test_multiply_add_area():
     assert area.lut <= 950
 
 
+def divide(A: float32[64], B: float32[64], C: float32[64]):
+    for i in range(64):
+        C[i] = A[i] / B[i]
+
+
 @pytest.mark.system
-def test_multiply_add_closes_the_default_clock():
-    assert allo.customize(multiply_add).build(target="verilog").synthesize(place=True).fmax_mhz >= 100
+@pytest.mark.parametrize("kernel", [multiply_add, divide])
+def test_it_closes_the_default_clock(kernel):
+    assert allo.customize(kernel).build(target="verilog").synthesize(place=True).fmax_mhz >= 100

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 from allo_like.hardware.devices import Fabric
 from allo_like.ir.build import is_op
-from allo_like.ir.expr import Apply, Const, Expr, Operation, Var
+from allo_like.ir.expr import Apply, Cast, Const, Expr, Operation, Var
 from allo_like.ir.ops import BITWISE, Op
 from allo_like.ir.stmt import Function
 from allo_like.ir.symbols import Buffer, Extent
@@ -18,6 +18,9 @@ from hls_backends.rtl.scheduling.graph import Edge, Graph, Kind, Node
 from hls_backends.rtl.scheduling.ports import cycles_needed, ports_for
 from hls_backends.rtl.scheduling.values import full_width
 from hls_backends.rtl.scheduling.widths import find_widths
+
+#: Bits of an adder that fit in two logic blocks.
+_SHORT_CHAIN = 16
 
 
 @dataclass(frozen=True)
@@ -93,6 +96,13 @@ def _is_shifter(value: Expr) -> bool:
     return (is_op(value, Op.SHL) or is_op(value, Op.SHR)) and not isinstance(value.operands[1], Const)
 
 
+def _chain_before(condition: Expr) -> int:
+    """The bits of the sum that the condition is one bit of, or 0."""
+    while isinstance(condition, Cast) or is_op(condition, Op.NOT) or is_op(condition, Op.SHR):
+        condition = condition.operands[0]
+    return full_width(condition) * (is_op(condition, Op.ADD) or is_op(condition, Op.SUB))
+
+
 def operator_delay(value: Expr, width: int, fabric: Fabric) -> float:
     if not isinstance(value, Operation) or value.op is Op.REVERSE or join_position(value):
         return 0.0
@@ -108,7 +118,9 @@ def operator_delay(value: Expr, width: int, fabric: Fabric) -> float:
     if op in BITWISE:
         return fabric.logic(width)
     if op is Op.SELECT:
-        return fabric.mux(width)
+        # A select line from the end of a long carry chain has to run back along it.
+        chain = _chain_before(value.args[0])
+        return fabric.mux(width + chain * (chain > _SHORT_CHAIN))
     if op in (Op.SHL, Op.SHR):
         reach = max(width, full_width(value.args[0])).bit_length() + 1
         levels = full_width(shift_steps(last)[0])
