@@ -43,11 +43,11 @@ def nests(block: Block, around: Sequence[For] = ()) -> Iterator[list[For]]:
         yield from inside or [nest] * isinstance(stmt, For)
 
 
-def accesses(block: Block) -> Iterator[Load | Store]:
-    """Of arrays."""
-    for store in (stmt for stmt in walk(block) if isinstance(stmt, Store)):
-        yield from (e for e in subexpressions([store.value]) if isinstance(e, Load) and e.index)
-        yield from [store] * bool(store.index)
+def accesses(block: Block) -> list[Load | Store]:
+    """Of arrays. A load that several statements share comes once."""
+    stores = [stmt for stmt in walk(block) if isinstance(stmt, Store)]
+    loads = (e for e in subexpressions(store.value for store in stores) if isinstance(e, Load))
+    return [access for access in (*loads, *stores) if access.index]
 
 
 def lasting_stores(loop: For) -> list[Store]:

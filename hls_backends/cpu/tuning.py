@@ -108,8 +108,14 @@ class _Tuner:
             for nest in nests(self.design.top.body)
         ]
         least = max(LEAST_TUNED // 4, sum(weight for weight, _ in weighed) // 2000)
+        # Compile time grows with a body's length as the gain does, so only its runs can pay for that.
+        fewest_runs = LEAST_TUNED // 64
         hot = [
-            (weight, nest) for weight, nest in weighed if weight >= least and nest[-1].var not in self.settled
+            (weight, nest)
+            for weight, nest in weighed
+            if weight >= least
+            and nest[-1].var not in self.settled
+            and math.prod(map(usual_trips, nest)) >= fewest_runs
         ]
         return max(hot, key=lambda each: each[0], default=(0, []))[1]
 
