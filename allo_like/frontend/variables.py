@@ -100,7 +100,12 @@ def _place(ctx: Context, node: ast.expr) -> _Place:
             f"`{node.id}` is {role}, so it cannot be assigned", span, remedy="copy it to a variable"
         )
     if not isinstance(node, ast.Subscript):
-        raise KernelError("only a name, an element, a slice or bits can be assigned", span)
+        remedy = "give a beat's new fields to `put`, as in `y.put(beat.data, last=1)`, or build a new struct"
+        raise KernelError(
+            "only a name, an element, a slice or bits can be assigned",
+            span,
+            remedy=remedy * isinstance(node, ast.Attribute),
+        )
     base = _place(ctx, node.value)
     mark = len(ctx.block)
     key = evaluate(ctx, node.slice)

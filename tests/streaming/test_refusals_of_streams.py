@@ -19,6 +19,7 @@ NAMES = {**vars(types), "df": df}
         ("k = 3", "cannot be assigned"),
         ("A[0] = n.get()", "has only the method `put"),
         ("y.put(1, user=1)", "has data, last, not data, user"),
+        ("beat = x.get()|beat.last = 1", "give a beat's new fields to `put`"),
         ("y.put(A)", "expected a number"),
         ("r: Live[int32]", "a register is a parameter"),
         ("def f(c: Live[int32]):|    c.swap()|f(k)", "cannot take a live register"),
