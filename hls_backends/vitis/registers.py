@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from allo_like.ir.build import all_of, cast, exact, from_word, negation, select, to_word
-from allo_like.ir.expr import Load
+from allo_like.ir.expr import Expr, Load
 from allo_like.ir.interface import words_for
 from allo_like.ir.ops import Op
 from allo_like.ir.scalars import BOOL, integer
@@ -90,19 +90,23 @@ class _Lowering:
         """The wait for the first value, or a swap."""
         span, scalar, seen = get.span, self._scalars[get.stream], self._seen[get.stream]
         words = replace(scalar, name=f"{scalar.name}_words")
-        count = cast(exact(Op.SHR, Load(words), words.dtype.bits - 32), _COUNT)
-        is_whole = exact(Op.NE, exact(Op.AND, count, 1), 0)
-        read = Store(words, (), Load(scalar), span=span)
+        # The count is a variable of its own, since C++ would widen all the words to test it.
+        count = replace(seen, name=f"{scalar.name}_count")
+        last_word = cast(exact(Op.SHR, Load(words), words.dtype.bits - 32), _COUNT)
+        read = (Store(words, (), Load(scalar), span=span), Store(count, (), last_word, span=span))
+        is_whole = exact(Op.NE, exact(Op.AND, Load(count), 1), 0)
+        taken: Expr = Load(count)
         if get.moved:
-            is_new = all_of([is_whole, exact(Op.NE, count, Load(seen))])
+            is_new = all_of([is_whole, exact(Op.NE, taken, Load(seen))])
             decide: Stmt = Store(get.moved, (), cast(is_new, BOOL), span=span)
-            count = select(Load(get.moved), count, Load(seen))
+            taken = select(Load(get.moved), taken, Load(seen))
         else:
-            decide = While(negation(is_whole), (replace(read),), span=span)
+            decide = While(negation(is_whole), tuple(map(replace, read)), span=span)
         return (
             Declare(words, span=span),
-            read,
+            Declare(count, span=span),
+            *read,
             decide,
-            Store(seen, (), count, span=span),
+            Store(seen, (), taken, span=span),
             Store(get.target, (), from_word(Load(words), get.target.dtype), span=span),
         )

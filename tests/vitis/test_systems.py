@@ -235,8 +235,13 @@ def test_a_live_register_leaves_a_word_of_the_widest_number_to_its_count():
     def wide(y: Stream[int16], taps: Live[int16[256]]):
         y.put(taps[0])
 
+    def widest(y: Stream[int16], taps: Live[int16[254]]):
+        taps.swap()
+        y.put(taps[253])
+
     with pytest.raises(KernelError, match="a live register of 4064 bits, and taps has 4096"):
         allo.customize(wide).build("vitis_hls")
+    assert "volatile ap_uint<4096> &taps" in allo.customize(widest).build("vitis_hls").hls_code
 
 
 def sized(A: int32[N], B: int32[N], status: int32):
