@@ -8,7 +8,8 @@ from dataclasses import dataclass, field, replace
 from allo_like.analysis.updates import is_fused_sum, update_operator
 from allo_like.hardware.devices import Area
 from allo_like.hardware.fused import fused_sum_cost
-from allo_like.hardware.operators import Costs, OperatorCost, used_bits
+from allo_like.hardware.operators import Costs, OperatorCost
+from allo_like.hardware.widths import used_bits
 from allo_like.ir.build import negation, select
 from allo_like.ir.expr import Apply, Expr, Load, Var
 from allo_like.ir.linear import Linear, linear

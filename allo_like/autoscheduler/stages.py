@@ -17,7 +17,8 @@ from allo_like.analysis.points import Column, Points
 from allo_like.analysis.trips import constant_trips, most_trips, trips
 from allo_like.analysis.updates import update_operator
 from allo_like.autoscheduler.bodies import Body, Sum
-from allo_like.hardware.operators import Costs, bits_of
+from allo_like.hardware.operators import Costs
+from allo_like.hardware.widths import full_width
 from allo_like.ir.expr import Expr, Var
 from allo_like.ir.linear import linear
 from allo_like.ir.ops import Op
@@ -193,7 +194,7 @@ class Stage:
         found = Recurrence(
             buffer, frozenset(carriers), cycles, True, frozenset(commuting), update is Op.ADD, total
         )
-        return replace(found, term_bits=max(map(bits_of, terms), default=0)) if found.balanced else found
+        return replace(found, term_bits=max(map(full_width, terms), default=0)) if found.balanced else found
 
     @cached_property
     def carriers(self) -> frozenset[Symbol]:

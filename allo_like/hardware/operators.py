@@ -11,10 +11,10 @@ from dataclasses import dataclass, replace
 from functools import cache
 
 from allo_like.hardware.devices import Area, Fabric
+from allo_like.hardware.widths import full_width, used_bits
 from allo_like.ir.expr import Cast, Const, Expr, Operation
 from allo_like.ir.ops import BITWISE, COMPARISONS, DIVISIONS, Op
-from allo_like.ir.scalars import Float, holding
-from allo_like.ir.visit import subexpressions
+from allo_like.ir.scalars import Float
 
 #: A factor of data with more nonzero digits than this is worth a DSP.
 MOST_DIGITS = 3
@@ -37,8 +37,6 @@ _FLOAT_UNITS = {
     Op.MOD: (33, 3600, 140),
     Op.FLOORDIV: (33, 5400, 210),
 }
-#: The low bits of these depend on the low bits of their operands alone.
-_MODULAR = frozenset({Op.ADD, Op.SUB, Op.NEG, Op.MUL, *BITWISE})
 
 
 @dataclass(frozen=True)
@@ -66,10 +64,6 @@ def signed_digits(factor: int) -> Iterator[tuple[int, int]]:
         shift += 1
 
 
-def bits_of(value: Expr) -> int:
-    return holding(value.lo, value.hi).bits if value.is_integer else value.dtype.bits
-
-
 def product_dsps(a: int, b: int, width: int, fabric: Fabric) -> int:
     """For the low `width` bits of a product of signed factors with `a` and `b` bits."""
     b, a = sorted((min(a, width), min(b, width)))
@@ -92,20 +86,6 @@ def _dsps_after(a: int, b: int, width: int, fabric: Fabric, splits_wider: bool, 
     whole, split = (b, a) if splits_wider else (a, b)
     high = product_dsps(whole, split - cut, width - cut, fabric) if width > cut else 0
     return product_dsps(whole, cut + 1, width, fabric) + high
-
-
-def used_bits(roots: Iterable[Expr]) -> dict[Expr, int]:
-    """How many low bits of each value under the roots matter."""
-    listed = list(roots)
-    used = {root: bits_of(root) for root in listed}
-    for value in reversed(list(subexpressions(listed))):
-        wraps = isinstance(value, Cast) and value.overflow == "wrap"
-        modular = wraps or (isinstance(value, Operation) and value.op in (*_MODULAR, Op.SELECT))
-        for operand in value.operands:
-            narrowed = modular and value.is_integer and operand.is_integer
-            needed = min(bits_of(operand), used[value]) if narrowed else bits_of(operand)
-            used[operand] = max(used.get(operand, 0), needed)
-    return used
 
 
 def area_of(roots: Iterable[Expr], fabric: Fabric) -> Area:
@@ -181,7 +161,7 @@ class Costs:
 
     def _operation(self, value: Operation, width: int) -> OperatorCost:
         op, first, last, fabric = value.op, value.args[0], value.args[-1], self.fabric
-        widest = max(map(bits_of, value.args))
+        widest = max(map(full_width, value.args))
         constant = any(isinstance(arg, Const) for arg in value.args)
         if isinstance(first.dtype, Float) and (op in _FLOAT_UNITS or op is Op.SUB):
             halves = op is Op.DIV and isinstance(last, Const) and not last.raw % (1 << first.dtype.fracs)
@@ -200,7 +180,7 @@ class Costs:
         if op is Op.SELECT or (op in BITWISE and not constant):
             return self._logic(width, fabric.mux(width))
         if op in (Op.SHL, Op.SHR) and not isinstance(last, Const):
-            levels = min(bits_of(last), max(width, widest).bit_length())
+            levels = min(full_width(last), max(width, widest).bit_length())
             return self._logic(
                 0.7 * (width * levels + max(widest - width, 0)), fabric.shift_level(width) * levels
             )
@@ -214,7 +194,7 @@ class Costs:
                     return self._logic(width * max(digits - 1, 0), self.fabric.add(width) * (digits > 1))
         if any(factor.lo >= -1 and factor.hi <= 1 and factor.hi - factor.lo == 1 for factor in (a, b)):
             return self._logic(width, self.fabric.mux(width))
-        bits = [bits_of(factor) + (factor.lo >= 0) for factor in (a, b)]
+        bits = [full_width(factor) + (factor.lo >= 0) for factor in (a, b)]
         dsp = product_dsps(bits[0], bits[1], width, self.fabric)
         pieces = product_dsps(bits[0], bits[1], width, replace(self.fabric, narrowest_product=1))
         delay = self.fabric.multiply(max(bits)) + self.fabric.add(width) * (pieces - 1).bit_length()
@@ -225,11 +205,11 @@ class Costs:
 
     def _division(self, value: Operation, width: int) -> OperatorCost:
         dividend, divisor = value.args
-        bits = bits_of(dividend)
+        bits = full_width(dividend)
         if not isinstance(divisor, Const):
-            name = f"{bits}-bit {value.op.name.lower()} by {bits_of(divisor)} bits"
-            area = Area(0, 1.6 * bits * (bits_of(divisor) + 2))
-            return self._unit(name, area, 1.8 * bits, bits + bits_of(divisor))
+            name = f"{bits}-bit {value.op.name.lower()} by {full_width(divisor)} bits"
+            area = Area(0, 1.6 * bits * (full_width(divisor) + 2))
+            return self._unit(name, area, 1.8 * bits, bits + full_width(divisor))
         if abs(divisor.raw) & (abs(divisor.raw) - 1) == 0:
             return self._logic(bits * (value.op is Op.DIV and dividend.lo < 0), 0)
         if bits <= 12:

@@ -46,8 +46,8 @@ def nests(block: Block, around: Sequence[For] = ()) -> Iterator[list[For]]:
 def accesses(block: Block) -> list[Load | Store]:
     """Of arrays. A load that several statements share comes once."""
     stores = [stmt for stmt in walk(block) if isinstance(stmt, Store)]
-    loads = (e for e in subexpressions(store.value for store in stores) if isinstance(e, Load))
-    return [access for access in (*loads, *stores) if access.index]
+    values = subexpressions(store.value for store in stores)
+    return [*(e for e in values if isinstance(e, Load) and e.index), *(s for s in stores if s.index)]
 
 
 def lasting_stores(loop: For) -> list[Store]:

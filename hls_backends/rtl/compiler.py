@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import replace
 from pathlib import Path
 
+from allo_like.hardware.widths import full_width
 from allo_like.ir.expr import Var
 from allo_like.ir.names import Namer, identifier
 from allo_like.ir.ports import is_free_running
@@ -29,7 +30,6 @@ from hls_backends.rtl.planning.counting import counted_cycles
 from hls_backends.rtl.planning.tempo import tempo_of
 from hls_backends.rtl.scheduling.graph import Event
 from hls_backends.rtl.scheduling.timing import Clock, Context, Mode, Timing
-from hls_backends.rtl.scheduling.values import full_width
 from hls_backends.rtl.verilog import reserved_words
 
 

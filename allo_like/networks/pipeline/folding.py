@@ -10,7 +10,8 @@ from functools import cached_property
 
 from allo_like.autoscheduler.tiles import tight_factors
 from allo_like.hardware.devices import Area
-from allo_like.hardware.operators import Costs, area_of, used_bits
+from allo_like.hardware.operators import Costs, area_of
+from allo_like.hardware.widths import used_bits
 from allo_like.ir.build import is_op
 from allo_like.ir.expr import Cast, Const, Expr, Load, Operation, Var
 from allo_like.ir.linear import is_affine, step_along

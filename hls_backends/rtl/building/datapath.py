@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from allo_like.errors import InternalError
 from allo_like.hardware.devices import Fabric
+from allo_like.hardware.widths import full_width
 from allo_like.ir.build import as_expr
 from allo_like.ir.expr import Cast, Const, Expr, Operation
 from allo_like.ir.ops import BITWISE, COMPARISONS, Op
@@ -13,7 +14,6 @@ from allo_like.ir.scalars import holding
 from hls_backends.rtl import netlist
 from hls_backends.rtl.netlist import Net
 from hls_backends.rtl.scheduling.timing import join_position, shift_steps
-from hls_backends.rtl.scheduling.values import full_width
 
 #: The low bits of an operand, extended by its sign if it has fewer.
 Operand = Callable[[Expr, int], Net]

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
+from allo_like.hardware.widths import full_width
 from allo_like.ir.expr import Apply, Const, Expr, Operation, Var
 from allo_like.ir.symbols import Stream, Symbol
 from hls_backends.rtl import netlist
@@ -14,7 +15,6 @@ from hls_backends.rtl.building.stalls import Stages
 from hls_backends.rtl.netlist import CLOCK, HIGH, LOW, Display, Instance, Net, Signal, both, invert
 from hls_backends.rtl.scheduling.graph import Kind, Node
 from hls_backends.rtl.scheduling.modulo import Timetable
-from hls_backends.rtl.scheduling.values import full_width
 from hls_backends.rtl.scheduling.widths import input_widths
 
 if TYPE_CHECKING:

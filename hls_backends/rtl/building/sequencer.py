@@ -5,6 +5,7 @@ from __future__ import annotations
 from functools import partial
 from pathlib import Path
 
+from allo_like.hardware.widths import full_width
 from allo_like.ir.build import conjuncts
 from allo_like.ir.expr import Var
 from allo_like.ir.stmt import Call, For, While
@@ -19,7 +20,6 @@ from hls_backends.rtl.netlist import HIGH, Heading, Net, both, either, invert
 from hls_backends.rtl.planning.control import Branch, Repeat, Steps
 from hls_backends.rtl.planning.regions import Region
 from hls_backends.rtl.scheduling.timing import Mode
-from hls_backends.rtl.scheduling.values import full_width
 
 
 def _loop_name(loop: For | While) -> str:

@@ -14,6 +14,7 @@ from functools import cache
 from allo_like.errors import GENERATED
 from allo_like.hardware.devices import Fabric
 from allo_like.hardware.operators import MOST_DIGITS, product_cut, signed_digits
+from allo_like.hardware.widths import full_width
 from allo_like.ir import build
 from allo_like.ir.build import as_expr, bare, is_op
 from allo_like.ir.expr import Apply, Cast, Const, Expr, Operation, Var
@@ -24,7 +25,7 @@ from allo_like.ir.stmt import Function, Store
 from allo_like.ir.symbols import Buffer, Symbol
 from allo_like.ir.visit import subexpressions
 from hls_backends.rtl.scheduling.graph import Counter, Graph, Kind, Node
-from hls_backends.rtl.scheduling.values import calc, choice, full_width, rebuilt
+from hls_backends.rtl.scheduling.values import calc, choice, rebuilt
 from hls_backends.rtl.scheduling.widths import find_widths
 
 #: Added to the depth of a value that the previous iteration computes, so that it joins a sum last.

@@ -8,6 +8,7 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 
 from allo_like.hardware.devices import Fabric
+from allo_like.hardware.widths import full_width
 from allo_like.ir.build import is_op
 from allo_like.ir.expr import Apply, Cast, Const, Expr, Operation, Var
 from allo_like.ir.ops import BITWISE, Op
@@ -16,7 +17,6 @@ from allo_like.ir.symbols import Buffer, Extent
 from allo_like.ir.visit import subexpressions
 from hls_backends.rtl.scheduling.graph import Edge, Graph, Kind, Node
 from hls_backends.rtl.scheduling.ports import cycles_needed, ports_for
-from hls_backends.rtl.scheduling.values import full_width
 from hls_backends.rtl.scheduling.widths import find_widths
 
 #: Bits of an adder that fit in two logic blocks.

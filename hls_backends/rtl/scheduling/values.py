@@ -9,7 +9,6 @@ from allo_like.ir import build
 from allo_like.ir.build import FALSE, TRUE, bare, conjuncts
 from allo_like.ir.expr import Apply, Cast, Expr, Operation
 from allo_like.ir.ops import Op
-from allo_like.ir.scalars import holding
 
 
 def rebuilt(value: Expr, operands: Sequence[Expr]) -> Expr:
@@ -30,10 +29,6 @@ def rebuilt(value: Expr, operands: Sequence[Expr]) -> Expr:
 
 def calc(op: Op, *args: Expr | int, span: Span = GENERATED) -> Expr:
     return bare(build.exact(op, *args, span=span))
-
-
-def full_width(value: Expr) -> int:
-    return holding(value.lo, value.hi).bits
 
 
 def balanced(op: Op, values: Iterable[Expr], neutral: Expr) -> Expr:

@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
-from allo_like.ir.expr import Apply, Cast, Expr, Operation, Var
-from allo_like.ir.ops import BITWISE, Op
+from allo_like.hardware.widths import full_width, operand_widths
+from allo_like.ir.expr import Expr, Var
 from allo_like.ir.symbols import Symbol
 from hls_backends.rtl.scheduling.graph import Graph, Kind, Node
-from hls_backends.rtl.scheduling.values import full_width
-
-_LOW_BITS_SUFFICE = BITWISE | {Op.ADD, Op.SUB, Op.NEG, Op.MUL}
 
 
 def input_widths(node: Node) -> list[int]:
@@ -19,27 +16,6 @@ def input_widths(node: Node) -> list[int]:
         return [1, full_width(Var(node.target))][: len(node.inputs)]
     addressed = node.kind in (Kind.LOAD, Kind.STORE, Kind.LOOKUP)
     return [1, *[node.bank.address_width] * addressed, node.bank.width][: len(node.inputs)]
-
-
-def operand_widths(value: Expr, width: int) -> list[int]:
-    """How many low bits of each operand decide the low `width` bits of the value."""
-    whole = [full_width(operand) for operand in value.operands]
-    if isinstance(value, Cast):
-        return [width]
-    if isinstance(value, Apply):
-        return [param.dtype.bits for param in value.function.params]
-    if not isinstance(value, Operation):
-        return whole
-    if value.op in _LOW_BITS_SUFFICE:
-        return [width] * len(whole)
-    if value.op is Op.SELECT:
-        return [1, width, width]
-    count = value.args[-1]
-    if value.op is Op.SHL:
-        return [max(1, width - max(count.lo, 0)), whole[1]]
-    if value.op is Op.SHR:
-        return [width + max(count.hi, 0), whole[1]]
-    return whole
 
 
 def find_widths(graph: Graph) -> dict[Expr, int]:
