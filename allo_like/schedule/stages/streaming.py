@@ -71,12 +71,10 @@ def stream(
     declaration = require_plain(function, buffer)
     block = block_around(function.body, declaration)
     uses = [stmt for stmt in block if buffer in mentioned_by(stmt) and stmt is not declaration]
+    fill = None
     match uses:
-        case [Fill(value=Const()) as first, *_] if first.target == View.of(buffer):
-            fill = first
-            del uses[0]
-        case _:
-            fill = None
+        case [Fill(value=Const()) as first, *rest] if first.target == View.of(buffer):
+            fill, uses = first, rest
     stages = block[block.index(uses[0]) : block.index(uses[-1]) + 1] if uses else ()
     facts = facts_at(function.body, declaration)
     declarations, body = _Conversion(design, declaration, fill, stages, facts, selecting, depth).run()
