@@ -59,7 +59,16 @@ def _unit_steps(unit: Function) -> int:
 def most_steps(design: Design) -> int:
     """Of a call. A loop whose length depends on data counts a hundred times."""
 
+    def is_open(loop: For) -> bool:
+        return most_trips(loop) >= UNBOUNDED // 2
+
     def repeats(loop: For | While) -> int:
-        return most_trips(loop) if isinstance(loop, For) and most_trips(loop) < UNBOUNDED // 2 else 100
+        match loop:
+            case For() if not is_open(loop):
+                return most_trips(loop)
+            case While(body=(For() as turns,)) if is_open(turns) and has_constant_bounds(turns):
+                # An endless loop that `double_buffer` has given a counter is still one loop.
+                return 1
+        return 100
 
     return steps(design, design.top.body, repeats)

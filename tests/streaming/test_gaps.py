@@ -5,6 +5,7 @@ import pytest
 
 import allo_like as allo
 import allo_like.dataflow as df
+from allo_like.analysis.trips import most_steps
 from allo_like.ir.types import Stream, int16, int32, uint8
 from tests.streaming.stream_kernels import built
 
@@ -119,3 +120,5 @@ def test_a_double_buffer_lets_an_endless_loop_fill_and_drain_at_once():
     assert report.agreed == ["llvm", "vitis_hls", "verilog"] and not report.behind
     assert report.streams["y"] == x.reshape(5, 8, 16).transpose(0, 2, 1).ravel().tolist()
     assert report.cycles <= 6 * (128 + 5)
+    # This sets how many items a project's test bench gets.
+    assert most_steps(s.design) < 2 * most_steps(s.original)
