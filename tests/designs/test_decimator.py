@@ -64,8 +64,9 @@ def test_long_filters_keep_one_adder_on_the_recurrence(filters):
     assert [loop.ii for loop in hw.rtl.loops] == [1, 1]
 
 
-def test_under_back_pressure(schedule):
-    check_calls(schedule.build("verilog", configs={**AXI, "stream_stalls": 0.4}))
+@pytest.mark.parametrize("check", [check_calls, check_mid_stream])
+def test_under_back_pressure(schedule, check):
+    check(schedule.build("verilog", configs={**AXI, "stream_stalls": 0.4}))
 
 
 @pytest.mark.system
