@@ -11,13 +11,7 @@ from functools import partial
 
 from allo_like.analysis.accesses import Access
 from allo_like.errors import Span
-from allo_like.ir.build import (
-    FALSE,
-    TRUE,
-    all_of,
-    cast,
-    guarded,
-)
+from allo_like.ir.build import FALSE, TRUE, all_of, cast, guarded
 from allo_like.ir.expr import Expr, Load
 from allo_like.ir.linear import Linear
 from allo_like.ir.names import unused_name
@@ -25,23 +19,13 @@ from allo_like.ir.scalars import BOOL, AlloType
 from allo_like.ir.stmt import Block, For, Get, If, Put, Stmt, Store
 from allo_like.ir.substitute import is_inside
 from allo_like.ir.symbols import Buffer, Stream
-from allo_like.ir.visit import (
-    block_around,
-)
+from allo_like.ir.visit import block_around
 from hls_backends.rtl.axi.asking import Prelude, asker
 from hls_backends.rtl.axi.edits import Edits, scalar, stamp
 from hls_backends.rtl.axi.foresight import Foresight
 from hls_backends.rtl.axi.groups import Group, ids_of, unchecked
 from hls_backends.rtl.axi.order import common_path
-from hls_backends.rtl.axi.ports import (
-    Barrier,
-    MemoryStream,
-    Port,
-    chunk_type,
-    lane_of,
-    request,
-    request_type,
-)
+from hls_backends.rtl.axi.ports import Barrier, MemoryStream, Port, chunk_type, lane_of, request, request_type
 from hls_backends.rtl.axi.turns import Turn
 
 
