@@ -27,6 +27,7 @@ from hls_backends.rtl.lowering.fences import needing_fences
 from hls_backends.rtl.netlist import LOW, Heading, Module, Net, Signal, both, either, invert
 from hls_backends.rtl.planning.control import Planner, cycles
 from hls_backends.rtl.planning.counting import counted_cycles
+from hls_backends.rtl.planning.crowds import uncrowded
 from hls_backends.rtl.planning.tempo import tempo_of
 from hls_backends.rtl.scheduling.graph import Event
 from hls_backends.rtl.scheduling.timing import Clock, Context, Mode, Timing
@@ -131,7 +132,11 @@ class Compiler:
         if self._free_running and not mode.in_step:
             # Whenever the inputs run dry, just those items have come out that the program has put by then.
             mode = replace(mode, ordered=True, relays=True)
-        plan = Planner(self.design, function, Context(self.clock, self.unit_timing, mode))
+        context = Context(self.clock, self.unit_timing, mode)
+        plan = uncrowded(
+            lambda units: Planner(self.design, function, replace(context, crowded=units)),
+            lambda unit: self.unit(unit).facts.dsp > 0,
+        )
         sequencer = Sequencer(shop, function.name, mode)
         done = sequencer.run(plan.steps, go) if plan.steps else shop.module.flag("idle", go)
         shop.finish_units()

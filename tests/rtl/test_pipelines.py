@@ -68,6 +68,25 @@ def test_banks_that_are_chosen_at_run_time_share_their_ports():
     assert allo.cosim(s, np.arange(64) ** 2, np.zeros(20, np.int32), 7, targets=["verilog"]).cycles < 32
 
 
+@pytest.mark.parametrize("carried, adders", [("A[i]", 1), ("total", 2)])
+def test_a_unit_with_many_users_gets_a_stage_or_a_twin(carried, adders):
+    terms = " + ".join(f"{n}.5" for n in range(12))
+    s = allo.customize(f"""
+def chain(A: float32[8000], B: float32[8000]):
+    total: float32 = 0
+    for i in range(8000):
+        total = {carried} + {terms}
+        B[i] = total
+""")
+    s.pipeline("i", 12)
+    hw = s.build("verilog")
+    text = hw.rtl.files["chain.v"]
+    assert text.count("chain_float32_add u_") == adders
+    assert ("float32_add_operand" in text) == (adders == 1)
+    hw(np.ones(8000, np.float32), B := np.zeros(8000, np.float32))
+    np.testing.assert_array_equal(B, 73 if adders == 1 else 72 * np.arange(1, 8001))
+
+
 def test_multipliers_are_shared_where_the_ii_allows():
     s = allo.customize(gemm)
     s.pipeline("j")

@@ -176,8 +176,9 @@ class Pipeline(Datapath):
             self.own_unit(node, value, self.stages.flows)
             return
         valid = self.stages.valid[self.table.start[node]]
+        is_staged = value.function in self.problem.context.crowded
         result = self.shop.shared_unit(
-            value.function, self.table.binding[node], valid, self.unit_inputs(node, value)
+            value.function, self.table.binding[node], valid, self.unit_inputs(node, value), is_staged
         )
         self.define(value, result, self.problem.graph.names.get(value, result.name))
 

@@ -14,6 +14,7 @@ from hls_backends.manifest import Fifo, LinkReport, LoopReport, Process, Step
 from hls_backends.rtl import netlist
 from hls_backends.rtl.building.storage import Pins, Storage
 from hls_backends.rtl.netlist import CLOCK, HIGH, Heading, Instance, Module, Net, Signal
+from hls_backends.rtl.planning.crowds import MOST_USERS
 from hls_backends.rtl.scheduling.banks import Bank
 from hls_backends.rtl.scheduling.modulo import Timetable
 from hls_backends.rtl.scheduling.operators import dsp_products
@@ -76,6 +77,15 @@ class Built:
     tempo: Tempo | None = None
 
 
+@dataclass(frozen=True)
+class _SharedUnit:
+    result: Signal
+    #: Its operands pass through a register once they are chosen.
+    is_staged: bool
+    #: When each uses it, and with what.
+    users: list[tuple[Net, Sequence[Net]]] = field(default_factory=list)
+
+
 class Workshop:
     def __init__(self, compiler: Compiler, name: str, comment: str, external: Collection[Buffer]) -> None:
         self.compiler = compiler
@@ -94,7 +104,7 @@ class Workshop:
         self.transfers: list[Net] = []
         #: For each loop that polls: the pulses of its start and of its turns, and how many may be idle.
         self.polling: list[tuple[Net, Net, int]] = []
-        self._shared: dict[tuple[Function, int], tuple[Signal, list[tuple[Net, Sequence[Net]]]]] = {}
+        self._shared: dict[tuple[Function, int], list[_SharedUnit]] = defaultdict(list)
 
     def account_for(self, table: Timetable) -> None:
         facts = self.facts
@@ -113,22 +123,26 @@ class Workshop:
         self.facts.include(unit.facts)
         return result
 
-    def shared_unit(self, function: Function, copy: int, selected: Net, args: Sequence[Net]) -> Signal:
-        """A unit that all the module's regions use in turn. It never stalls."""
-        if (function, copy) not in self._shared:
-            self._shared[function, copy] = (
-                self.module.declare(function.name, function.results[0].dtype.bits),
-                [],
-            )
-        result, users = self._shared[function, copy]
-        users.append((selected, args))
-        return result
+    def shared_unit(
+        self, function: Function, copy: int, selected: Net, args: Sequence[Net], is_staged: bool
+    ) -> Signal:
+        """A unit that the module's regions use in turn. It never stalls."""
+        units = self._shared[function, copy]
+        if not units or (len(units[-1].users) == MOST_USERS and not is_staged):
+            result = self.module.declare(function.name, function.results[0].dtype.bits)
+            units.append(_SharedUnit(result, is_staged))
+        units[-1].users.append((selected, args))
+        return units[-1].result
 
     def finish_units(self) -> None:
         self.module.items.append(Heading("Shared arithmetic units"))
-        for (function, _), (result, users) in self._shared.items():
-            args = [
-                netlist.one_hot([(selected, nets[n]) for selected, nets in users])
-                for n in range(len(function.params))
-            ]
-            self.unit(function, args, [HIGH] * self.compiler.unit(function).timing.latency, result)
+        for (function, _), units in self._shared.items():
+            enables = [HIGH] * self.compiler.unit(function).timing.latency
+            for unit in units:
+                args = [
+                    netlist.one_hot([(selected, nets[n]) for selected, nets in unit.users])
+                    for n in range(len(function.params))
+                ]
+                if unit.is_staged:
+                    args = [self.module.register(f"{function.name}_operand", arg) for arg in args]
+                self.unit(function, args, enables, unit.result)

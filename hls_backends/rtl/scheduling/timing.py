@@ -21,6 +21,8 @@ from hls_backends.rtl.scheduling.widths import find_widths
 
 #: Bits of an adder that fit in two logic blocks.
 _SHORT_CHAIN = 16
+#: The multiplexers that a crowded unit's operands take as long as.
+_CROWDED_LEVELS = 3
 
 
 @dataclass(frozen=True)
@@ -69,6 +71,8 @@ class Context:
     #: Each run-time shift ends in a register. Synthesis maps a shifter that has logic after it to half as
     #: many LUTs again.
     lean: bool = False
+    #: The shared units with so many users that choosing the operands takes a stage of its own.
+    crowded: frozenset[Function] = frozenset()
 
 
 def join_position(value: Expr) -> tuple[Expr, Expr, int] | None:
@@ -230,7 +234,10 @@ class Problem:
     def _timing(self, node: Node) -> Timing:
         fabric = self.context.clock.fabric
         if isinstance(node.result, Apply):
-            return self.context.unit_timing(node.result.function)
+            unit = self.context.unit_timing(node.result.function)
+            if node.result.function in self.context.crowded and self.shares(node.result.function):
+                return Timing(_CROWDED_LEVELS * fabric.mux(32), unit.latency + 1, unit.arrival)
+            return unit
         if node.kind is Kind.COMPUTE:
             assert node.result
             # An array is only as fast as its worst-placed DSP, so there each has a cycle to itself.
