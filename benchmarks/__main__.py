@@ -23,6 +23,7 @@ from benchmarks import (
     simulating,
     sizes,
     streaming,
+    units,
 )
 from benchmarks.bench import Bench
 from hls_backends import tools
@@ -31,6 +32,10 @@ from hls_backends.simulation.verilator import find_verilator
 SECTIONS = {
     "cycles": hardware.cycles,
     "area": hardware.area,
+    "closure": hardware.closure,
+    "units": units.on_u280,
+    "unit-clocks": units.on_ecp5,
+    "fused-sums": units.fused_sums,
     "utilisation": arrays.utilisation,
     "array-area": arrays.array_area,
     "array-clock": arrays.array_clock,
@@ -41,6 +46,7 @@ SECTIONS = {
     "size-speed": sizes.size_speed,
     "axi-gemm": buses.products,
     "axi-add": buses.vector_adds,
+    "axi-sparse": buses.sparse_rows,
     "auto-220": autoscheduling.small_share,
     "auto-2560": autoscheduling.large_share,
     "auto-suite": autoscheduling.suite,
@@ -58,8 +64,8 @@ SECTIONS = {
     "resnet": networks.resnet,
     "polybench": running.polybench,
 }
-#: They need the extra `dev-torch`, so they run only by name.
-_ON_REQUEST = ("digits", "resnet")
+#: These run only by name. The first two need the extra `dev-torch`; the others take long to synthesise.
+_ON_REQUEST = ("digits", "resnet", "closure", "auto-220", "auto-2560")
 
 
 def _machine() -> str:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from allo_like.designs import catalog
-from benchmarks.bench import Bench, Row, label, print_table
+from benchmarks.bench import Bench, Row, Size, label, print_table
 
 _ARRAY_SIZES = [(1, 1, 1), (4, 4, 4), (8, 8, 8), (7, 3, 5), (2, 3, 300), (16, 16, 64)]
 #: Each design, and the least number of steps that its datapath needs.
@@ -24,6 +24,7 @@ _CYCLES: list[tuple[str, tuple[int, ...], int]] = [
     ("fir", (4096, 32), 4096),
     ("fir", (1000, 7), 1000),
 ]
+_PLACED_HEADER = ["Design", "LUT", "FF", "DSP", "BRAM", "MHz"]
 _PLACED = [
     ("systolic_gemm", (4, 4, 4)),
     ("systolic_explicit_gemm", (4, 4, 4)),
@@ -51,10 +52,20 @@ def cycles(bench: Bench) -> None:
     print_table(["Design", "Cycles", "Steps", "Overhead"], rows())
 
 
-def area(bench: Bench) -> None:
-    def rows() -> Iterator[Row]:
-        for name, size in _PLACED:
-            placed = verified(name, size).synthesize(place=True)
-            yield label(name, size), placed.lut, placed.ff, placed.dsp, placed.bram, round(placed.fmax_mhz)
+def _placed(name: str, size: Size, hw: Any) -> Row:
+    placed = hw.synthesize(place=True)
+    return label(name, size), placed.lut, placed.ff, placed.dsp, placed.bram, round(placed.fmax_mhz)
 
-    print_table(["Design", "LUT", "FF", "DSP", "BRAM", "MHz"], rows())
+
+def area(bench: Bench) -> None:
+    print_table(_PLACED_HEADER, (_placed(name, size, verified(name, size)) for name, size in _PLACED))
+
+
+def closure(bench: Bench) -> None:
+    def row(name: str) -> Row:
+        hw: Any = catalog.load(name, "medium").schedule().build(target="verilog")
+        if hw.synthesize().fits:
+            return _placed(name, "medium", hw)
+        return _placed(name, "small", catalog.load(name, "small").schedule().build(target="verilog"))
+
+    print_table(_PLACED_HEADER, map(row, catalog.NAMES))
