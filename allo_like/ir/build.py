@@ -79,9 +79,11 @@ def operation(op: Op, args: Sequence[Expr], dtype: AlloType, span: Span = GENERA
         return args[0]
     if op not in (Op.BITCAST, Op.REVERSE):
         args = [bare(arg) for arg in args]
+    # A rewrite may have widened a count's or a condition's range, to values that a guard keeps from use.
     if op in SHIFTS and args[1].lo < 0:
-        # A rewrite has widened the count's range, to values that a guard keeps from being used.
         args = [args[0], bare(exact(Op.MAX, args[1], 0, span=span))]
+    if op in (Op.SELECT, Op.NOT) and not args[0].fits(BOOL):
+        args = [exact(Op.NE, args[0], 0, span=args[0].span), *args[1:]]
     node = Operation(op, tuple(args), dtype, span=span)
     if can_fault(node) or (op in LIBRARY_MATH and isinstance(dtype, Float)):
         return node

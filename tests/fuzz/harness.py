@@ -130,6 +130,9 @@ def _joined(cases):
         args = {f"{name}_c{number}": param for name, param in case.oracle.params.items()}
         given = {f"r{n}_c{number}": result for n, result in enumerate(case.oracle.results)}
         calls.append(f"    {', '.join(given)}{' = ' * bool(given)}kernel_c{number}({', '.join(args)})")
+        if case.oracle.is_endless and "Stateful" in source:
+            # The kernel that calls it below gets a copy, and the steps have to name that.
+            own_steps = [re.sub(r'"kernel_c\d+', rf"\g<0>_run{number}_0", step) for step in own_steps]
         sources.append(source)
         steps += own_steps
         params |= args

@@ -82,6 +82,20 @@ FOUND = {
             v = A[1]
             A[1] -= max(p, v < v)
         """),
+    "a split takes a counter that is a condition past 1": case("""
+        def kernel(A: int32[2], B: int32[2]):
+            for i in range(2):
+                A[i] += 3 if i else 5
+                if not i:
+                    B[i] = i or B[1]
+        """, "s.split('kernel:i', 3)"),
+    "a counter that is a condition, in a loop that may end before it starts": case("""
+        def kernel(A: int8[2], B: int8[2]):
+            for i in range(max(-1, min(A[0], 2))):
+                if not i and B[i] & 1:
+                    break
+                B[i] += 1
+        """),
 }  # fmt: skip
 
 
