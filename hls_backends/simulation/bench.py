@@ -10,7 +10,7 @@ from hls_backends.simulation.arrays import arrays_of, place, plain
 from hls_backends.simulation.image import Action, Counter, Entry, Header, Stop, counters_of, entries_of
 
 #: The files of `sim/` that are the same for every design.
-SHARED_FILES = ("harness.h", "harness.cpp", "runtime.mk")
+SHARED_FILES = ("harness.h", "harness.cpp", "headers.h", "runtime.mk")
 _DESIGN_FILES = ("bench.sv", "peers.v", "model.cpp", "Makefile")
 #: Register stages between a bus and a process pass up to this many cycles in which neither moves.
 _BUS_PATIENCE = 16
@@ -43,6 +43,7 @@ def render_bench(rtl: Rtl, *names: str, **more: object) -> dict[str, str]:
     manifest = rtl.manifest
     arrays = arrays_of(rtl)
     banks = [(array, bank) for array in arrays for bank in array.argument.banks]
+    written = [bank for _, bank in banks if bank.valid and not bank.ports]
     ports = [argument.stream for argument in manifest.arguments if argument.stream]
     values = {
         "manifest": manifest,
@@ -52,6 +53,8 @@ def render_bench(rtl: Rtl, *names: str, **more: object) -> dict[str, str]:
         "directions": {way: any(port.direction == way for port in ports) for way in ("input", "output")},
         "banks": [place(array, bank) for array, bank in banks if bank.ports or bank.read or bank.write],
         "served": set(_served_pins(manifest)),
+        "valids": [bank.valid for bank in written],
+        "held": {pin for bank in written for pin in (bank.write, bank.valid)},
         "numbers": {pin.name: number for number, pin in enumerate(manifest.pins)},
         "wires": {pin.name: f"p{number}_{plain(pin.name)}" for number, pin in enumerate(manifest.pins)},
         "process_numbers": {process.name: number for number, process in enumerate(manifest.processes)},

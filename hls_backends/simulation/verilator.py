@@ -20,7 +20,8 @@ from hls_backends.simulation.bench import SHARED_FILES, model_files, rtl_files
 
 #: Below this many cycles, optimising a model takes longer than it saves.
 _SHORT_RUN = 20_000
-_RUNTIME = ("verilated.o", "verilated_threads.o", "harness.o")
+#: The slowest first, since make starts them in this order.
+_RUNTIME = ("verilated.o", "precompiled.h.gch", "harness.o")
 
 
 @dataclass(frozen=True)
@@ -81,18 +82,15 @@ def compile_model(rtl: Rtl, trace: bool) -> Path:
     verilator, files = find_verilator(), model_files(rtl)
     version = _version(verilator, tools.require("g++"))
     short = rtl.estimated_cycles is not None and rtl.estimated_cycles < _SHORT_RUN
-    level = "-O0" if short else "-O1"
-    options = [f"OPT={level}", f"TRACE={trace:d}"]
+    options = [f"TRACE={trace:d}", *["OPTIMISED="] * short]
     shared = {name: files[f"sim/{name}"] for name in SHARED_FILES}
 
     def build(folder: Path) -> None:
-        products = [_RUNTIME, *[(f"headers{each}.h.gch",) for each in sorted({"-O0", level})]]
-        products += [("verilated_vcd_c.o",)] * trace
         work = folder / "work"
         write_files(work, files)
         (work / "sim" / "build").mkdir()
         prebuilt = []
-        for targets in products:
+        for targets in [_RUNTIME, *[("verilated_vcd_c.o",)] * trace]:
             for product in _shared_products(verilator, version, shared, targets):
                 (work / "sim" / "build" / product.name).symlink_to(product)
                 prebuilt.append(f"--assume-old=build/{product.name}")

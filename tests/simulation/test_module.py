@@ -206,6 +206,14 @@ def test_the_wheel_in_an_awkward_folder(tmp_path, monkeypatch):
 
 
 @pytest.mark.system
+def test_a_model_starts_from_the_precompiled_header(tmp_path):
+    sim, found = tiny(INT, tmp_path).project / "sim", verilator.find_verilator()
+    # -H lists what g++ reads, and marks a precompiled header that it could use.
+    made = tools.run(["make", "OPT=-O0 -H", "TRACE=1", "build/whole.o"], sim, found.link_into(sim))
+    assert "! ./build/precompiled.h.gch" in made.stdout
+
+
+@pytest.mark.system
 def test_a_project_runs_without_python(tmp_path):
     sim = tiny(INT, tmp_path / "a $b").project / "sim"
     A.tofile(sim / "A.bin")
