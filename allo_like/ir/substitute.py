@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass, replace
 
 from allo_like.errors import Span
@@ -29,6 +29,7 @@ from allo_like.ir.stmt import (
 )
 from allo_like.ir.symbols import Buffer, Lifetime, Parameter, Stream, Symbol
 from allo_like.ir.visit import (
+    declared_in,
     loaded_by,
     mentioned_by,
     subexpressions,
@@ -263,6 +264,16 @@ def with_buffers(function: Function, new: Mapping[Buffer, Buffer]) -> Function:
 def exchanged(block: Block, new: Mapping[Buffer, Buffer]) -> Block:
     """The block with other buffers, in their declarations too. Statements that use none stay as they are."""
     return _Exchange(new).block(block)
+
+
+def deepened(block: Block, fifos: Container[Buffer]) -> Block:
+    """The block in which those of its FIFOs have room for all their items."""
+    deeper: dict[Buffer, Buffer] = {
+        stream: replace(stream, depth=stream.capacity)
+        for stream in declared_in(block)
+        if stream in fifos and isinstance(stream, Stream) and stream.depth < stream.capacity
+    }
+    return exchanged(block, deeper) if deeper else block
 
 
 def redirected(block: Block, views: Mapping[Buffer, View | Mapped]) -> Block:

@@ -15,12 +15,11 @@ from allo_like.analysis.limits import check_instances
 from allo_like.analysis.trips import constant_trips, most_trips
 from allo_like.ir.expr import Const, Var
 from allo_like.ir.names import unused_name
-from allo_like.ir.stmt import Block, Call, Declare, Design, For, Function, If, Stmt, View
-from allo_like.ir.substitute import exchanged, inline_calls, substituted
+from allo_like.ir.stmt import Block, Call, Declare, Design, For, Function, Get, If, Put, Stmt, View
+from allo_like.ir.substitute import deepened, inline_calls, substituted
 from allo_like.ir.symbols import Buffer, Lifetime, Stream
 from allo_like.ir.visit import (
     buffers_in,
-    declared_in,
     loops_in,
     map_bodies,
     mentioned_by,
@@ -188,7 +187,8 @@ class _Outliner:
             if isinstance(arg, View)
         }
         body = (*(stmt for stmt in shared if stmt.buffer in used), *calls)
-        return _deepened(body, _starved(uses, waits))
+        # With room for everything, keeping processes in order cannot deadlock.
+        return deepened(body, _starved(uses, waits))
 
     def calls(self, stage: Block, name: str) -> list[Call]:
         last, span = stage[-1], stage[-1].span
@@ -224,7 +224,12 @@ def _ordering(design: Design, stages: Sequence[Block]) -> list[dict[int, str]]:
 
     def is_news(first: Access, second: Access) -> bool:
         earlier, later = stage_of[first.site.stage], stage_of[second.site.stage]
-        return earlier < later and earlier not in waits[later] and not isinstance(first.buffer, Stream)
+        if earlier >= later or earlier in waits[later]:
+            return False
+        if not isinstance(first.buffer, Stream):
+            return True
+        # A cut through a stage leaves two at one end of its FIFOs, where they have to take turns.
+        return not first.buffer.register and {type(first.stmt), type(second.stmt)} in ({Put}, {Get})
 
     for dependence in dependences(model, model.earlier, is_news):
         first, second = dependence.first, dependence.second
@@ -256,13 +261,3 @@ def _starved(uses: Sequence[Sequence[Buffer]], waits: Sequence[Iterable[int]]) -
         for member in component
         if isinstance(member, Stream)
     }
-
-
-def _deepened(body: Block, starved: set[Buffer]) -> Block:
-    """Gives those FIFOs room for everything, so that keeping processes in order cannot deadlock."""
-    deeper: dict[Buffer, Buffer] = {
-        stream: replace(stream, depth=stream.capacity)
-        for stream in declared_in(body)
-        if stream in starved and isinstance(stream, Stream) and stream.depth < stream.capacity
-    }
-    return exchanged(body, deeper) if deeper else body

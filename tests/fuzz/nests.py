@@ -261,9 +261,48 @@ def chained(random):
     return "\n".join([header, *indented(lines), ""]), steps
 
 
+def recut(random):
+    """Nests that short FIFOs join, and steps that then cut or merge those processes."""
+    type, size, count = random.choice(("int8", "int32")), random.randint(3, 7), random.randint(2, 4)
+    lines, steps, fresh, results = [], [], ["A"], []
+    for number in range(count):
+        i, body, made = f"i{number}", [], []
+        for part in range(random.randint(1, 2)):
+            is_local = number < count - 1 and random.random() < 0.75
+            target, source = f"{'T' if is_local else 'B'}{number}{part}", random.choice(fresh)
+            if source != "A":
+                fresh.remove(source)
+                steps.append(f's.to("kernel:{source}", "stage{number}", depth={random.choice((1, 2, -1))})')
+            value = f"{source}[{i}] + {random.choice([i, *(f'{name}[{size - 1}]' for name in results)])}"
+            store = f"{target}[{i}] = {value}"
+            halves = [f"if {i} < 2:", f"    {store}", f"if {i} >= 2:", f"    {store} + 1"]
+            body += random.choice(([store], halves))
+            made.append(target)
+        fresh += [name for name in made if name[0] == "T"]
+        results += [name for name in made if name[0] == "B"]
+        lines += [f"{name}: {type}[{size}]" for name in made if name[0] == "T"]
+        lines += [f'for {i} in range({size}, name="stage{number}"):', *indented(body)]
+    for _ in range(random.randint(1, 2)):
+        early, late = (f'"kernel:i{number}"' for number in sorted(random.sample(range(count), 2)))
+        loop = random.choice((early, late))
+        cuts = (f"s.fission({loop})", f"s.fission({loop}, 1)", f"s.jam({loop}, 2)")
+        steps.append(random.choice((*cuts, *[f"s.compute_at({early}, {late})"] * 2)))
+    params = ", ".join(f"{name}: {type}[{size}]" for name in ("A", *results))
+    return "\n".join([f"def kernel({params}):", *indented(lines), ""]), steps
+
+
 def anything(random):
     return kernel_source(random), []
 
 
 #: With their weights.
-FAMILIES = {nests: 9, stages: 7, reduction: 2, float_sums: 1.5, relayed: 2, chained: 1, anything: 3}
+FAMILIES = {
+    nests: 9,
+    stages: 7,
+    reduction: 2,
+    float_sums: 1.5,
+    relayed: 2,
+    chained: 1,
+    recut: 1.5,
+    anything: 3,
+}

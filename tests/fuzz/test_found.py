@@ -96,6 +96,42 @@ FOUND = {
                     break
                 B[i] += 1
         """),
+    "both ends of a short FIFO in one nest": case("""
+        def kernel(A: int8[4], B: int8[4]):
+            T: int8[4]
+            for i in range(4):
+                T[i] = A[i] + 1
+            for j in range(4, name="use"):
+                B[j] = T[j] + (T[j + 1] if j < 3 else 0)
+        """, "s.to('kernel:T', 'use', depth=1)", "s.compute_at('kernel:i', 'kernel:j')"),
+    "the readers of two short FIFOs from one writer in one nest": case("""
+        def kernel(A: int8[6], B: int8[6], C: int8[6]):
+            T: int8[6]
+            U: int8[6]
+            for i in range(6):
+                T[i] = A[i] + 1
+                U[i] = A[i] - 1
+            for j in range(6, name="first"):
+                B[j] = T[j]
+            for k in range(6, name="second"):
+                C[k] = U[k] + B[5]
+        """, "s.to('kernel:T', 'first', depth=1)", "s.to('kernel:U', 'second', depth=1)",
+        "s.compute_at('kernel:j', 'kernel:k')"),
+    "a fission leaves two writers of one FIFO": case("""
+        def kernel(A: int8[4], B: int8[4]):
+            T: int8[4]
+            for i in range(4):
+                if i < 2:
+                    T[i] = A[i] + 1
+                if i >= 2:
+                    T[i] = A[i] - 1
+            for j in range(4, name="use"):
+                B[j] = T[j]
+        """, "s.to('kernel:T', 'use', depth=1)", "s.fission('kernel:i')"),
+    "bits that spell the least value of a symmetric type": case("""
+        def kernel(A: Fixed(2, 1, overflow="symmetric")[1]):
+            A[0][0:2] = 2
+        """),
 }  # fmt: skip
 
 

@@ -310,7 +310,8 @@ class Number:
     def __setitem__(self, key, number):
         (start, width), (array, index) = self._field(key), self.home
         kept = array[index].pattern & ~((1 << width) - 1 << start)
-        array.items[index] = self.type.from_raw(kept | unsigned(width).convert(number).value << start)
+        pattern = kept | unsigned(width).convert(number).value << start
+        array.items[index] = self.type.convert(self.type.from_raw(pattern))
 
     def reverse(self):
         bits = self.declared.bits

@@ -14,7 +14,8 @@ from allo_like.errors import ScheduleError
 from allo_like.ir.expr import Expr
 from allo_like.ir.names import unused_name
 from allo_like.ir.stmt import Block, Declare, Design, For, Stmt
-from allo_like.ir.substitute import substituted
+from allo_like.ir.substitute import deepened, substituted
+from allo_like.ir.symbols import UNBOUNDED, Buffer, Stream
 from allo_like.ir.visit import (
     block_around,
     buffers_in,
@@ -133,8 +134,21 @@ class _Fusion:
             self.producer: () if dead else self.loops_over(staying, model.context, []),
             self.target: (replace(self.target, body=(*inside, *self.target.body)),),
         }
-        design = with_body(self.at.design, self.at.function, replaced(self.at.function.body, changes))
+        body = deepened(replaced(self.at.function.body, changes), self.joined_fifos())
+        design = with_body(self.at.design, self.at.function, body)
         return replace(design, reassociated=design.reassociated or reassociates)
+
+    def joined_fifos(self) -> set[Buffer]:
+        """Those of two processes that become one, which would wait for itself if any of them filled."""
+        between_stages: set[Buffer] = {
+            stmt.buffer
+            for stmt in block_around(self.at.function.body, self.producer)
+            if isinstance(stmt, Declare)
+            and isinstance(stmt.buffer, Stream)
+            and stmt.buffer.capacity < UNBOUNDED
+        }
+        ours = between_stages.intersection(buffers_in([self.producer]))
+        return ours and ours | between_stages.intersection(buffers_in(self.block[-1:]))
 
     def is_dead(self, staying: isl.Set) -> bool:
         """Whether nothing can ever see what the iterations with no place would do."""
