@@ -120,10 +120,12 @@ def _at_sizes(case):
         yield (height, width), Case(source, seed=case.seed)
 
 
-def failure(case, target):
+def failure(case, target, simulator="verilator"):
     """What went wrong, if anything did."""
+    hardware = random_hardware(Random(case.seed)) | {"simulator": simulator}
+    where = f"{target} {hardware}" if target == "verilog" else target
     try:
-        module = built(scheduled([case]), target, random_hardware(Random(case.seed)))
+        module = built(scheduled([case]), target, hardware)
         for sizes, fixed in _at_sizes(case):
             (inputs, outputs), params = fixed.calls[0], module.function.params
             arrays = zip(inputs, params, fixed.oracle.params.values(), strict=False)
@@ -131,7 +133,7 @@ def failure(case, target):
             module(*values)
             got = [raw.to_ints(value, param.dtype) for value, param in zip(values, params, strict=False)]
             if got != outputs:
-                return f"{target}, with H, W = {sizes}:\n{case}\n{inputs} gave {got}, not {outputs}"
+                return f"{where}, with H, W = {sizes}:\n{case}\n{inputs} gave {got}, not {outputs}"
     except Exception as error:
-        return f"{target}:\n{case}\n{''.join(traceback.format_exception(error, limit=-3))}"
+        return f"{where}:\n{case}\n{''.join(traceback.format_exception(error, limit=-3))}"
     return None

@@ -1,7 +1,4 @@
-"""Random kernels give the oracle's bits on every target, and their Verilog has no lint warning.
-
-A long run: `FUZZ_COUNT=5000 FUZZ_SEED=7 FUZZ_SIMULATOR=icarus pytest -m sweep tests/fuzz`.
-"""
+"""Random kernels give the oracle's bits on every target, and their Verilog has no lint warning."""
 
 import ast
 import subprocess

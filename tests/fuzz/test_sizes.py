@@ -12,8 +12,8 @@ def trials():
     return drawn(sized_trial, 40, seed=1)
 
 
-def assert_agree(trials, target):
-    found = [text for trial in trials if (text := failure(trial.case, target))]
+def assert_agree(trials, target, simulator="verilator"):
+    found = [text for trial in trials if (text := failure(trial.case, target, simulator))]
     assert not found, f"{len(found)} failures in {len(trials)} cases; the first on {found[0]}"
 
 
@@ -29,4 +29,5 @@ def test_schedules_keep_the_result(trials, target, count):
 @pytest.mark.sweep
 @pytest.mark.parametrize("target", TARGETS)
 def test_sweep(target):
-    assert_agree(drawn(sized_trial, option("COUNT", 100), option("SEED", 0)), target)
+    trials = drawn(sized_trial, option("COUNT", 100), option("SEED", 0))
+    assert_agree(trials, target, option("SIMULATOR", "verilator"))
