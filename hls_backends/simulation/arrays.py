@@ -46,6 +46,14 @@ class Array:
         return isinstance(self.parameter.dtype, Float)
 
     @property
+    def is_result(self) -> bool:
+        return self.argument.role == "result"
+
+    @property
+    def is_output(self) -> bool:
+        return self.argument.written or self.is_result
+
+    @property
     def is_stream(self) -> bool:
         return isinstance(self.parameter, Stream)
 
@@ -66,7 +74,7 @@ class Array:
     def starts_undefined(self) -> bool:
         """Whether the design has to write all its bits. Spare lanes and padding keep their old ones."""
         spare = self.argument.packed or (self.is_dynamic and not self.is_dense)
-        return self.argument.role == "result" and not spare
+        return self.is_result and not spare
 
     def _stored(self, value: raw.Array) -> raw.Array:
         return value if self.is_dense else padded(value, self.parameter)

@@ -63,7 +63,7 @@ class Call:
                 Entry.MASTER: masters.get(argument.bundle or "", 0),
                 Entry.BUS_ADDRESS: address,
                 Entry.FAILS_AT: NEVER if failing is None else address + failing,
-                Entry.WRITTEN: argument.written or argument.role == "result",
+                Entry.WRITTEN: array.is_output,
             }
             rows.append(Row([int(fields.get(field, 0)) for field in Entry], f"the entry of {array.label}"))
             # The last beat of an array on stream pins may reach past its end.

@@ -17,6 +17,7 @@ from allo_like.ir.stmt import Assert, Print
 from allo_like.ir.symbols import Stream
 from hls_backends.manifest import FAULTS, Manifest, Rtl
 from hls_backends.simulation.arrays import plain
+from hls_backends.simulation.host import ends_in_interrupt
 from hls_backends.simulation.image import Entry, Header, Image, Stop
 from hls_backends.simulation.outcome import Outcome
 
@@ -89,7 +90,7 @@ def require_success(rtl: Rtl, image: Image, outcome: Outcome) -> None:
         if waits or stop == Stop.DEADLOCK:
             when = f"no process has moved since cycle {image[Header.LAST_MOVE]}"
             raise deadlock(manifest.top, waits or [*outside, *inside], when=when)
-    if manifest.control == "s_axilite" and not manifest.free_running and not image[Header.CONTROL] & _DONE:
+    if ends_in_interrupt(manifest) and not image[Header.CONTROL] & _DONE:
         raise SimulationError(f"{manifest.top} raised its interrupt, but register 0 does not show done", span)
 
 

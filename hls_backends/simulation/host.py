@@ -38,6 +38,10 @@ def script(
     return [*steps, *_finish(manifest), *_results(manifest, arrays), Step(Action.END)]
 
 
+def ends_in_interrupt(manifest: Manifest) -> bool:
+    return manifest.control == "s_axilite" and not manifest.free_running
+
+
 def _written(register: Register, value: int) -> list[Step]:
     words = range(register.words)
     return [Step(Action.WRITE, register.offset + 4 * n, value >> 32 * n & 0xFFFF_FFFF) for n in words]
@@ -61,16 +65,16 @@ def _arguments(
             yield from _written(register, addresses[argument.name])
         elif array.is_stream:
             live += [send, _commit(register)] if size and not argument.written else []
-        elif argument.role != "result":
+        elif not array.is_result:
             yield send
     # A design with no control begins once it has these, and must find its other arguments then.
     yield from live
 
 
 def _start(manifest: Manifest) -> Iterator[Step]:
+    if ends_in_interrupt(manifest):
+        yield from (Step(Action.WRITE, GLOBAL_ENABLE, 1), Step(Action.WRITE, INTERRUPT_ENABLE, 1))
     if manifest.control == "s_axilite":
-        if not manifest.free_running:
-            yield from (Step(Action.WRITE, GLOBAL_ENABLE, 1), Step(Action.WRITE, INTERRUPT_ENABLE, 1))
         yield Step(Action.START, CONTROL, 1)
     yield Step(Action.OPEN)
 
@@ -81,7 +85,7 @@ def _finish(manifest: Manifest) -> Iterator[Step]:
     # A stream's last items may still be on their way out after done.
     if manifest.free_running or any(a.stream and a.stream.direction == "output" for a in manifest.arguments):
         yield Step(Action.DRAIN)
-    if manifest.control == "s_axilite" and not manifest.free_running:
+    if ends_in_interrupt(manifest):
         yield from (Step(Action.READ, CONTROL, Header.CONTROL), Step(Action.WRITE, INTERRUPT_STATUS, 1))
     if manifest.slave:
         yield Step(Action.READ, manifest.slave.status, Header.STATUS)
@@ -94,5 +98,5 @@ def _results(manifest: Manifest, arrays: Sequence[Array]) -> Iterator[Step]:
             continue
         if register.handshake is not None:
             yield Step(Action.READ, register.handshake, entry + Entry.MOVED)
-        if argument.written or argument.role == "result":
+        if array.is_output:
             yield Step(Action.FETCH, register.offset, entry + Entry.DATA, register.words)

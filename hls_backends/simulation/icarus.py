@@ -15,6 +15,7 @@ from hls_backends import tools
 from hls_backends.cache import cached
 from hls_backends.manifest import Rtl
 from hls_backends.project import write_files
+from hls_backends.simulation import hexfiles
 from hls_backends.simulation.arrays import arrays_of
 from hls_backends.simulation.bench import bench_name, render_bench, rtl_files
 from hls_backends.simulation.image import Entry, Header, Image, Stop
@@ -22,7 +23,6 @@ from hls_backends.simulation.outcome import FifoState, Outcome, Watch
 
 #: A bench is compiled for a power of two of words, at least this one.
 _FEWEST_WORDS_LOG2 = 16
-_DIGITS = np.frombuffer(b"0123456789abcdef", np.uint8)
 
 
 class IcarusSimulator:
@@ -61,12 +61,10 @@ class IcarusSimulator:
 
     def _text(self, image: Image) -> str:
         """For `$readmemh`, with X for what the design has to write."""
-        octets = image.words.view(np.uint8)
-        digits = _DIGITS[np.stack([octets & 15, octets >> 4], axis=1)]
+        digits = hexfiles.digits(image.words.view(np.uint8)).reshape(-1, 2)
         for number in image.undefined:
             digits[image.span(number)] = ord("x")
-        lines = np.pad(digits.reshape(-1, 16)[:, ::-1], ((0, 0), (0, 1)), constant_values=ord("\n"))
-        return "@0\n" + lines.tobytes().decode()
+        return "@0\n" + hexfiles.lines(digits.reshape(-1, 16))
 
     def _program(self, words: int) -> Path:
         self._most_words = max(self._most_words, 1 << words.bit_length())
@@ -91,12 +89,8 @@ class IcarusSimulator:
             log = tools.run([tools.require("vvp"), "-N", self._program(words), *options], folder).stdout
             if waveform:
                 shutil.copyfile(folder / "waveform.vcd", waveform)
-            lines = (folder / "out.hex").read_bytes().splitlines()
-        text = b"".join(line[::-1] for line in lines if not line.startswith(b"//"))
-        digits = np.frombuffer(text, np.uint8).reshape(-1, 2)
-        known = np.isin(digits, _DIGITS)
-        nibbles = (np.searchsorted(_DIGITS, digits) * known).astype(np.uint8)
-        return log, (nibbles[:, 0] | nibbles[:, 1] << 4).view(np.uint64), ~(known[:, 0] & known[:, 1])
+            octets, unknown = hexfiles.parsed((folder / "out.hex").read_bytes())
+        return log, octets.view(np.uint64), unknown
 
     def _require_known(self, image: Image, unknown: NDArray[np.bool_]) -> None:
         for array in self._arrays:
@@ -104,8 +98,8 @@ class IcarusSimulator:
             if array.argument.interface == "s_axilite":
                 # Registers have no word for the padding of a wide value.
                 flags = flags & (np.arange(flags.size) % array.item_bytes < -(-array.dtype.bits // 8))
-            if array.argument.interface == "s_axilite" and (register := array.argument.register):
-                flags = flags[: 4 * register.words]
+                if register := array.argument.register:
+                    flags = flags[: 4 * register.words]
             # A status register that was never set has nothing to tell.
             if flags.any() and (not array.is_stream or image.entry(array.number, Entry.MOVED)):
                 position = flags.argmax() // array.item_bytes

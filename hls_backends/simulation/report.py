@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -12,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from hls_backends.manifest import LoopReport, MemoryReport, Rtl
 from hls_backends.simulation.conditions import Conditions
 from hls_backends.simulation.outcome import Outcome, Traffic
+from hls_backends.simulation.printout import text_of
 from hls_backends.simulation.timeline import Timeline
 
 if TYPE_CHECKING:
@@ -97,52 +97,7 @@ class Report:
         }
 
     def __repr__(self) -> str:
-        cycles = (
-            "cycles depend on data" if self.estimated_cycles is None else f"{self.estimated_cycles} cycles"
-        )
-        lines = [
-            f"{self.top} on {self.device} at {self.frequency_mhz:g} MHz",
-            f"estimated: {cycles}, {self.estimated_dsp} DSP, {self.estimated_mhz:.0f} MHz",
-        ]
-        if self.cycles is not None:
-            lines.append(f"last call: {self.cycles} cycles")
-        if self.area:
-            lines.append(f"synthesised for {self.area}".partition(", limited by")[0])
-        lines += _table(
-            ("loop", "process", "line", "II", "asked", "depth", "iterations", "limited by"),
-            [
-                (
-                    ".".join(x.loops),
-                    x.process,
-                    x.span.line,
-                    x.ii,
-                    x.requested_ii,
-                    x.depth,
-                    x.iterations,
-                    x.limit,
-                )
-                for x in self.loops
-            ],
-        )
-        lines += _table(
-            ("FIFO", "count", "width", "depth", "peak", "writer stalls", "reader stalls"),
-            _fifo_rows(self.fifos),
-        )
-        lines += _table(
-            ("memory", "kind", "banks", "words", "width"),
-            [
-                (
-                    " + ".join([x.name, *x.sharers]),
-                    x.kind if x.resource == "auto" else f"{x.kind} ({x.resource})",
-                    x.banks,
-                    x.words,
-                    x.width,
-                )
-                for x in self.memories
-            ],
-        )
-        lines += [""] * bool(self.notes) + [f"note: {note}" for note in self.notes]
-        return "\n".join(lines)
+        return text_of(self)
 
 
 def report_of(
@@ -180,29 +135,3 @@ def report_of(
         failure=failure,
         tables=dict(tables),
     )
-
-
-def _fifo_rows(fifos: Sequence[FifoReport]) -> list[tuple[object, ...]]:
-    """One row for each array of FIFOs, with the worst figures of its members."""
-    arrays: dict[tuple[str, int, int], list[FifoReport]] = {}
-    for fifo in fifos:
-        arrays.setdefault((re.sub(r"(_\d+)+$", "_*", fifo.name), fifo.width, fifo.depth), []).append(fifo)
-    rows: list[tuple[object, ...]] = []
-    for (name, width, depth), members in arrays.items():
-        columns = zip(*((x.peak, x.writer_stalls, x.reader_stalls) for x in members), strict=True)
-        worst = [None if None in column else max(column) for column in columns]
-        rows.append((name if members[1:] else members[0].name, len(members), width, depth, *worst))
-    return rows
-
-
-def _table(headings: Sequence[str], rows: Sequence[Sequence[object]]) -> list[str]:
-    """Text goes left and numbers right."""
-    if not rows:
-        return []
-    cells = [headings, *(["-" if cell is None else str(cell) for cell in row] for row in rows)]
-    formats = [
-        f"{'<' if isinstance(first, str) else '>'}{max(map(len, column))}"
-        for first, column in zip(rows[0], zip(*cells, strict=True), strict=True)
-    ]
-    lines = ["  ".join(map(format, row, formats)).rstrip() for row in cells]
-    return ["", *lines]

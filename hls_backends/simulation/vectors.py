@@ -27,6 +27,7 @@ from allo_like.schedule.schedule import Schedule
 from allo_like.subjects import Subject
 from allo_like.targets import BuildOptions, back_end
 from hls_backends.manifest import Rtl
+from hls_backends.simulation import hexfiles
 from hls_backends.simulation.arrays import Array, Axis
 from hls_backends.simulation.bench import render_bench
 from hls_backends.simulation.calls import Call
@@ -117,7 +118,7 @@ def vector_files(rtl: Rtl, call: Call, case: Case, written: set[Buffer]) -> dict
     given = {
         array.number: before[array.number]
         for array in arrays
-        if not array.is_output_stream and array.argument.role != "result"
+        if not array.is_output_stream and not array.is_result
     }
     # With room for one item too many, which then shows.
     plan = call.plan_for(before, [after[n].size + 1 if n in after else 0 for n in range(len(arrays))])
@@ -145,7 +146,5 @@ def _hex(array: Array, items: raw.Array) -> str:
     """An item a line, in the bits that its pins have."""
     width, size = array.argument.width, array.item_bytes
     mask = np.frombuffer(((1 << width) - 1).to_bytes(size, "little"), np.uint8)
-    octets = (np.frombuffer(items.tobytes(), np.uint8).reshape(-1, size) & mask)[:, ::-1]
-    digits = np.frombuffer(octets.tobytes().hex().encode(), np.uint8).reshape(-1, 2 * size)
-    lines = np.pad(digits[:, -width // 4 :], ((0, 0), (0, 1)), constant_values=ord("\n"))
-    return lines.tobytes().decode()
+    octets = np.frombuffer(items.tobytes(), np.uint8).reshape(-1, size) & mask
+    return hexfiles.lines(hexfiles.digits(octets)[:, : -(-width // 4)])
