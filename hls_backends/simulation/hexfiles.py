@@ -24,5 +24,5 @@ def parsed(text: bytes) -> tuple[NDArray[np.uint8], NDArray[np.bool_]]:
     lowest_first = b"".join(line[::-1] for line in text.splitlines() if not line.startswith(b"//"))
     pairs = np.frombuffer(lowest_first, np.uint8).reshape(-1, 2)
     known = np.isin(pairs, _DIGITS)
-    nibbles = (np.searchsorted(_DIGITS, pairs) * known).astype(np.uint8)
-    return nibbles[:, 0] | nibbles[:, 1] << 4, ~(known[:, 0] & known[:, 1])
+    nibbles = np.searchsorted(_DIGITS, pairs) * known
+    return (nibbles[:, 0] | nibbles[:, 1] << 4).astype(np.uint8), ~(known[:, 0] & known[:, 1])
