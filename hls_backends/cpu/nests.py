@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from allo_like.analysis.effects import is_total, surely_inside
+from allo_like.analysis.effects import is_total
 from allo_like.analysis.updates import update_operator
 from allo_like.ir.build import can_fault, select
 from allo_like.ir.expr import Expr, Load, Operation, Var
@@ -105,7 +105,7 @@ def with_sums_unguarded(inner: Stmt) -> Stmt:
     """
     if not isinstance(inner, For) or not any(isinstance(stmt, If) for stmt in inner.body):
         return inner
-    sums = [store for store in _sums(inner) if surely_inside(store.buffer, store.index)]
+    sums = [store for store in _sums(inner) if is_total(Load(store.buffer, store.index))]
 
     def unguarded(stmt: Stmt) -> Stmt:
         match stmt:

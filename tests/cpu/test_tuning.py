@@ -5,27 +5,26 @@ import signal
 import subprocess
 import sys
 import time
+from unittest.mock import patch
 
 import numpy as np
 import pytest
 
 import allo_like as allo
 from allo_like.designs import catalog
-from hls_backends.cpu import module, panels, threads, tuning
+from hls_backends.cpu import module
+from tests.fuzz.harness import tuned_as_if_large
 
 
 @pytest.fixture
-def agree(monkeypatch):
+def agree():
     """Compares a kernel, tuned as if it were large, with its plain loops. Returns the tuned MLIR."""
-    for owner, name in ((tuning, "LEAST_TUNED"), (threads, "_LEAST_THREADED"), (panels, "_LEAST_USES")):
-        monkeypatch.setattr(owner, name, 2)
-    monkeypatch.setattr(module.os, "sched_getaffinity", lambda _: range(3))
 
     def compare(s, draw):
         outcomes = []
-        for least in (1 << 60, 0):
-            monkeypatch.setattr(module, "LEAST_TUNED", least)
-            built = s.build()
+        for setting in (patch.object(module, "LEAST_TUNED", 1 << 60), tuned_as_if_large()):
+            with setting:
+                built = s.build()
             values = built.bind(*draw()).values
             built.run(values)
             # Any NaN equals any NaN.

@@ -3,15 +3,19 @@
 import math
 import re
 import traceback
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from random import Random
+from unittest.mock import patch
 
 import allo_like as allo
 import allo_like.dataflow as df
 from allo_like.ir.utils import MockBuffer
 from allo_like.runtime import raw
 from allo_like.runtime.interpreted import InterpretedModule
+from hls_backends.cpu import module as cpu_module
+from hls_backends.cpu import panels, threads, tuning
 from tests.fuzz.oracle import Oracle
 from tests.fuzz.values import Format, Number, Streamed
 
@@ -148,11 +152,27 @@ def _joined(cases):
     return "\n".join([*sources, *top]), tuple(steps)
 
 
+@contextmanager
+def tuned_as_if_large():
+    """The CPU target leaves a small design as it is written."""
+    with (
+        patch.object(cpu_module, "LEAST_TUNED", 0),
+        patch.object(tuning, "LEAST_TUNED", 2),
+        patch.object(threads, "_LEAST_THREADED", 2),
+        patch.object(panels, "_LEAST_USES", 2),
+        patch("os.sched_getaffinity", return_value=range(3)),
+    ):
+        yield
+
+
 def built(schedule, target, hardware=None):
     if target == "interpreter":
         return InterpretedModule(schedule.design)
     if target == "cpu":
         return schedule.build()
+    if target == "tuned":
+        with tuned_as_if_large():
+            return schedule.build()
     if target == "csim":
         return schedule.build(target="vitis_hls", mode="csim")
     module = schedule.build(target="verilog", configs={**(hardware or {}), "max_cycles": 10**6})

@@ -8,7 +8,9 @@ from tests.fuzz.kernels import kernel_source
 from tests.fuzz.shrinking import shrunk
 
 #: g++ and Verilator cost least for each case in large builds. A batch of one is the top function itself.
-_BATCH = {"interpreter": 1, "cpu": 20, "csim": 300, "verilator": 30, "icarus": 5}
+_BATCH = {"interpreter": 1, "cpu": 20, "tuned": 5, "csim": 300, "verilator": 30, "icarus": 5}
+#: Also the CPU with its own vectors, tiles and threads.
+SWEPT = (*TARGETS, "tuned")
 
 
 def option(name, default):
@@ -26,7 +28,7 @@ def drawn(generator, count, seed):
     return [generator(Random(f"{seed} {number}")) for number in range(count)]
 
 
-def sweep(cases, targets=TARGETS, simulator="verilator"):
+def sweep(cases, targets=SWEPT, simulator="verilator"):
     """Yields each failure."""
     for target in targets:
         size = _BATCH[simulator if target == "verilog" else target]
@@ -35,6 +37,6 @@ def sweep(cases, targets=TARGETS, simulator="verilator"):
             yield from failures(cases[first : first + size], [target], hardware)
 
 
-def assert_agree(cases, targets=TARGETS, simulator="verilator"):
+def assert_agree(cases, targets=SWEPT, simulator="verilator"):
     found = list(sweep(cases, targets, simulator))
     assert not found, f"{len(found)} failures in {len(cases)} cases; the first, shrunk:\n{shrunk(found[0])}"

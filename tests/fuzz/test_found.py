@@ -9,7 +9,8 @@ import pytest
 import allo_like as allo
 from allo_like.analysis.affine import Writer
 from allo_like.errors import ScheduleError
-from tests.fuzz.harness import TARGETS, Case, failures
+from tests.fuzz.harness import Case, failures
+from tests.fuzz.sweeping import SWEPT
 
 
 def case(source, *steps, seed=0):
@@ -132,6 +133,12 @@ FOUND = {
         def kernel(A: Fixed(2, 1, overflow="symmetric")[1]):
             A[0][0:2] = 2
         """),
+    "a guard that keeps a sum's subscript inside": case("""
+        def kernel(A: int8[1], B: int32[6]):
+            for i in range(4):
+                if 0 <= A[0] < 6:
+                    B[A[0]] += i
+        """),
 }  # fmt: skip
 
 
@@ -141,7 +148,7 @@ def _failures(target):
 
 
 @pytest.mark.parametrize("name", FOUND)
-@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("target", SWEPT)
 def test_agrees_with_the_oracle(target, name, capfd):
     own_or_shared = [
         f for case, f in _failures(target).items() if case == FOUND[name] or case not in FOUND.values()

@@ -2,9 +2,8 @@
 
 import pytest
 
-from tests.fuzz.harness import TARGETS
 from tests.fuzz.sizes import failure, sized_trial
-from tests.fuzz.sweeping import drawn, option
+from tests.fuzz.sweeping import SWEPT, drawn, option
 
 
 @pytest.fixture(scope="module")
@@ -27,7 +26,7 @@ def test_schedules_keep_the_result(trials, target, count):
 
 
 @pytest.mark.sweep
-@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("target", SWEPT)
 def test_sweep(target):
     trials = drawn(sized_trial, option("COUNT", 100), option("SEED", 0))
     assert_agree(trials, target, option("SIMULATOR", "verilator"))
