@@ -73,7 +73,7 @@ def _worker(name: str, callee: str, types: Sequence[str], is_counter: Sequence[b
         out.line(f"^body({turn}: i64):")
         given = iter(zip(values, types[2:], strict=True))
         args = [(turn, "i64") if counts else next(given) for counts in is_counter]
-        listed, signature = (", ".join(part) for part in zip(*args, strict=True))
+        listed, signature = ", ".join(value for value, _ in args), ", ".join(t for _, t in args)
         out.line(f"func.call {callee}({listed}) : ({signature}) -> ()")
         out.line("scf.yield")
     body = (f"  {line}" for line in (*out.lines, "return %nothing : index"))

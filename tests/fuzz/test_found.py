@@ -139,6 +139,11 @@ FOUND = {
                 if 0 <= A[0] < 6:
                     B[A[0]] += i
         """),
+    "threads for a nest that uses nothing": case("""
+        def kernel(A: int8[1]):
+            for i, j in allo.grid(3, 2):
+                pass
+        """),
 }  # fmt: skip
 
 
