@@ -52,13 +52,23 @@ def bound_text(bound: Expr, choice: Op, names: Mapping[Symbol, str], fixed: Cont
     dims = {symbol: f"d{number}" for number, symbol in enumerate(symbols)}
     candidates = _candidates(bound, choice)
     results = [text for candidate in candidates if (text := affine_text(candidate, dims))]
-    if len(results) < len(candidates):
+    # MLIR 22 takes a remainder's first value for its least, and then folds the bound to a constant.
+    if len(results) < len(candidates) or any(_has_remainder(linear(each)) for each in candidates):
         return None
     if not dims and len(results) == 1:
         return results[0]
     prefix = f"{choice.value} " * (len(results) > 1)
     operands = ", ".join(names[symbol] for symbol in symbols)
     return f"{prefix}affine_map<({', '.join(dims.values())}) -> ({', '.join(results)})>({operands})"
+
+
+def _has_remainder(total: Linear) -> bool:
+    """Also one written `x - x // n * n`, which MLIR recognises."""
+    return any(
+        is_op(atom, Op.MOD) or coefficient == -parts[1] or _has_remainder(parts[0])
+        for atom, coefficient in total.terms.items()
+        if (parts := quotient_parts(atom))
+    )
 
 
 def _candidates(bound: Expr, choice: Op) -> list[Expr]:

@@ -144,6 +144,16 @@ FOUND = {
             for i, j in allo.grid(3, 2):
                 pass
         """),
+    "a bound that is a remainder, and greatest at first": case("""
+        def kernel(A: int8[3], B: int8[3], C: int8[3]):
+            for i in range(3):
+                for j in range((i + 2) % 3):
+                    A[j] += 1
+                for k in range(i + 2 - (i + 2) // 3 * 3):
+                    B[k] += 1
+                for m in range((i + 2) % 3 // 2, 3):
+                    C[m] += 1
+        """),
 }  # fmt: skip
 
 

@@ -6,8 +6,9 @@ from unittest.mock import patch
 
 import pytest
 
+from allo_like.analysis.effects import Effects
 from hls_backends.rtl.axi import arguments
-from tests.fuzz.harness import Case, failures, random_hardware
+from tests.fuzz.harness import Case, failures, random_hardware, scheduled
 from tests.fuzz.schedules import region_trial, trial
 from tests.fuzz.sweeping import drawn, kernel_cases, option
 from tests.fuzz.values import Streamed
@@ -20,10 +21,11 @@ def interface_case(random):
         return region_trial(random, has_ports=True, is_endless=draw < 0.1).case
     case = kernel_cases(random) if draw < 0.5 else trial(random).case
     kinds = ['"m_axi", "shared"'] * 3 + ['"m_axi", width=256', '"s_axilite"', '"ap_memory"']
-    steps, (before, after) = [], case.calls[0]
-    for (name, param), old, new in zip(case.oracle.params.items(), before, after, strict=False):
+    steps, design = [], scheduled([case]).design
+    written = {buffer.name for buffer in Effects(design).of_function(design.top_name)[1]}
+    for name, param in case.oracle.params.items():
         if param.shape and not isinstance(param, Streamed) and random.random() < 0.4:
-            streams = ['"axis"', '"ap_fifo"'] * (old == new)
+            streams = ['"axis"', '"ap_fifo"'] * (name not in written)
             steps.append(f's.interface("kernel:{name}", {random.choice(kinds + streams)})')
     return replace(case, steps=(*case.steps, *steps))
 
