@@ -87,6 +87,7 @@ CASES = {
         "",
         "over 65536 times",
     ),
+    "comprehension": (kernel("A[0] = sum(A[1] for i in range(10**9))"), "", "more than 65536 run-time items"),
     "functions": (
         "@allo.generic('N', 'M')\ndef tree(A: int32[4]):\n"
         " with allo.meta_if(N): tree[N - 1, 2 * M](A); tree[N - 1, 2 * M + 1](A)\n"

@@ -4,6 +4,7 @@ import ast
 import builtins
 import copy
 from functools import lru_cache
+from itertools import islice
 from types import CodeType
 from typing import Any
 
@@ -59,7 +60,7 @@ def _not_constant(name: str, span: Span) -> KernelError:
 
 class _Namespace(dict[str, object]):
     def __init__(self, ctx: Context, node: ast.expr) -> None:
-        super().__init__(__builtins__=builtins, __decided__=decided)
+        super().__init__(__builtins__=builtins, __decided__=decided, __islice__=islice)
         self._ctx, self._node = ctx, node
 
     def __missing__(self, name: str) -> object:
@@ -140,6 +141,15 @@ def run_python(ctx: Context, node: ast.expr) -> object:
     """The value that Python itself gives the expression."""
     values = python_values(ctx, node)
     return ctx.group.agreed(values) if ctx.group else values[0]
+
+
+def first_items(ctx: Context, items: ast.GeneratorExp, most: int) -> list[Any]:
+    """Python stops after `most`, however many the generator has."""
+    head = ast.Call(ast.Name("__islice__", ast.Load()), [items, ast.Constant(most)], [])
+    listed = ast.copy_location(ast.List([ast.Starred(head, ast.Load())], ast.Load()), items)
+    found = run_python(ctx, ast.fix_missing_locations(listed))
+    assert isinstance(found, list)
+    return found
 
 
 def varying_python(ctx: Context, node: ast.expr) -> object:

@@ -14,7 +14,7 @@ from allo_like import concurrency, dsl
 from allo_like.errors import KernelError, Span
 from allo_like.frontend import arithmetic, arrays, bits, registers, streams
 from allo_like.frontend.callables import call, in_python, mapped
-from allo_like.frontend.constants import NotConstantError, run_python, varying_python
+from allo_like.frontend.constants import NotConstantError, first_items, run_python, varying_python
 from allo_like.frontend.context import Context, Destination
 from allo_like.frontend.conversions import lanes_of, truth, typed
 from allo_like.frontend.instances import Callee, unwrapped
@@ -53,6 +53,8 @@ _ON_OBJECTS: dict[type[ast.AST], Callable[[Any, Any], object]] = {
     ast.In: lambda a, b: a in b, ast.NotIn: lambda a, b: a not in b,
 }  # fmt: skip
 _COMPILE_TIME_ONLY = (ast.DictComp, ast.SetComp, ast.Set, ast.JoinedStr)
+#: Of a comprehension that is compiled item by item.
+_MOST_ITEMS = 1 << 16
 
 #: A value, how many statements the block had just after it was evaluated, and its syntax.
 _Marked = tuple[object, int, ast.expr]
@@ -133,19 +135,16 @@ def _as_they_were(ctx: Context, marked: Sequence[_Marked]) -> list[object]:
 
 def _comprehension(ctx: Context, node: ast.ListComp | ast.GeneratorExp) -> object:
     """Python runs the `for`s and the `if`s. Items that need run-time values are compiled one by one."""
-
-    def with_items(item: ast.expr) -> object:
-        listed = ast.copy_location(ast.ListComp(item, node.generators), node)
-        return run_python(ctx, ast.fix_missing_locations(listed))
-
     with suppress(NotConstantError):
-        return with_items(node.elt)
+        return run_python(ctx, ast.copy_location(ast.ListComp(node.elt, node.generators), node))
+    span = ctx.span(node)
     names = sorted(name for clause in node.generators for name in spelt_names(clause.target))
-    rows, span = (
-        with_items(ast.Tuple([ast.Name(name, ast.Load()) for name in names], ast.Load())),
-        ctx.span(node),
-    )
-    assert isinstance(rows, list)
+    variables = ast.Tuple([ast.Name(name, ast.Load()) for name in names], ast.Load())
+    clauses = ast.copy_location(ast.GeneratorExp(variables, node.generators), node)
+    rows = first_items(ctx, clauses, _MOST_ITEMS + 1)
+    if len(rows) > _MOST_ITEMS:
+        cause = f"this comprehension has more than {_MOST_ITEMS} run-time items"
+        raise KernelError(cause, span, remedy="each item is a copy: use a `for` loop")
     marked: list[_Marked] = []
     outer = ctx.scope
     for row in rows:
