@@ -22,7 +22,7 @@ from allo_like.ir.stmt import Design, Put
 from allo_like.ir.symbols import Stream
 from allo_like.ir.visit import all_expressions
 from allo_like.schedule.schedule import Schedule
-from allo_like.targets import BuildOptions, back_end
+from allo_like.targets import reference_module
 
 if TYPE_CHECKING:
     from allo_like.runtime.comparison import Trial
@@ -149,7 +149,7 @@ class Cosimulation:
         if not self._references:
             self._choose_reference(trial.streamed)
             self._references = [
-                _reference(as_built(d, self._control), self._interpreted) for d in self._designs
+                reference_module(as_built(d, self._control), self._interpreted) for d in self._designs
             ]
         outcome = trial.outcome(self._references[0])
         return Expectation(trial, outcome, trial.results(outcome))
@@ -281,12 +281,6 @@ def _timing(design: Design) -> str:
         if all(stream.register for stream in streams):
             sites[f"the loop that waits for no stream ({loop.span})"] = None
     return f"results depend on timing, which differs between targets: see {', '.join(sites)}" * bool(sites)
-
-
-def _reference(design: Design, interpreted: bool) -> Module:
-    from allo_like.runtime.interpreted import InterpretedModule
-
-    return InterpretedModule(design) if interpreted else back_end("llvm")(design, BuildOptions())
 
 
 def calls_math(design: Design) -> bool:

@@ -43,3 +43,10 @@ def back_end(target: str) -> Callable[[Design, BuildOptions], Module]:
         raise UnknownTargetError(f"there is no target {target!r}", remedy=f"use one of: {known}")
     build: Callable[[Design, BuildOptions], Module] = targets[target].load()
     return build
+
+
+def reference_module(design: Design, interpreted: bool) -> Module:
+    """What other targets are compared with: the interpreter, which starts sooner, or the CPU target."""
+    from allo_like.runtime.interpreted import InterpretedModule
+
+    return InterpretedModule(design) if interpreted else back_end("llvm")(design, BuildOptions())

@@ -21,11 +21,10 @@ from allo_like.ir.symbols import Buffer
 from allo_like.lowering.bounding import bounded
 from allo_like.runtime import raw
 from allo_like.runtime.comparison import Trial
-from allo_like.runtime.interpreted import InterpretedModule
 from allo_like.runtime.module import Module
 from allo_like.schedule.schedule import Schedule
 from allo_like.subjects import Subject
-from allo_like.targets import BuildOptions, back_end
+from allo_like.targets import reference_module
 from hls_backends.manifest import Rtl
 from hls_backends.simulation import hexfiles
 from hls_backends.simulation.arrays import Array, Axis
@@ -58,16 +57,14 @@ class Oracle:
         self._kernel = design if design.reassociated or original is None else original
         self._interprets = most_steps(self._kernel) <= _MOST_INTERPRETED_STEPS
 
-    def _reference(self, design: Design) -> Module:
-        return InterpretedModule(design) if self._interprets else back_end("llvm")(design, BuildOptions())
-
-    def _case(self, reference: Module, args: Sequence[Any], keywords: dict[str, Any]) -> Case:
+    def _case(self, kernel: Design, args: Sequence[Any], keywords: dict[str, Any]) -> Case:
+        reference = reference_module(kernel, self._interprets)
         inputs = self._convention.bind(*args, **keywords).values
         with contextlib.redirect_stdout(io.StringIO()):
             return Case(inputs, Trial(self._design, args, keywords).outcome(reference))
 
     def given(self, args: Sequence[Any], keywords: dict[str, Any]) -> Case:
-        return self._case(self._reference(self._kernel), args, keywords)
+        return self._case(self._kernel, args, keywords)
 
     def drawn(self) -> Case | str:
         """The first sample input that the kernel takes, or why there is none."""
@@ -85,7 +82,7 @@ class Oracle:
         safe, why = bounded(kernel, _FEW_ITERATIONS if is_slow else _MOST_ITERATIONS), ""
         for arguments in itertools.islice(Source(Subject(Schedule(self._design))).each(), _MOST_TRIES):
             try:
-                return self._case(self._reference(safe), (), arguments)
+                return self._case(safe, (), arguments)
             except SimulationError as error:
                 why = error.cause
             except AlloError as error:
