@@ -24,7 +24,7 @@ _CYCLES: list[tuple[str, tuple[int, ...], int]] = [
     ("fir", (4096, 32), 4096),
     ("fir", (1000, 7), 1000),
 ]
-_PLACED_HEADER = ["Design", "LUT", "FF", "DSP", "BRAM", "MHz"]
+_PLACED_HEADER = ["Design", "LUT", "FF", "DSP", "BRAM", "MHz", "Seed"]
 _PLACED = [
     ("systolic_gemm", (4, 4, 4)),
     ("systolic_explicit_gemm", (4, 4, 4)),
@@ -54,7 +54,15 @@ def cycles(bench: Bench) -> None:
 
 def _placed(name: str, size: Size, hw: Any) -> Row:
     placed = hw.synthesize(place=True)
-    return label(name, size), placed.lut, placed.ff, placed.dsp, placed.bram, round(placed.fmax_mhz)
+    return (
+        label(name, size),
+        placed.lut,
+        placed.ff,
+        placed.dsp,
+        placed.bram,
+        int(placed.fmax_mhz),
+        placed.seed,
+    )
 
 
 def area(bench: Bench) -> None:

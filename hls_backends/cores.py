@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
+from allo_like.hardware.memories import DEEPEST_BLOCK
 from hls_backends.rendering import render
 
 #: Up to here a FIFO is a queue of registers, which takes one LUT a bit on any family.
@@ -73,4 +74,26 @@ def ram(
         data=[f"{width}'h{raw & mask:0{digits}x}" for raw in data],
         uniform=len(set(data)) == 1,
         per_line=1 << max(1, 100 // (digits + 7)).bit_length() - 1,
+    )
+
+
+def is_ragged(words: int) -> bool:
+    """Whether synthesis would make it of many short, wide blocks, and choose among them too slowly."""
+    return words > DEEPEST_BLOCK and words % DEEPEST_BLOCK > 0
+
+
+def ram_pair(module: str, width: int, words: int, ports: Sequence[str], part: Callable[[int], str]) -> str:
+    """A `ram` that `is_ragged`, as two that are not. `part(words)` names the module of each."""
+    tail = words % DEEPEST_BLOCK
+    return render(
+        "cores/ram_pair.v.j2",
+        module=module,
+        width=width,
+        words=words,
+        ports=ports,
+        address_width=address_width(words),
+        deepest=DEEPEST_BLOCK,
+        parts=[
+            {"module": part(n), "words": n, "address_width": address_width(n)} for n in (words - tail, tail)
+        ],
     )

@@ -13,6 +13,7 @@ Counts = NDArray[Any]
 
 #: The widths and depths of a block of 18 kbit. The first takes both its ports.
 _ASPECTS = ((36, 512), (18, 1024), (9, 2048), (4, 4096), (2, 8192), (1, 16384))
+DEEPEST_BLOCK = _ASPECTS[-1][1]
 #: Left to itself, Yosys gives up about so many LUTs of RAM for one block.
 _LUTS_FOR_A_BLOCK = {6: 129, 4: 190}
 

@@ -14,6 +14,9 @@ from hls_backends.synthesis.flow import PathStep
 from hls_backends.synthesis.hierarchy import is_worth_splitting
 from hls_backends.synthesis.surroundings import surround
 
+#: Placements of one design differ by about a tenth, so one that misses its clock by less gets another try.
+_SEEDS, _NEAR_MISS = (1, 2, 3), 0.9
+
 
 @dataclass(frozen=True)
 class Synthesis:
@@ -35,6 +38,8 @@ class Synthesis:
     critical_path: tuple[PathStep, ...] = field(default=(), repr=False)
     #: If not, each distinct module was mapped once, and counted as often as it is used.
     flattened: bool = True
+    #: nextpnr's, for that placement.
+    seed: int | None = None
 
     @property
     def fits(self) -> bool:
@@ -49,7 +54,7 @@ class Synthesis:
                 "Each distinct module was synthesised once, and its cells multiplied by its instances."
             )
         if self.fmax_mhz is not None:
-            lines.append(f"{self.fmax_mhz:.1f} MHz, limited by this path:")
+            lines.append(f"{self.fmax_mhz:.1f} MHz with seed {self.seed}, limited by this path:")
             lines += [
                 f"  {step.arrival_ns:6.2f} ns  {step.kind:<8}  {step.name}" for step in self.critical_path
             ]
@@ -93,5 +98,14 @@ def synthesize(
             f"and {target.name} has {room.lut}, {room.dsp} and {room.bram}",
             remedy="make it smaller, or leave `place` out to get the area alone",
         )
-    (timing,) = flow.time_clocks(*surround(files, manifest), manifest.frequency_mhz).values()
-    return replace(area, fmax_mhz=timing.fmax_mhz, critical_path=timing.critical_path)
+    timing = _best_placement(*surround(files, manifest), manifest.frequency_mhz)
+    return replace(area, fmax_mhz=timing.fmax_mhz, critical_path=timing.critical_path, seed=timing.seed)
+
+
+def _best_placement(files: Mapping[str, str], top: str, wanted_mhz: float) -> flow.Timing:
+    tried: list[flow.Timing] = []
+    for seed in _SEEDS:
+        tried += flow.time_clocks(files, top, wanted_mhz, seed).values()
+        if not _NEAR_MISS * wanted_mhz <= tried[-1].fmax_mhz < wanted_mhz:
+            break
+    return max(tried, key=lambda timing: timing.fmax_mhz)

@@ -37,6 +37,7 @@ class PathStep:
 class Timing:
     fmax_mhz: float
     critical_path: tuple[PathStep, ...]
+    seed: int
 
 
 @dataclass(frozen=True)
@@ -122,7 +123,7 @@ def time_clocks(files: Mapping[str, str], top: str, target_mhz: float, seed: int
     report = json.loads((folder / "report.json").read_text())
     paths = {(path["from"], path["to"]): path["path"] for path in report["critical_paths"]}
     return {
-        clock: Timing(result["achieved"], _steps(paths[f"posedge {clock}", f"posedge {clock}"]))
+        clock: Timing(result["achieved"], _steps(paths[f"posedge {clock}", f"posedge {clock}"]), seed)
         for clock, result in report["fmax"].items()
     }
 

@@ -87,6 +87,26 @@ def chain(A: float32[8000], B: float32[8000]):
     np.testing.assert_array_equal(B, 73 if adders == 1 else 72 * np.arange(1, 8001))
 
 
+def test_a_ram_deeper_than_any_block_is_built_in_two_parts():
+    def shuffle(order: int32[33_000], out: int32[33_000]):
+        kept: int32[33_000]
+        for i in range(33_000):
+            kept[i] = 7 * i
+        for j in range(33_000):
+            kept[order[j]] += j
+        for k in range(33_000):
+            out[k] = kept[k]
+
+    hw = allo.customize(shuffle).build("verilog")
+    assert len([name for name in hw.rtl.files if "_d32768_" in name or "_d232_" in name]) == 2
+    order = np.random.default_rng(0).integers(32_760, 32_775, 33_000)
+    expected = 7 * np.arange(33_000)
+    np.add.at(expected, order, np.arange(33_000))
+    hw(order, out := np.zeros(33_000, np.int32))
+    np.testing.assert_array_equal(out, expected)
+    assert hw.cycles < 4.1 * 33_000
+
+
 def test_multipliers_are_shared_where_the_ii_allows():
     s = allo.customize(gemm)
     s.pipeline("j")

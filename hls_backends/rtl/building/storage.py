@@ -76,10 +76,23 @@ class Cores:
         buffer = bank.buffer
         data = tuple(buffer.data[position] for position in bank.positions()) if buffer.data else ()
         resource = buffer.memory.resource if buffer.memory else "AUTO"
+        if not data:
+            return self._blank_ram(bank.width, bank.words, ports, resource)
         shape = (bank.width, bank.words, ports, data, resource, restored)
         kind = "rom" if buffer.lifetime is Lifetime.CONSTANT else "ram"
-        hint = f"{kind}_{buffer.name}" if data else f"ram_w{bank.width}_d{bank.words}_{'_'.join(ports)}"
-        return self._module(hint, shape, lambda name: cores.ram(name, *shape))
+        return self._module(f"{kind}_{buffer.name}", shape, lambda name: cores.ram(name, *shape))
+
+    def _blank_ram(self, width: int, words: int, ports: tuple[str, ...], resource: str) -> str:
+        def text(name: str) -> str:
+            def part(depth: int) -> str:
+                self.parts.setdefault(name, []).append(self._blank_ram(width, depth, ports, resource))
+                return self.parts[name][-1]
+
+            if cores.is_ragged(words):
+                return cores.ram_pair(name, width, words, ports, part)
+            return cores.ram(name, width, words, ports, resource=resource)
+
+        return self._module(f"ram_w{width}_d{words}_{'_'.join(ports)}", (width, words, ports, resource), text)
 
 
 @dataclass

@@ -10,34 +10,37 @@ from allo_like.ir.stmt import Function
 from hls_backends.rtl.planning.control import Branch, Planner, Repeat, Steps, cycles
 from hls_backends.rtl.planning.regions import Region
 
-#: Of a unit that chooses its operands within its first stage.
-MOST_USERS = 8
-#: A stage for the choice may cost so many more cycles. Past that, the unit is built once more.
+#: With more users than the first, a unit's operands may come late. With more than the second, they do.
+_FEW_USERS, MOST_USERS = 4, 8
+#: A stage for the choice may cost so many more cycles.
 _TOLERANCE = 1.02
 
 
 def uncrowded(
     planned: Callable[[frozenset[Function]], Planner], has_dsps: Callable[[Function], bool]
 ) -> Planner:
-    """`planned(units)` gives those units a stage for the choice. One with DSPs is never built again."""
+    """`planned(units)` gives those units a stage for the choice.
+
+    Where that costs cycles, a unit is built again for each `MOST_USERS` instead, unless it has DSPs.
+    """
     plain = planned(frozenset())
-    crowded = _crowded(plain.steps)
-    if not crowded:
+    if not (busy := _with_more_users(plain.steps, _FEW_USERS)):
         return plain
-    staged = planned(crowded)
+    staged = planned(busy)
     if cycles(staged.steps) <= _TOLERANCE * cycles(plain.steps):
         return staged
-    return planned(frozenset(filter(has_dsps, crowded)))
+    scarce = frozenset(filter(has_dsps, _with_more_users(plain.steps, MOST_USERS)))
+    return planned(scarce) if scarce else plain
 
 
-def _crowded(steps: Steps) -> frozenset[Function]:
+def _with_more_users(steps: Steps, most: int) -> frozenset[Function]:
     users = Counter(
         (node.result.function, copy)
         for region in _regions(steps)
         for node, copy in region.table.binding.items()
         if isinstance(node.result, Apply)
     )
-    return frozenset(function for (function, _), count in users.items() if count > MOST_USERS)
+    return frozenset(function for (function, _), count in users.items() if count > most)
 
 
 def _regions(steps: Steps) -> Iterator[Region]:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 
 from allo_like.hardware.devices import Fabric
+from allo_like.hardware.memories import DEEPEST_BLOCK
 from allo_like.hardware.widths import full_width
 from allo_like.ir.build import is_op
 from allo_like.ir.expr import Apply, Cast, Const, Expr, Operation, Var
@@ -23,6 +24,8 @@ from hls_backends.rtl.scheduling.widths import find_widths
 _SHORT_CHAIN = 16
 #: The multiplexers that a crowded unit's operands take as long as.
 _CROWDED_LEVELS = 3
+#: The same for the way to or from the blocks of a RAM that is deeper than any one of them.
+_ACROSS_THE_CHIP = 2.5
 
 
 @dataclass(frozen=True)
@@ -73,6 +76,8 @@ class Context:
     lean: bool = False
     #: The shared units with so many users that choosing the operands takes a stage of its own.
     crowded: frozenset[Function] = frozenset()
+    #: The arrays whose RAMs are another module's.
+    outside: frozenset[Buffer] = frozenset()
 
 
 def join_position(value: Expr) -> tuple[Expr, Expr, int] | None:
@@ -249,9 +254,10 @@ class Problem:
         if node.kind in (Kind.LOAD, Kind.STORE):
             sharing = math.ceil(math.log(len(self.accesses[node.target]) + 1, 4)) * fabric.mux(8)
             capture = fabric.mux(node.bank.width) * (node.kind is Kind.LOAD and self.needs_capture(node, 2))
-            return Timing(
-                fabric.ram_setup + sharing, int(node.kind is Kind.LOAD), fabric.ram_answer + capture
-            )
+            is_vast = node.bank.words > DEEPEST_BLOCK and node.bank.buffer not in self.context.outside
+            far = _ACROSS_THE_CHIP * fabric.mux(32) * is_vast
+            setup, answer = fabric.ram_setup + sharing + far, fabric.ram_answer + capture + far
+            return Timing(setup, int(node.kind is Kind.LOAD), answer)
         if not self.can_block(node) and not node.tries:
             return Timing()
         # A condition on a FIFO access goes on through the stall logic, to the enables of earlier stages.
