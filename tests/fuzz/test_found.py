@@ -231,3 +231,16 @@ def test_a_choice_in_the_test_of_a_choice_does_not_double_the_analysis(innermost
         return written.call_count
 
     assert 0 < sums_written(10) < 3 * sums_written(5)
+
+
+@pytest.mark.system
+def test_loads_leave_room_on_the_only_port_that_writes():
+    source = """
+def kernel(A0: Int(24)[7], A1: Fixed(32, 16, round="zero")[8]):
+    for i in range(4):
+        A1[2 * i + 1] = A1[i + 2] * (A1[A0[2 * i] & 7] >> (A0[i + 2] & 7))
+        A1[i + 3] -= A0[i] - A1[i + 2]
+"""
+    steps = ("s.set_scope('kernel:A1', 'lutram')", "s.buffer_at('kernel:A0', 'kernel:i')")
+    hardware = {"device": "pynqz2", "frequency": 250, "simulator": "icarus"}
+    assert failures([Case(source, steps)], ["verilog"], hardware) == []

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 
 from allo_like.ir.expr import Const, Expr
@@ -150,20 +150,26 @@ def _attempt(
 class _Reservations:
     """The cycles, modulo `ii`, in which each copy of each piece of hardware is taken."""
 
-    def __init__(self, ii: int) -> None:
+    def __init__(self, ii: int, requests: Iterable[tuple[Hashable, tuple[int, ...]]]) -> None:
         self._ii = ii
+        #: Cycles of a copy that are taken, or kept for the nodes that can use no other.
+        self._promised = Counter((hardware, copies[0]) for hardware, copies in requests if len(copies) == 1)
         self._busy: set[tuple[Hashable, int, int]] = set()
         #: From a cycle in which all the copies are taken, where to look next. Else a queue is quadratic.
         self._skips: dict[tuple[Hashable, tuple[int, ...]], dict[int, int]] = defaultdict(dict)
 
     def take(self, hardware: Hashable, copies: tuple[int, ...], cycle: int) -> tuple[int, int]:
         """The first cycle from this one in which a copy is free, and that copy."""
+        has_choice = len(copies) > 1
+        if has_choice:
+            copies = tuple(copy for copy in copies if self._promised[hardware, copy] < self._ii)
         skips, full = self._skips[hardware, copies], []
         while not (free := [copy for copy in copies if (hardware, copy, cycle % self._ii) not in self._busy]):
             full.append(cycle)
             cycle = skips.get(cycle, cycle + 1)
         skips.update(dict.fromkeys(full, cycle))
         self._busy.add((hardware, free[0], cycle % self._ii))
+        self._promised[hardware, free[0]] += has_choice
         return cycle, free[0]
 
 
@@ -174,7 +180,8 @@ def _place(problem: Problem, ii: int, earliest: dict[Node, int]) -> Timetable:
     incoming: dict[Node, list[Edge]] = defaultdict(list)
     for edge in problem.edges:
         incoming[edge.sink].append(edge)
-    reservations = _Reservations(ii)
+    requests = {node: options for node in problem.nodes if (options := problem.options(node, ii))}
+    reservations = _Reservations(ii, requests.values())
     for node in problem.nodes:
         timing = problem.timings[node]
         after = (
@@ -185,7 +192,7 @@ def _place(problem: Problem, ii: int, earliest: dict[Node, int]) -> Timetable:
         cycle, time = max([(max([earliest.get(node, 0), *after]), 0.0), *map(table.ready, node.inputs)])
         if time and timing.delay and time + timing.delay > budget and node not in problem.urgent:
             cycle, time = cycle + 1, 0.0
-        if options := problem.options(node, ii):
+        if options := requests.get(node):
             wanted = cycle
             cycle, table.binding[node] = reservations.take(*options, wanted)
             time = time if cycle == wanted else 0.0
