@@ -62,6 +62,8 @@ from hls_backends.cpu.panels import with_panels, worth_copying
 from hls_backends.cpu.threads import outlined, shared_out
 from hls_backends.cpu.work import LEAST_TUNED, undirected, usual_trips, without_directives, work_of
 
+#: In a longer row, the iterations after the last whole vector do not matter.
+_FEW_VECTORS = 12
 #: Lanes that are loaded one by one.
 _STRIDED_LANES = 8
 #: Of a tile of sums, which takes half of the vector registers. A narrow one has twice as many.
@@ -137,7 +139,10 @@ class _Tuner:
             return
         if outer and is_sum_of_rows(nest) and is_regular(inner):
             yield partial(self._interchanged, outer[-1], inner)
-        if not outer or (llvm_vectorises(inner) and not is_short(inner)):
+        if not outer:
+            return
+        if llvm_vectorises(inner) and not is_short(inner):
+            yield partial(self._with_vector_tail, inner)
             return
         choices = sorted(
             filter(partial(_could_be_lanes, inner), outer[::-1]), key=lambda x: len(strided(inner, x))
@@ -160,6 +165,22 @@ class _Tuner:
         if not design.reassociated:
             self.settled.remove(inner.var)
         return design
+
+    def _with_vector_tail(self, inner: For) -> Design | None:
+        """LLVM runs the iterations after its last whole vector one by one, which tells in a short row."""
+        count, one = constant_trips(inner) or 0, self._lanes(inner)
+        if count > _FEW_VECTORS * one or count % one < 3 or strided(inner, inner) or not is_regular(inner):
+            return None
+        if any(inner.var not in symbols_in(*store.index) for store in lasting_stores(inner)):
+            return None
+        require_jammable(Model.of(self.design, self.design.top, inner), inner)
+        vectors = jammed(inner, [one, count % one])
+        self.settled |= {loop.var for loop in loops_in(vectors)}
+        return self._at(inner).replaced_by(*vectors)
+
+    def _lanes(self, inner: For) -> int:
+        sizes = (item_bytes(stmt.buffer.dtype) for stmt in walk(inner.body) if isinstance(stmt, Store))
+        return max(2, min(self.vector_bytes // max(sizes, default=1), 16))
 
     def _written_out(self, loop: For) -> Design | None:
         """A few iterations inside a long loop become statements, if LLVM can then vectorise that."""
@@ -206,8 +227,7 @@ class _Tuner:
         rows = next(reversed(nest[: nest.index(across)]), None)
         model = Model.of(self.design, self.design.top, rows or across)
         require_jammable(model, across)
-        size = max(item_bytes(stmt.buffer.dtype) for stmt in walk(inner.body) if isinstance(stmt, Store))
-        one = max(2, min(self.vector_bytes // size, 16))
+        one = self._lanes(inner)
         if not is_dense:
             rows, widths = None, [_STRIDED_LANES]
         elif rows and self._shares_loads(model, rows, inner, across):

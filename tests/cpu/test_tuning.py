@@ -45,6 +45,7 @@ def agree():
         ("syrk", (9, 70), "A_panels"),
         ("trmm", (7, 37), "vector<"),
         ("bicg", (13, 11), "vector.from_elements"),
+        ("heat_3d", (2, 23), "k.by5"),
         ("doitgen", (2, 5, 21), "vector<"),
         ("covariance", (23, 9), "vector<"),
     ],
