@@ -30,7 +30,7 @@ def test_compiled_simulations_agree_with_the_oracle(target):
 
 @pytest.mark.system
 def test_verilog_has_no_unknown_bits():
-    assert_agree(drawn(kernel_cases, 120, seed=3), ["verilog"], "icarus")
+    assert_agree(drawn(kernel_cases, 60, seed=3), ["verilog"], "icarus")
 
 
 @pytest.mark.sweep

@@ -108,13 +108,26 @@ def test_a_design_that_was_not_flattened_says_so():
 
 
 @pytest.mark.system
-def test_a_design_that_does_not_fit_is_not_placed():
+def test_a_long_stateful_array_is_synthesised():
     source = """
-def delay(x: int32, at: UInt(17)) -> int32:
-    past: int32[1 << 17] @ Stateful
+def delay(x: int8, at: UInt(13)) -> int8:
+    past: int8[1 << 13] @ Stateful
     old = past[at]
     past[at] = x
     return old
+"""
+    assert allo.customize(source).build(target="verilog").synthesize().bram == 4
+
+
+@pytest.mark.system
+def test_a_design_that_does_not_fit_is_not_placed():
+    source = """
+def delay(x: int32[1 << 17], y: int32[1 << 17]):
+    past: int32[1 << 17]
+    for i in range(1 << 17):
+        past[i] = x[i]
+    for j in range(1 << 17):
+        y[j] = past[(1 << 17) - 1 - j]
 """
     hw = allo.customize(source).build(target="verilog")
     assert not hw.synthesize().fits

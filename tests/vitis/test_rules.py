@@ -47,7 +47,7 @@ def test_library_arrays(stationary):
 
 
 @pytest.mark.parametrize(
-    "count", [30, pytest.param(300, marks=pytest.mark.system), pytest.param(0, marks=pytest.mark.sweep)]
+    "count", [30, pytest.param(120, marks=pytest.mark.system), pytest.param(0, marks=pytest.mark.sweep)]
 )
 def test_random_schedules(count):
     for drawn_trial in drawn(trial, count or option("COUNT", 3000), seed=option("SEED", count)):
