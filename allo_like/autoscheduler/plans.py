@@ -41,7 +41,7 @@ _FIRST_BIT, _WAITING_BIT = 1.5, 2.0
 #: Beyond a few terms, Yosys adds with rows of full adders. They take so much more for each bit of a term.
 _FEW_TERMS, _TREE_BIT = 3, 0.3
 #: In a deeper pipeline, counters and addresses also wait in shift registers.
-_SHALLOW, _DEEP = 6, 2.0
+_SHALLOW, _DEEP = 6, 1.5
 
 
 @dataclass(frozen=True)
