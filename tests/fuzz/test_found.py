@@ -246,7 +246,7 @@ def kernel(A0: Int(24)[7], A1: Fixed(32, 16, round="zero")[8]):
     assert failures([Case(source, steps)], ["verilog"], hardware) == []
 
 
-def test_an_or_is_at_least_its_operands():
+def test_an_or_with_all_ones_is_a_constant():
     source = """
 def kernel(A: int8[3, 5]):
     for i in range(3, pipeline=True):
