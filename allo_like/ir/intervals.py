@@ -67,8 +67,7 @@ def _bitwise(op: Op, a: Interval, b: Interval) -> Interval:
     if op is Op.AND and (masks := [hi for lo, hi in (a, b) if lo >= 0]):
         return 0, min(masks)
     both = holding(min(a[0], b[0]), max(a[1], b[1]))
-    is_all_ones = op is Op.OR and both.lo == 0 and both.hi in (a[0], b[0])
-    return (both.hi if is_all_ones else both.lo), both.hi
+    return both.lo, both.hi
 
 
 def _shifted_left(value: Interval, count: Interval, dtype: AlloType | None) -> Interval:

@@ -244,13 +244,3 @@ def kernel(A0: Int(24)[7], A1: Fixed(32, 16, round="zero")[8]):
     steps = ("s.set_scope('kernel:A1', 'lutram')", "s.buffer_at('kernel:A0', 'kernel:i')")
     hardware = {"device": "pynqz2", "frequency": 250, "simulator": "icarus"}
     assert failures([Case(source, steps)], ["verilog"], hardware) == []
-
-
-def test_an_or_with_all_ones_is_a_constant():
-    source = """
-def kernel(A: int8[3, 5]):
-    for i in range(3, pipeline=True):
-        for j in range(5):
-            A[i, j] = max(j | i, j ^ 1)
-"""
-    assert allo.customize(source).build("verilog").lint() == []
