@@ -69,7 +69,7 @@ def _is_near(access: Load | Store, var: Symbol) -> bool:
     return None not in steps and abs(stride) <= _WIDEST_STRIDE
 
 
-def _sums(loop: For) -> list[Store]:
+def sums_in(loop: For) -> list[Store]:
     return [store for store in lasting_stores(loop) if loop.var not in symbols_in(*store.index)]
 
 
@@ -89,13 +89,13 @@ def recurrences(loop: For) -> list[Store]:
 
 
 def llvm_vectorises(inner: For) -> bool:
-    has_float_sum = any(isinstance(store.buffer.dtype, Float) for store in _sums(inner))
+    has_float_sum = any(isinstance(store.buffer.dtype, Float) for store in sums_in(inner))
     is_dense = all(_is_near(access, inner.var) for access in strided(inner, inner))
     return is_dense and not has_float_sum and not recurrences(inner)
 
 
 def is_short(inner: For) -> bool:
-    return usual_trips(inner) < (_SHORT_SUM if _sums(inner) else SHORT)
+    return usual_trips(inner) < (_SHORT_SUM if sums_in(inner) else SHORT)
 
 
 def with_sums_unguarded(inner: Stmt) -> Stmt:
@@ -105,7 +105,7 @@ def with_sums_unguarded(inner: Stmt) -> Stmt:
     """
     if not isinstance(inner, For) or not any(isinstance(stmt, If) for stmt in inner.body):
         return inner
-    sums = [store for store in _sums(inner) if is_total(Load(store.buffer, store.index))]
+    sums = [store for store in sums_in(inner) if is_total(Load(store.buffer, store.index))]
 
     def unguarded(stmt: Stmt) -> Stmt:
         match stmt:

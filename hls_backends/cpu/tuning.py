@@ -56,6 +56,7 @@ from hls_backends.cpu.nests import (
     only_computes,
     recurrences,
     strided,
+    sums_in,
     with_sums_unguarded,
 )
 from hls_backends.cpu.panels import with_panels, worth_copying
@@ -171,7 +172,7 @@ class _Tuner:
         count, one = constant_trips(inner) or 0, self._lanes(inner)
         if count > _FEW_VECTORS * one or count % one < 3 or strided(inner, inner) or not is_regular(inner):
             return None
-        if any(inner.var not in symbols_in(*store.index) for store in lasting_stores(inner)):
+        if sums_in(inner):
             return None
         require_jammable(Model.of(self.design, self.design.top, inner), inner)
         vectors = jammed(inner, [one, count % one])
