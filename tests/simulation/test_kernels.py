@@ -32,6 +32,23 @@ def test_roms_state_and_faults(simulator):
     assert hw.lint() == []
 
 
+def exchange(x: int16[5000]) -> int16[5000]:
+    past: int16[5000] @ Stateful = -7
+    old: int16[5000] = 0
+    for i in range(5000):
+        old[i], past[i] = past[i], x[i]
+    return old
+
+
+@pytest.mark.parametrize("simulator", ["verilator", pytest.param("icarus", marks=pytest.mark.system)])
+def test_every_word_of_a_long_state_has_its_first_value(simulator):
+    hw = allo.customize(exchange).build(target="verilog", configs={"simulator": simulator})
+    x = np.arange(5000, dtype=np.int16)
+    assert (hw(x) == -7).all()
+    assert (hw(x) == x).all()
+    assert hw.lint() == []
+
+
 @pytest.mark.system
 @pytest.mark.parametrize("name", ["fir", "systolic_explicit_gemm"])
 def test_both_simulators_measure_the_same(name):
