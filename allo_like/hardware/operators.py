@@ -73,6 +73,16 @@ def product_dsps(a: int, b: int, width: int, fabric: Fabric) -> int:
     return _dsps_after(a, b, width, fabric, *product_cut(a, b, width, fabric))
 
 
+def folded_digits(bits: int, divisor: int, fabric: Fabric) -> range:
+    """Where the upper digits of a dividend start, if they are to be added to the rest, each times a weight.
+
+    That keeps the remainder, and shortens the product by a reciprocal, whose area is the square of its width.
+    """
+    digit = fabric.dsp[0] - 1
+    places = range(digit + divisor.bit_length(), bits, digit)
+    return places if len(places) > 1 else range(0)
+
+
 @cache
 def product_cut(a: int, b: int, width: int, fabric: Fabric) -> tuple[bool, int]:
     """Where to split a product that one DSP cannot take: whether in the wider factor `a`, and the bit."""
@@ -214,5 +224,10 @@ class Costs:
             return self._logic(bits * (value.op is Op.DIV and dividend.lo < 0), 0)
         if bits <= 12:
             return self._logic(bits * bits, 3 * self.fabric.add(2 * bits))
-        dsp = product_dsps(bits + 1, bits + 2, 2 * bits + 1, self.fabric)
-        return self._logic(bits * (dsp + 3), self.fabric.multiply(bits) + 3 * self.fabric.add(2 * bits), dsp)
+        dsp, depth = 0, 1
+        if value.op is Op.MOD and (places := folded_digits(bits, divisor.raw, self.fabric)):
+            bits, depth = places.start + len(places).bit_length(), 2
+            dsp = len(places) * product_dsps(places.step + 1, full_width(divisor) + 1, bits, self.fabric)
+        dsp += product_dsps(bits + 1, bits + 2, 2 * bits + 1, self.fabric)
+        delay = self.fabric.multiply(bits) + 3 * self.fabric.add(2 * bits)
+        return self._logic(bits * (dsp + 3), depth * delay, dsp)

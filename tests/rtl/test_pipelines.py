@@ -1,6 +1,7 @@
 """What the Verilog compiler does for a kernel with no schedule, or hardly any."""
 
 import dataclasses
+import random
 
 import numpy as np
 import pytest
@@ -185,3 +186,29 @@ def test_a_long_unrolled_sum_becomes_a_tree_even_as_a_subscript():
     s = allo.customize(lookup)
     s.partition(s.A)
     assert s.build("verilog").report.estimated_cycles < 12
+
+
+def remainders(bits, divisor):
+    source = f"""
+def remainders(A: Int({bits})[40], B: Int({bits})[40]):
+    for i in range(40, pipeline=True):
+        B[i] = A[i] % {divisor}
+"""
+    return allo.customize(source)
+
+
+@pytest.mark.parametrize(
+    ("bits", "divisor", "device"),
+    [(64, 10, "ecp5-85f"), (64, 1_000_003, "ecp5-85f"), (131, -77_777, "u280"), (300, 2**61 - 1, "ecp5-85f")],
+)
+def test_wide_remainders_by_a_constant(bits, divisor, device):
+    draw, half = random.Random(bits), 1 << bits - 1
+    A = [-half, half - 1, -1, 0, divisor, *(draw.randrange(-half, half) for _ in range(35))]
+    B = np.zeros(40, object if bits > 64 else np.int64)
+    remainders(bits, divisor).build("verilog", configs={"device": device})(np.array(A, B.dtype), B)
+    assert B.tolist() == [a % divisor for a in A]
+
+
+def test_the_area_of_a_remainder_grows_no_faster_than_its_width():
+    short, long = (remainders(bits, 1_000_003).build("verilog").report.estimated_dsp for bits in (128, 1024))
+    assert 0 < long <= 8 * short

@@ -13,7 +13,7 @@ from functools import cache
 
 from allo_like.errors import GENERATED
 from allo_like.hardware.devices import Fabric
-from allo_like.hardware.operators import MOST_DIGITS, product_cut, signed_digits
+from allo_like.hardware.operators import MOST_DIGITS, folded_digits, product_cut, signed_digits
 from allo_like.hardware.widths import full_width
 from allo_like.ir import build
 from allo_like.ir.build import as_expr, bare, is_op
@@ -282,6 +282,8 @@ class _Decomposer:
             return self.stepping(counter, form.terms[counter], form.constant, divisor)[op is Op.MOD]
         bias = min(dividend.lo, 0) // divisor
         natural = calc(Op.SUB, dividend, bias * divisor, span=like.span)
+        if op is Op.MOD:
+            natural = self.congruent(natural, divisor, like)
         # The least precision at which the rounded-up reciprocal is exact over the whole range.
         shift = next(
             s
@@ -301,6 +303,18 @@ class _Decomposer:
         return self.exact_total(
             [(1, natural), *((-sign, term) for sign, term in multiple)], 0, divisor - 1, like
         )
+
+    def congruent(self, natural: Expr, divisor: int, like: Expr) -> Expr:
+        """A shorter number with the same remainder."""
+        if not (places := folded_digits(full_width(natural), divisor, self.fabric)):
+            return natural
+        kept, digit, weights = places.start, places.step, {at: pow(2, at, divisor) for at in places}
+        most = (1 << kept) + (sum(weights.values()) << digit)
+        terms: list[Term] = [(1, _low_bits(natural, kept))]
+        for at, weight in weights.items():
+            piece = _low_bits(calc(Op.SHR, natural, at), digit)
+            terms += self.product(piece, as_expr(weight), most.bit_length(), like in self.addressing, like)
+        return self.exact_total(terms, 0, most, like)
 
     def exact_total(self, terms: list[Term], lo: int, hi: int, like: Expr) -> Expr:
         return _wrapped(self.total(terms, holding(lo, hi).bits, like), lo, hi)
