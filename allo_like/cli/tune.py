@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from concurrent.futures import Executor
 from pathlib import Path
 from types import ModuleType
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, TypedDict
 
 import typer
 
@@ -17,9 +17,16 @@ from allo_like.cli.designs import SCRIPT_NAME, inputs_in, load
 from allo_like.errors import ConfigError
 
 if TYPE_CHECKING:
+    from allo_like.exploration import Sweep
     from allo_like.pareto import Front
 
 Limit = Annotated[int | None, typer.Option(min=0, help="A limit. [default: the device's]")]
+
+
+class Budget(TypedDict):
+    dsp: int | None
+    lut: int | None
+    bram: int | None
 
 
 def tune(
@@ -48,30 +55,21 @@ def tune(
 
     With --synth, fail if Yosys finds it over the budget.
     """
-    from allo_like.autoscheduler import BudgetError, autoschedule
+    from allo_like.autoscheduler import BudgetError
     from allo_like.exploration import Sweep, explore, unscheduled
-    from allo_like.pareto import Front, Point, plot_format
 
     if synthesize and not simulate:
         raise ConfigError("only designs that are simulated get synthesised", remedy="drop --no-simulate")
-    for path in (output, plot):
-        if path and not path.parent.is_dir():
-            raise ConfigError(f"there is no folder {path.parent}")
-    if plot:
-        plot_format(plot)
     subject, given = unscheduled(load(design, size)), inputs_in(inputs)
-    if output and output.exists() and subject.home and output.samefile(inspect.getfile(subject.home)):
-        raise ConfigError(f"{output} holds the design itself", remedy="give the schedule a file of its own")
-    budget = {"dsp": dsp, "lut": lut, "bram": bram}
+    _check_destinations(output, plot, subject.home)
+    budget = Budget(dsp=dsp, lut=lut, bram=bram)
     try:
         with _workers(jobs) as executor:
             if front or plot:
                 found = explore(
                     subject,
                     device,
-                    dsp=dsp,
-                    lut=lut,
-                    bram=bram,
+                    **budget,
                     frequency=frequency,
                     confirm=None if simulate else 0,
                     synthesize=synthesize,
@@ -81,15 +79,36 @@ def tune(
                 )
             else:
                 sweep = Sweep(subject, device, frequency, synthesize, given, seed, executor)
-                s = autoschedule(subject.schedule, device, dsp=dsp, lut=lut, bram=bram, frequency=frequency)
-                assert s.cost_estimate
-                points = [Point(s, s.cost_estimate)]
-                measured = tuple(sweep.measure(points) if simulate else points)
-                found = Front(s.top_func_name, device, frequency, measured, sweep.ran, sweep.recalled)
+                found = _fastest(sweep, budget, simulate)
     except BudgetError as error:
         facts = described(error) | {"smallest": dataclasses.asdict(error.smallest)}
         return Result({"error": facts}, f"{type(error).__name__}: {error}", Exit.REFUSED)
     return _result(found, budget, output, plot, subject.home)
+
+
+def _check_destinations(output: Path | None, plot: Path | None, home: ModuleType | None) -> None:
+    """Before the search, which may take minutes."""
+    from allo_like.pareto import plot_format
+
+    for path in (output, plot):
+        if path and not path.parent.is_dir():
+            raise ConfigError(f"there is no folder {path.parent}")
+    if plot:
+        plot_format(plot)
+    if output and output.exists() and home and output.samefile(inspect.getfile(home)):
+        raise ConfigError(f"{output} holds the design itself", remedy="give the schedule a file of its own")
+
+
+def _fastest(sweep: "Sweep", budget: Budget, simulate: bool) -> "Front":
+    """A front of one point."""
+    from allo_like.autoscheduler import autoschedule
+    from allo_like.pareto import Front, Point
+
+    s = autoschedule(sweep.subject.schedule, sweep.device, **budget, frequency=sweep.frequency)
+    assert s.cost_estimate
+    points = [Point(s, s.cost_estimate)]
+    measured = tuple(sweep.measure(points) if simulate else points)
+    return Front(s.top_func_name, sweep.device, sweep.frequency, measured, sweep.ran, sweep.recalled)
 
 
 @contextlib.contextmanager
@@ -107,7 +126,7 @@ def _workers(jobs: int) -> Iterator[Executor | None]:
 
 def _result(
     found: "Front",
-    budget: dict[str, int | None],
+    budget: Budget,
     output: Path | None,
     plot: Path | None,
     home: ModuleType | None = None,
