@@ -84,7 +84,7 @@ def configs_of(pairs: list[str] | None, device: str | None, frequency: float | N
             raise ConfigError(f"--config takes KEY=VALUE, not {pair!r}")
         try:
             configs[key] = ast.literal_eval(text.capitalize() if text.lower() in ("true", "false") else text)
-        except (ValueError, SyntaxError):
+        except (ValueError, SyntaxError, TypeError):
             configs[key] = text
     named = {"device": device, "frequency": frequency}
     return configs | {key: value for key, value in named.items() if value is not None}

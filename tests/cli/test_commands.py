@@ -132,13 +132,14 @@ def test_the_version(command):
 
 
 def test_a_config_is_a_literal_or_text():
-    pairs = ["a = TRUE", "b=false", "c=[1, 2]", "d = axi", "e=x=y"]
+    pairs = ["a = TRUE", "b=false", "c=[1, 2]", "d = axi", "e=x=y", "f={[1]}"]
     assert configs_of(pairs, None, 50) == {
         "a": True,
         "b": False,
         "c": [1, 2],
         "d": "axi",
         "e": "x=y",
+        "f": "{[1]}",
         "frequency": 50,
     }
 
