@@ -44,7 +44,7 @@ def _paths(name: str) -> Iterator[str]:
 
 
 def _kind(name: str) -> str:
-    plain = re.sub(r"_|[123]d$|(?<=gelu)_tanh", "", name.lower())
+    plain = re.sub(r"(?<=gelu)_tanh|_|[123]d$", "", name.lower())
     return _ALIASES.get(plain, plain)
 
 

@@ -90,9 +90,9 @@ def quantize(b: Stages, x: Array | Scaled, scale: Data, zero: Data, dtype: AlloT
     else:
         divisor = b.table(f"{b.layer}_scale", scale, constant(scale).dtype)
         steps, low, high = b.combined(partial(b.apply, Op.DIV), x, divisor), -math.inf, math.inf
-    ends = (
-        np.clip(np.rint(end / scale.astype(np.float64)) + zero, dtype.lo, dtype.hi) for end in (low, high)
-    )
+    # A negative scale swaps the ends.
+    limits = np.sort([end / scale.astype(np.float64) for end in (low, high)], axis=0)
+    ends = (np.clip(np.rint(limit) + zero, dtype.lo, dtype.hi) for limit in limits)
     tables = (b.table(f"{b.layer}_limit", np.asarray(data, np.int64)) for data in (zero, *ends))
 
     def finish(value: Scalar, middle: Scalar, least: Scalar, greatest: Scalar) -> Scalar:

@@ -40,6 +40,13 @@ def test_a_name_comes_before_a_kind_and_that_before_the_default():
     assert 0 < error(network, m, y) < 0.02
 
 
+@pytest.mark.parametrize("form", ["none", "tanh"])
+def test_the_kind_gelu_has_both_forms(form):
+    m = Model(3)
+    module = allo.frontend.from_onnx(m.proto(m.Gelu(m.x, approximate=form)), op_dtypes={"gelu": Fixed(6, 2)})
+    assert module(np.float32([-1, 1, 2])).tolist() == [-0.25, 0.75, 2]
+
+
 def test_fixed_point_sums_are_exact_and_results_round_and_saturate():
     m = Model(3, 8)
     y = m.MatMul(m.x, np.full((8, 1), 0.25, np.float32))
@@ -107,6 +114,20 @@ def test_a_qdq_model_runs_in_integers_within_a_step_of_onnx():
     steps = np.rint(np.abs(results - m.reference(y)) / 0.04)
     assert steps.max() <= 1 and steps.mean() < 0.02
     np.testing.assert_array_equal(network.pipeline().build()(m.inputs()), results)
+
+
+@pytest.mark.parametrize("scale", [np.float32(-0.03), np.float32([0.03, -0.007, -0.07])], ids=str)
+def test_a_scale_may_be_negative(scale):
+    m = Model(4, 3)
+
+    def requantized(x, scale):
+        grid = scale, np.full(scale.shape, 3, np.int8)
+        return m.DequantizeLinear(m.QuantizeLinear(x, *grid), *grid)
+
+    from_floats = requantized(m.x, scale)
+    from_integers = requantized(m.Relu(requantized(m.x, np.float32(0.0513))), scale)
+    for y in (from_floats, from_integers):
+        np.testing.assert_array_equal(read(m.proto(y)).build()(m.inputs()), m.reference(y))
 
 
 @pytest.mark.parametrize(
