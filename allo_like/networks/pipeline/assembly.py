@@ -55,7 +55,7 @@ def pipelined(
     chosen = _balanced(program, device, costs, dsp)
     period = max(folding.cycles for folding in chosen)
     processes = _connected(chosen, period)
-    period = max(process.nest.iterations * process.folding.interval for process in processes)
+    period = max(process.cycles for process in processes)
     depths = timetable(processes, period, {process: latency(process.stage, costs) for process in processes})
     kernels = tuple(process.loop for process in processes)
     region = once("region", kernels, program.span, dataflow=True, concurrent=True)
@@ -142,7 +142,7 @@ def _shares(processes: Sequence[Process]) -> tuple[LayerShare, ...]:
             multiply_adds=sum(p.stage.iterations for p in parts if p.folding.multipliers),
             multipliers=sum(p.folding.multipliers for p in parts),
             dsp=math.ceil(sum(p.folding.area.dsp for p in parts)),
-            cycles=max(p.nest.iterations * p.folding.interval for p in parts),
+            cycles=max(p.cycles for p in parts),
             buffer_bits=sum(inlet.window_bits for p in parts for inlet in p.inlets),
         )
         for name, parts in layers.items()

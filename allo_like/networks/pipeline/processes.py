@@ -49,6 +49,11 @@ class Process:
                     self._values |= {lane: load_or_zero(lane.buffer, lane.index, self.span) for lane in lanes}
         self.loop = self._loop()
 
+    @property
+    def cycles(self) -> int:
+        """Of its nest, with the idle iterations."""
+        return self.nest.iterations * self.folding.interval
+
     def _resolved(self, expr: Expr) -> Expr:
         return transform_expr(expr, lambda node: self._values.get(node, node))
 
