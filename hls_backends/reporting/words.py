@@ -32,5 +32,5 @@ def cell(value: object) -> str:
     if isinstance(value, tuple | list):
         return ", ".join(map(cell, value))
     if isinstance(value, float):
-        return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.3g}"
+        return f"{value:,.0f}" if abs(value) >= 999.5 else f"{value:.3g}"
     return f"{value:,}" if isinstance(value, int) and not isinstance(value, bool) else str(value)

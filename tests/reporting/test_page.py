@@ -176,3 +176,7 @@ def test_an_automatic_schedule_shows_its_stages():
     (rows,) = report.data()["tables"].values()
     assert [row["name"] for row in rows] == [stage.name for stage in s.cost_estimate.stages] != []
     assert "as the autoscheduler estimates them" in report.html()
+
+
+def test_a_number_just_under_a_thousand_has_no_exponent():
+    assert [words.cell(value) for value in (999.4, 999.7, -999.5)] == ["999", "1,000", "-1,000"]
