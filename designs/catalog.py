@@ -57,6 +57,8 @@ def load(name: str, size: str | tuple[int, ...] = "small") -> Example:
     sizes = module.SIZES[size] if isinstance(size, str) else size
     if len(sizes) != len(small := module.SIZES["small"]):
         raise allo.ConfigError(f"{name} takes {len(small)} sizes, such as {small}, not {len(sizes)}")
+    if min(sizes) < 1:
+        raise allo.ConfigError(f"{name} takes sizes of at least 1, not {sizes}")
     options = [getattr(module, option) for option in entry.options]
     example: Example = getattr(module, entry.factory)(*sizes, *options)
     return example

@@ -4,13 +4,15 @@ import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from enum import StrEnum
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 import typer
 
 import allo_like as allo
 
 from .example import Example
+
+T = TypeVar("T")
 
 
 class Target(StrEnum):
@@ -41,6 +43,12 @@ def run(command: Callable[..., None]) -> None:
         app()
 
 
+def chosen(choices: Mapping[str, T], name: str, option: str) -> T:
+    if name not in choices:
+        raise typer.BadParameter(f"use one of: {', '.join(choices)}", param_hint=option)
+    return choices[name]
+
+
 def main(sizes: Mapping[str, tuple[int, ...]], *factories: Callable[..., Example]) -> None:
     """Builds each factory's design at a preset size, and checks it."""
 
@@ -50,14 +58,13 @@ def main(sizes: Mapping[str, tuple[int, ...]], *factories: Callable[..., Example
         seed: Annotated[int, typer.Option(min=0, help="Chooses the inputs.")] = 0,
     ) -> None:
         """Build the design, run it on random inputs and compare it with NumPy."""
-        if size not in sizes:
-            raise typer.BadParameter(f"use one of: {', '.join(sizes)}", param_hint="--size")
+        preset = chosen(sizes, size, "--size")
         for factory in factories:
-            example = factory(*sizes[size])
+            example = factory(*preset)
             module = target.build(example.schedule())
             example.check(module, seed)
             if target is Target.VERILOG:
                 print(module.report)
-            print(f"PASS: {example.name} at {sizes[size]} on {target} matches NumPy")
+            print(f"PASS: {example.name} at {preset} on {target} matches NumPy")
 
     run(check)

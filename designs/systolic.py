@@ -4,8 +4,6 @@ Row i of A enters from the west and column j of B from the north. Each processin
 on, and folds the K pairs that pass it into C[i, j].
 """
 
-# In a kernel an annotation alone declares an array, which Python would take for an unbound name.
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import StrEnum
@@ -18,7 +16,7 @@ import typer
 import allo_like as allo
 from allo_like.ir.types import index, int8, int32
 
-from .command import run
+from .command import chosen, run
 from .example import Array, Example, Inputs, Rng, integers
 
 SIZES = {"small": (3, 5, 7), "medium": (16, 16, 64)}
@@ -164,9 +162,7 @@ def main(
     """Write a systolic array as a Vitis HLS project and as Verilog, and check the Verilog against NumPy."""
     if min(size) < 1:
         raise typer.BadParameter("M, N and K must be at least 1", param_hint="--size")
-    if body not in BODIES:
-        raise typer.BadParameter(f"use one of: {', '.join(BODIES)}", param_hint="--body")
-    example = (relayed if form is Form.RELAYED else explicit)(*size, BODIES[body])
+    example = (relayed if form is Form.RELAYED else explicit)(*size, chosen(BODIES, body, "--body"))
     s = example.schedule()
     s.build(target="vitis_hls", mode="csyn", project=project / "hls")
     print(f"Vitis HLS project: {project / 'hls'}")

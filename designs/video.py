@@ -120,8 +120,8 @@ def check(module: Any, lines: int, columns: int, seed: int = 0) -> None:
 
 
 def _command(
-    lines: Annotated[int, typer.Option("--height", help="Up to 1080.")] = 37,
-    columns: Annotated[int, typer.Option("--width", help="Up to 1920.")] = 53,
+    lines: Annotated[int, typer.Option("--height", min=1, help="Up to 1080.")] = 37,
+    columns: Annotated[int, typer.Option("--width", min=1, help="Up to 1920.")] = 53,
     target: Annotated[Target, typer.Option(help="Where the design runs.")] = Target.CPU,
     seed: Annotated[int, typer.Option(min=0, help="Chooses the frame.")] = 0,
 ) -> None:

@@ -93,6 +93,7 @@ def test_what_is_found(loaded, text, name, top, steps):
         (KERNELS + "def make(n: int, m): pass", "my_design.py:make", r"call it: make\(n, m\)"),
         ("import sys; sys.exit(0)", "my_design.py", "exited with 0"),
         ("", "fir 10", "fir takes 2 sizes"),
+        ("", "polybench.adi 0,4", "sizes of at least 1"),
         (KERNELS, "my_design.py 10", "--size is for the example"),
         ("", "fri", "did you mean fir"),
         ("", ".", "there is no file"),

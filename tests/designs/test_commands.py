@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import pytest
 
-from allo_like.designs import command, gemm, systolic
+from allo_like.designs import command, gemm, systolic, video
 
 
 def main_job(folder, *arguments, **environment):
@@ -55,6 +55,12 @@ def test_main_job_fails_on_a_mismatch(monkeypatch, tmp_path):
 @pytest.mark.parametrize("arguments", [("--size", "4", "0", "4"), ("--body", "other")])
 def test_main_job_refuses_bad_options(monkeypatch, capsys, arguments):
     assert exit_code(monkeypatch, lambda: command.run(systolic.main), *arguments) == 2
+    assert "Invalid value" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("option", ["--height", "--width"])
+def test_an_empty_frame_is_refused(monkeypatch, capsys, option):
+    assert exit_code(monkeypatch, lambda: command.run(video._command), option, "0") == 2
     assert "Invalid value" in capsys.readouterr().err
 
 
