@@ -153,15 +153,7 @@ class _Outliner:
         stages = stages_of(function.body)
         waits = [{} for _ in stages] if function.concurrent else _ordering(self.design, stages)
         uses = [buffers_in(stage) for stage in stages]
-        users = _users(uses)
-        shared: list[Declare] = []
-        private: list[list[Declare]] = [[] for _ in stages]
-        for stmt in (stmt for stmt in function.body if isinstance(stmt, Declare)):
-            match users.get(stmt.buffer):
-                case [only] if not grid_of(stages[only])[0] and not isinstance(stmt.buffer, Stream):
-                    private[only].append(stmt)
-                case _:
-                    shared.append(stmt)
+        shared, private = _declarations(function.body, stages, uses)
         instances: list[tuple[str, ...]] = []
         calls: list[Stmt] = []
         taken: dict[str, None] = {}
@@ -179,13 +171,7 @@ class _Outliner:
                 previous = (made[position - 1].instance,) if position and number in waits[number] else after
                 calls.append(replace(call, after=previous, why=why))
             instances.append(tuple(call.instance for call in made))
-        used = {
-            arg.buffer
-            for call in calls
-            if isinstance(call, Call)
-            for arg in call.args
-            if isinstance(arg, View)
-        }
+        used = set(buffers_in(calls))
         body = (*(stmt for stmt in shared if stmt.buffer in used), *calls)
         # With room for everything, keeping processes in order cannot deadlock.
         return deepened(body, _starved(uses, waits))
@@ -201,6 +187,22 @@ class _Outliner:
                 instance = "_".join([name, *map(str, point)]).replace("-", "m")
                 by_point[point] = Call(callee, args, instance, point=point, span=span)
         return [by_point[point] for point in sorted(by_point)]
+
+
+def _declarations(
+    body: Block, stages: Sequence[Block], uses: Sequence[Sequence[Buffer]]
+) -> tuple[list[Declare], list[list[Declare]]]:
+    """Those that stay in the network, and for each stage those that move into its one process."""
+    users = _users(uses)
+    shared: list[Declare] = []
+    private: list[list[Declare]] = [[] for _ in stages]
+    for stmt in (stmt for stmt in body if isinstance(stmt, Declare)):
+        match users.get(stmt.buffer):
+            case [only] if not grid_of(stages[only])[0] and not isinstance(stmt.buffer, Stream):
+                private[only].append(stmt)
+            case _:
+                shared.append(stmt)
+    return shared, private
 
 
 def _is_plain(call: Call) -> bool:
