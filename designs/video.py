@@ -100,7 +100,8 @@ def beats(frame: Array) -> Array:
 def reference(frame: Array, threshold: int) -> Array:
     windows = sliding_window_view(np.pad(frame.astype(np.int64), 1, "edge"), (3, 3))
     smooth = (np.einsum("yxij,i,j->yx", windows, [1, 2, 1], [1, 2, 1]) + 8) >> 4
-    return np.where(smooth >= threshold, 255, 0)
+    marked: Array = np.where(smooth >= threshold, 255, 0)
+    return marked
 
 
 def example(lines: int, columns: int) -> Example:

@@ -241,7 +241,7 @@ def _joined(b: Stages, node: Node, *operands: Operand) -> Scaled | None:
     def table(tables: list[Data]) -> Data:
         """It varies along the axis, and wherever a part's does."""
         full = [data.reshape((1,) * (node.output.rank - data.ndim) + data.shape) for data in tables]
-        across = np.max([data.shape for data in full], axis=0).tolist()
+        across = [max(extents) for extents in zip(*(data.shape for data in full), strict=True)]
         wide = (
             np.broadcast_to(d, (*across[:axis], x.shape[axis], *across[axis + 1 :]))
             for d, x in zip(full, parts, strict=True)

@@ -107,7 +107,8 @@ def example(BLOCKS: int) -> Example:
 
 
 def _product(a: Array, b: Array) -> Array:
-    return np.where(a * b == 0, 0, _POWERS[(_LOGS[a] + _LOGS[b]) % 255])
+    product: Array = np.where(a * b == 0, 0, _POWERS[(_LOGS[a] + _LOGS[b]) % 255])
+    return product
 
 
 def _reference(key: Array, blocks: Array) -> None:

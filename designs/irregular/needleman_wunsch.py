@@ -77,7 +77,7 @@ def _reference(a: Array, b: Array) -> tuple[int, Array, Array]:
             i, aligned[k] = i - 1, (a[i - 1], DASH)
         else:
             j, aligned[k] = j - 1, (DASH, b[j - 1])
-    return table[-1][-1], aligned[:, 0], aligned[:, 1]
+    return int(table[-1][-1]), aligned[:, 0], aligned[:, 1]
 
 
 if __name__ == "__main__":

@@ -35,7 +35,8 @@ def example(M: int, N: int, ENTRIES: int) -> Example:
     def reference(starts: Array, columns: Array, values: Array, x: Array) -> Array:
         dense = np.zeros((M, N))
         dense[np.repeat(np.arange(M), np.diff(starts)), columns] = values
-        return dense @ x
+        y: Array = dense @ x
+        return y
 
     return Example("irregular.spmv", spmv, draw, reference)
 

@@ -31,7 +31,8 @@ def example(N: int) -> Example:
         return 1.5, 1.2, uniform(rng, N, N), uniform(rng, N, N), uniform(rng, N)
 
     def reference(alpha: float, beta: float, A: Array, B: Array, x: Array) -> Array:
-        return (alpha * A + beta * B) @ x
+        y: Array = (alpha * A + beta * B) @ x
+        return y
 
     return Example("polybench.gesummv", gesummv, draw, reference, primitives)
 
