@@ -12,7 +12,7 @@ import typer
 
 import allo_like as allo
 
-from ..command import Target, run
+from ..command import Target, chosen, run
 
 #: The error allowed, as a fraction of the largest result.
 FLOAT_TOLERANCE, INT8_TOLERANCE = 1e-5, 5e-2
@@ -56,14 +56,13 @@ def main(sizes: Mapping[str, tuple[int, ...]], example: Callable[..., tuple[Any,
         dsp: Annotated[int | None, typer.Option(min=0, help=f"The budget, in DSPs of a {DEVICE}.")] = None,
     ) -> None:
         """Import the network with random weights, run it and compare it with PyTorch."""
-        if size not in sizes:
-            raise typer.BadParameter(f"use one of: {', '.join(sizes)}", param_hint="--size")
+        preset = chosen(sizes, size, "--size")
         torch.manual_seed(0)
-        model, inputs = example(*sizes[size])
+        model, inputs = example(*preset)
         module = build(via.read(model.eval(), inputs, calibration=inputs if int8 else None), target, dsp)
         check(module, model, inputs, INT8_TOLERANCE if int8 else FLOAT_TOLERANCE)
         if target is Target.VERILOG:
             print(module.report)
-        print(f"PASS: the network at {sizes[size]} on {target} matches PyTorch")
+        print(f"PASS: the network at {preset} on {target} matches PyTorch")
 
     run(command)
