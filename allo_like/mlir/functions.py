@@ -1,6 +1,7 @@
 """Functions and statements in the func, affine, scf and memref dialects."""
 
 from allo_like.analysis.effects import early_exit
+from allo_like.analysis.trips import constant_trips, most_trips
 from allo_like.errors import InternalError
 from allo_like.ir.build import negation
 from allo_like.ir.expr import Expr, Load, Var
@@ -25,6 +26,7 @@ from allo_like.ir.stmt import (
 )
 from allo_like.ir.substitute import fill_loops
 from allo_like.ir.symbols import Buffer, Lifetime, Parameter, Stream, Symbol
+from allo_like.ir.visit import loops_in
 from allo_like.lowering.rounding import clamped
 from allo_like.mlir.affine import bound_text
 from allo_like.mlir.expressions import Expressions
@@ -36,6 +38,9 @@ from allo_like.mlir.writer import Shared, Writer
 
 #: The bytes of arrays that one function keeps on the stack. The others go on the heap.
 STACK_BUDGET = 32 * 1024
+#: LLVM may write out every turn that a loop could take, up to about so many.
+_FEW_TURNS = 64
+_ROLLED = " {loop_annotation = #llvm.loop_annotation<unroll = <disable = true>>}"
 
 
 def parameter_type(param: Parameter, shared: Shared) -> MemRef | str:
@@ -176,14 +181,16 @@ class FunctionWriter:
             return
         lower = bound_text(start, Op.MAX, values.affine, self._fixed)
         upper = bound_text(stop, Op.MIN, values.affine, self._fixed)
-        if lower and upper:
+        is_rolled = self.shared.tuned and _stays_rolled(loop)
+        # Lowering an affine loop drops its attributes.
+        if lower and upper and not is_rolled:
             values.affine[loop.var] = name
             opening = f"affine.for {name} = {lower} to {upper}"
         else:
             opening = (
                 f"scf.for {name} = {values.index(start)} to {values.index(stop)} step {self.out.index(1)}"
             )
-        with self.out.region(opening, "}" + _directives(loop)):
+        with self.out.region(opening, "}" + (_ROLLED if is_rolled else _directives(loop))):
             self._block(loop.body)
 
     def _threaded(self, loop: For) -> None:
@@ -236,6 +243,14 @@ class FunctionWriter:
             whole, memref = memref, memref.part(view.kept)
             name = self.out.value(f"memref.subview {name}{window} : {whole} to {memref}")
         return name if str(memref) == wanted else self.out.value(f"memref.cast {name} : {memref} to {wanted}")
+
+
+def _stays_rolled(loop: For) -> bool:
+    """Whether LLVM would take longer to unroll it than that can ever save."""
+    inner = loops_in(loop.body)
+    if most_trips(loop) <= _FEW_TURNS:
+        return constant_trips(loop) is None or any(most_trips(x) > _FEW_TURNS for x in inner)
+    return bool(inner) and all(x.unroll == 0 for x in inner)
 
 
 def _directives(loop: For) -> str:

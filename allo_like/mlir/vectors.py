@@ -128,7 +128,8 @@ class _Vectors(Expressions):
         return self.out.value(f"vector.from_elements {', '.join(lanes)} : {self._type(element)}")
 
     def _place(self, buffer: Buffer, index: tuple[Expr, ...], lane: int) -> tuple[str, str]:
-        return self._scalars.element(buffer, tuple(tidy(self._at(lane, e)) for e in index))
+        at = (e if self._is_shared(e) else self._at(lane, e) for e in index)
+        return self._scalars.element(buffer, tuple(map(tidy, at)))
 
     def _fetched(self, expr: Var | Load | Apply) -> str:
         assert isinstance(expr, Load)
