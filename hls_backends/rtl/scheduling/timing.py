@@ -24,8 +24,8 @@ from hls_backends.rtl.scheduling.widths import find_widths
 _SHORT_CHAIN = 16
 #: The multiplexers that a crowded unit's operands take as long as.
 _CROWDED_LEVELS = 3
-#: The same for the way to or from the blocks of a RAM that is deeper than any one of them.
-_ACROSS_THE_CHIP = 2.5
+#: The same for the ways to and from the blocks of a RAM that is deeper than any one of them.
+_TO_FAR_BLOCKS, _FROM_FAR_BLOCKS = 5, 3.5
 
 
 @dataclass(frozen=True)
@@ -255,8 +255,8 @@ class Problem:
             sharing = math.ceil(math.log(len(self.accesses[node.target]) + 1, 4)) * fabric.mux(8)
             capture = fabric.mux(node.bank.width) * (node.kind is Kind.LOAD and self.needs_capture(node, 2))
             is_vast = node.bank.words > DEEPEST_BLOCK and node.bank.buffer not in self.context.outside
-            far = _ACROSS_THE_CHIP * fabric.mux(32) * is_vast
-            setup, answer = fabric.ram_setup + sharing + far, fabric.ram_answer + capture + far
+            there, back = (n * fabric.mux(32) * is_vast for n in (_TO_FAR_BLOCKS, _FROM_FAR_BLOCKS))
+            setup, answer = fabric.ram_setup + sharing + there, fabric.ram_answer + capture + back
             return Timing(setup, int(node.kind is Kind.LOAD), answer)
         if not self.can_block(node) and not node.tries:
             return Timing()
