@@ -30,6 +30,7 @@ class BuildOptions:
 
 
 _GROUP = "allo_like.targets"
+CPU_TARGETS = ("llvm", "simulator")
 
 
 @cache

@@ -77,4 +77,5 @@ def best_of_each_size(sizes: Column, scores: Column, count: int) -> Column:
     classes = np.rint(6 * np.log2(np.maximum(sizes, 1)))
     order = np.lexsort((scores, classes))
     ranks = np.arange(len(order)) - np.searchsorted(classes[order], classes[order])
-    return np.sort(order[np.argsort(ranks, kind="stable")[:count]])
+    best: Column = np.sort(order[np.argsort(ranks, kind="stable")[:count]])
+    return best

@@ -137,7 +137,8 @@ class Totals:
                 joins = [
                     (size == sizes[own]) & (count > 0) for size, count in zip(sizes, counts, strict=True)
                 ]
-                units = operations = 0
+                units: Figure = 0
+                operations: Figure = 0
                 alike: Figure = True
                 for joined, need, count, pattern in zip(joins, needs, counts, patterns, strict=True):
                     units, operations = np.maximum(units, need * joined), operations + count * joined

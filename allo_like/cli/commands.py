@@ -25,8 +25,7 @@ from allo_like.cli.common import (
 from allo_like.cli.designs import inputs_in, load
 from allo_like.errors import ConfigError, SimulationError
 from allo_like.subjects import Subject
-
-_CPU_TARGETS = ("llvm", "simulator")
+from allo_like.targets import CPU_TARGETS
 
 Target = Annotated[str, typer.Option("--target", "-t", help="verilog, vitis_hls, vivado_hls or pynq.")]
 Place = Annotated[bool, typer.Option("--place", help="Also place and route, to measure the clock.")]
@@ -44,7 +43,7 @@ def _default_project(subject: Subject) -> Path:
 def _with_project(
     subject: Subject, target: str, configs: dict[str, Any], mode: str | None, folder: Path | None
 ) -> Any:
-    if target in _CPU_TARGETS:
+    if target in CPU_TARGETS:
         raise ConfigError(f"{target} has no project", remedy=f"use `allo-like cosim --target {target}`")
     return _built(subject, target, configs, mode=mode, project=folder or _default_project(subject))
 

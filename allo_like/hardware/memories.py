@@ -28,7 +28,8 @@ def lut_ram(words: ArrayLike, bits: int, fabric: Fabric, readers: ArrayLike = 1)
         pieces = np.ceil(depth / 16)
         cells = 6 * -(-bits // 4) * pieces
     choosing = np.where(pieces > 1, np.ceil(pieces / (fabric.lut_inputs / 2)) * bits + pieces, 0)
-    return np.where(depth > 1, np.asarray(readers) * (cells + choosing), 0)
+    luts: Counts = np.where(depth > 1, np.asarray(readers) * (cells + choosing), 0)
+    return luts
 
 
 def block_ram(words: ArrayLike, bits: int, readers: ArrayLike = 1) -> tuple[Counts, Counts]:

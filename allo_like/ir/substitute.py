@@ -201,6 +201,12 @@ def captured(name: str, value: Expr, into: list[Stmt], at: Stmt) -> Expr:
     return Load(scalar, span=value.span)
 
 
+def captured_bounds(loop: For, into: list[Stmt]) -> tuple[Expr, Expr]:
+    """Its start and stop as they are when it begins, since its body may change what they read."""
+    name = loop.var.name
+    return captured(f"{name}_start", loop.start, into, loop), captured(f"{name}_stop", loop.stop, into, loop)
+
+
 def binding(callee: Function, args: tuple[Expr | View, ...]) -> Substitution:
     """Maps the callee's parameters to `args`."""
     substitution = Substitution()

@@ -19,7 +19,7 @@ from allo_like.ir.linear import linear
 from allo_like.ir.ops import Op
 from allo_like.ir.sizes import sizes_of, storage_for
 from allo_like.ir.stmt import Block, Call, Declare, Design, For, If, Stmt, View, While
-from allo_like.ir.substitute import Substitution, captured
+from allo_like.ir.substitute import Substitution, captured_bounds
 from allo_like.ir.symbols import Banking, Buffer, Lifetime, Partition, Stream
 from allo_like.ir.visit import buffers_in, map_bodies, transform
 
@@ -83,8 +83,8 @@ def overlapped(design: Design, loop: For, lags: list[int]) -> Block:
     stages, span = stages_of(loop.body), loop.span
     _require_order_kept(design, loop, stages, lags)
     setup: list[Stmt] = []
-    start = linear(captured(f"{loop.var.name}_start", loop.start, setup, loop))
-    count = linear(captured(f"{loop.var.name}_stop", loop.stop, setup, loop)) - start
+    start, end = map(linear, captured_bounds(loop, setup))
+    count = end - start
     zero, stop = as_expr(0), (count + lags[-1]).expr()
     step = counter(loop.var.name, zero, stop, span)
     body: list[Stmt] = []

@@ -8,7 +8,7 @@ from allo_like.ir.expr import Const, Var
 from allo_like.ir.linear import linear
 from allo_like.ir.ops import Op
 from allo_like.ir.stmt import Block, Design, For, Stmt
-from allo_like.ir.substitute import captured, substituted
+from allo_like.ir.substitute import captured_bounds, substituted
 from allo_like.ir.visit import is_straight, map_bodies, with_blocks
 
 
@@ -18,8 +18,8 @@ def dealt_out(loop: For, units: int) -> Block:
         return (replace(loop, spatial=True, units=1),)
     setup: list[Stmt] = []
     name, span, zero = loop.var.name, loop.span, as_expr(0)
-    start = linear(captured(f"{name}_start", loop.start, setup, loop))
-    count = linear(captured(f"{name}_stop", loop.stop, setup, loop)) - start
+    start, stop = map(linear, captured_bounds(loop, setup))
+    count = stop - start
     turns = ((count + (units - 1)) // units).expr()
     unit, turn = counter(f"{name}.unit", zero, as_expr(units), span), counter(name, zero, turns, span)
     offset = linear(Var(turn)) * units + linear(Var(unit))

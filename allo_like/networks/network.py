@@ -22,9 +22,7 @@ from allo_like.networks.norms import fold_batch_norms
 from allo_like.networks.pipeline.assembly import LayerShare, pipelined
 from allo_like.runtime.module import Module
 from allo_like.schedule.schedule import Schedule
-from allo_like.targets import back_end
-
-_CPU = ("llvm", "simulator")
+from allo_like.targets import CPU_TARGETS, back_end
 
 
 class NetworkSchedule(Schedule):
@@ -95,7 +93,7 @@ class Network:
         """For hardware, the pipeline."""
         target = target or "llvm"
         back_end(target)
-        if target in _CPU:
+        if target in CPU_TARGETS:
             return self._schedule(blocked(self._program)).build(target, configs=configs)
         return self.pipeline(dsp, *clock_of(target, configs)).build(target, mode, project, configs)
 

@@ -13,7 +13,7 @@ from allo_like.ir.build import as_expr, counter, exact, guarded
 from allo_like.ir.expr import Var
 from allo_like.ir.ops import Op
 from allo_like.ir.stmt import Block, Call, Design, For, Stmt, While
-from allo_like.ir.substitute import captured, substituted
+from allo_like.ir.substitute import captured_bounds, substituted
 from allo_like.ir.visit import loops_in, reachable, walk, with_blocks
 
 #: The greatest trip count that is worth a guarded copy of the body for each iteration.
@@ -93,8 +93,7 @@ def _can_unroll(loop: For) -> bool:
 def _padded(loop: For) -> Block:
     """The loop at its greatest trip count, with a guard."""
     setup: list[Stmt] = []
-    start = captured(f"{loop.var.name}_start", loop.start, setup, loop)
-    stop = captured(f"{loop.var.name}_stop", loop.stop, setup, loop)
+    start, stop = captured_bounds(loop, setup)
     zero, most = as_expr(0), as_expr(most_trips(loop))
     step = counter(loop.var.name, zero, most, loop.var.span)
     at = exact(Op.ADD, start, Var(step))

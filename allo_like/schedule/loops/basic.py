@@ -12,7 +12,7 @@ from allo_like.ir.expr import Expr, Var
 from allo_like.ir.linear import linear
 from allo_like.ir.ops import Op
 from allo_like.ir.stmt import Block, Design, For, Pipeline, Stmt
-from allo_like.ir.substitute import captured, substituted, tidy
+from allo_like.ir.substitute import captured_bounds, substituted, tidy
 from allo_like.ir.symbols import Symbol
 from allo_like.ir.visit import transform
 from allo_like.schedule.handles import Cursor, whole_number
@@ -23,8 +23,7 @@ def split(at: Cursor, factor: int) -> tuple[Design, Symbol, Symbol]:
     factor = whole_number(factor, "the factor of a split", 1)
     loop, span, zero = at.loop, at.loop.span, as_expr(0)
     setup: list[Stmt] = []
-    start = captured(f"{loop.var.name}_start", loop.start, setup, loop)
-    stop = captured(f"{loop.var.name}_stop", loop.stop, setup, loop)
+    start, stop = captured_bounds(loop, setup)
     count = linear(stop) - linear(start)
     tiles = ((count + (factor - 1)) // factor).expr()
     outer = counter(f"{loop.var.name}.outer", zero, tiles, loop.var.span)

@@ -16,7 +16,7 @@ from allo_like.ir.expr import Var
 from allo_like.ir.linear import linear
 from allo_like.ir.ops import Op
 from allo_like.ir.stmt import Declare, Design, For, Stmt, View
-from allo_like.ir.substitute import Substitution, captured, redirected, substituted
+from allo_like.ir.substitute import Substitution, captured_bounds, redirected, substituted
 from allo_like.ir.symbols import UNBOUNDED, Buffer, Stream, Symbol
 from allo_like.ir.visit import buffers_in, path_to
 from allo_like.schedule.handles import Cursor, whole_number
@@ -93,8 +93,7 @@ def fission(at: Cursor, position: int | None) -> tuple[Design, list[Symbol]]:
         ),
     )
     setup: list[Stmt] = []
-    start = captured(f"{loop.var.name}_start", loop.start, setup, loop)
-    stop = captured(f"{loop.var.name}_stop", loop.stop, setup, loop)
+    start, stop = captured_bounds(loop, setup)
     views: dict[Buffer, View] = {}
     for declaration in (stmt for stmt in loop.body if isinstance(stmt, Declare)):
         users = [number for number, part in enumerate(parts) if declaration.buffer in buffers_in(part)]
