@@ -15,8 +15,9 @@ from allo_like.ir.linear import simplified
 from allo_like.ir.ops import Op
 from allo_like.ir.printer import expr_text
 from allo_like.ir.scalars import Int
+from allo_like.ir.stmt import Block
 from allo_like.ir.symbols import UNBOUNDED, Buffer, Extent
-from allo_like.ir.visit import loaded_by, symbols_in
+from allo_like.ir.visit import all_expressions, loaded_by, symbols_in
 
 
 def _operator(op: Op, reflected: bool = False) -> Callable[[Size, int | Size], int | Size]:
@@ -101,6 +102,10 @@ def size_of(expr: Expr) -> int | Size:
     """`expr` is constant, or `is_size`."""
     short = simplified(expr)
     return short.raw if isinstance(short, Const) else Size(short)
+
+
+def uses_sizes(block: Block) -> bool:
+    return any(isinstance(e, Var) and isinstance(e.symbol, Extent) for e in all_expressions(block))
 
 
 def is_size(value: object) -> bool:

@@ -17,11 +17,12 @@ from allo_like.ir.build import all_of, as_expr, counter, exact, guarded
 from allo_like.ir.expr import Var
 from allo_like.ir.linear import linear
 from allo_like.ir.ops import Op
-from allo_like.ir.sizes import sizes_of, storage_for
-from allo_like.ir.stmt import Block, Call, Declare, Design, For, If, Stmt, View, While
+from allo_like.ir.ports import is_free_running
+from allo_like.ir.sizes import sizes_of, storage_for, uses_sizes
+from allo_like.ir.stmt import Block, Call, Declare, Design, For, Get, If, Stmt, View, While
 from allo_like.ir.substitute import Substitution, captured_bounds
 from allo_like.ir.symbols import Banking, Buffer, Lifetime, Partition, Stream
-from allo_like.ir.visit import buffers_in, map_bodies, transform
+from allo_like.ir.visit import buffers_in, map_bodies, transform, walk
 
 
 def stages_of(block: Block) -> list[Block]:
@@ -82,6 +83,8 @@ def require_overlap(design: Design, loop: For, buffer: Buffer) -> None:
 def overlapped(design: Design, loop: For, lags: list[int]) -> Block:
     stages, span = stages_of(loop.body), loop.span
     _require_order_kept(design, loop, stages, lags)
+    if joined := _ahead_of_frame(design, stages, lags):
+        stages, lags = [sum(stages[: joined + 1], ()), *stages[joined + 1 :]], lags[joined:]
     setup: list[Stmt] = []
     start, end = map(linear, captured_bounds(loop, setup))
     count = end - start
@@ -114,6 +117,12 @@ def overlapped(design: Design, loop: For, lags: list[int]) -> Block:
         due = all_of([exact(Op.GE, Var(step), lag), exact(Op.LT, Var(step), (count + lag).expr())])
         body += guarded(due, work, stage[0].span)
     return (*setup, replace(loop, var=step, start=zero, stop=stop, body=tuple(body), dataflow=True))
+
+
+def _ahead_of_frame(design: Design, stages: list[Block], lags: list[int]) -> int:
+    """How many stages would use the sizes before a frame's first item, as processes of their own."""
+    first = next((n for n, stage in enumerate(stages) if any(isinstance(s, Get) for s in walk(stage))), 0)
+    return first * (not lags[first] and any(map(uses_sizes, stages[:first])) and is_free_running(design))
 
 
 def _require_order_kept(design: Design, loop: For, stages: list[Block], lags: list[int]) -> None:

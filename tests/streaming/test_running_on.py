@@ -1,9 +1,12 @@
 """Free-running hardware at its edges: its first settings, and new sizes."""
 
+import textwrap
+
 import numpy as np
 import pytest
 
 import allo_like as allo
+import allo_like.dataflow as df
 from allo_like.ir.types import Live, Status, Stream, int16, int32, int64
 from tests.simulation.cocotb_kit import under_cocotb
 from tests.streaming.stream_kernels import TARGETS, accumulate, built
@@ -115,3 +118,62 @@ def test_a_restart_does_not_commit_a_register_that_is_half_written():
         assert dut.access((low, 10), (high, 15), (0x00, 0x81), *look)[-1] == 5
         assert dut.access((low, 100), *look) == [5] * 4
         assert dut.access((high, 107), (limits.handshake, 1), *look)[-1] == 7
+
+
+FRAMES = {
+    "quotient": "for i in range(W): y.put(x.get() + 600 // W)",
+    "loop_ahead": "t: int16 = W * 100\nfor k in range(3): t += k\nfor i in range(W): y.put(x.get() + t)",
+    "histogram": "b: int16[W] = 0\nfor i in range(W): b[x.get() - 1] += 1\nfor j in range(W): y.put(b[j])",
+    "loops_in_sequence": "t: int16 = W\nfor i in range(W): t += x.get()\nfor j in range(W): y.put(t)",
+}
+
+
+def assert_each_frame_has_its_own_size(ending, s):
+    hw, once = s.build("verilog", configs=AXI), ending.build()
+    for width in (3, 5, 1, 9, 2):
+        once(frame := np.arange(width) + 1, expected := [], W=width)
+        binding = hw.bind(frame, y := [], W=width)
+        hw.run(binding.values)
+        hw.finish(binding)
+        assert y == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "unroll"), [("quotient", 2), ("quotient", 0), *zip(list(FRAMES)[1:], (1, 1, 1), strict=True)]
+)
+def test_no_part_of_a_frame_has_the_size_of_the_one_before(name, unroll):
+    source = f"def frames(x: Stream[int16], y: Stream[int16]):\n{textwrap.indent(FRAMES[name], '    ')}"
+    ending, s = (allo.customize(source, global_vars=globals()) for _ in range(2))
+    s.unroll("i", unroll)
+    assert_each_frame_has_its_own_size(ending, s)
+
+
+def test_each_process_of_a_region_waits_for_its_frame():
+    @df.region()
+    def stages(x: Stream[int16], y: Stream[int16]):
+        between: Stream[int16, 2]
+
+        @df.kernel(mapping=[1])
+        def first():
+            for _ in range(W):
+                between.put(x.get() * W)
+
+        @df.kernel(mapping=[1])
+        def second():
+            offsets: int16[W]
+            for k in range(W):
+                offsets[k] = 10 * W + k
+            for i in range(W):
+                y.put(between.get() + offsets[i])
+
+    assert_each_frame_has_its_own_size(allo.customize(stages), allo.customize(stages))
+
+
+def test_a_double_buffer_is_cleared_for_its_own_frame():
+    source = (
+        f"def frames(x: Stream[int16], y: Stream[int16]):\n{textwrap.indent(FRAMES['histogram'], '    ')}"
+    )
+    endless = source.replace("\n", "\n  while True:\n", 1)
+    ending, s = (allo.customize(text, global_vars=globals()) for text in (source, endless))
+    s.double_buffer(s.b)
+    assert_each_frame_has_its_own_size(ending, s)

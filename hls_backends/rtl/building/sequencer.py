@@ -16,8 +16,9 @@ from hls_backends.rtl.building.instances import instantiate, operand_net, params
 from hls_backends.rtl.building.pipeline import Pipeline
 from hls_backends.rtl.building.polling import watch
 from hls_backends.rtl.building.workshop import Workshop
-from hls_backends.rtl.netlist import HIGH, Heading, Net, both, either, invert
+from hls_backends.rtl.netlist import HIGH, LOW, Heading, Net, both, either, invert
 from hls_backends.rtl.planning.control import Branch, Repeat, Steps
+from hls_backends.rtl.planning.frames import Await
 from hls_backends.rtl.planning.regions import Region
 from hls_backends.rtl.scheduling.timing import Mode
 
@@ -44,7 +45,17 @@ class Sequencer:
                     go = self._repeat(step, go)
                 case Call():
                     go = self._call(step, go)
+                case Await():
+                    go = self._await(step, go)
         return go
+
+    def _await(self, step: Await, go: Net) -> Net:
+        module, offered = self.module, self.shop.storage.answer(step.bank, "empty_n")
+        module.items.append(Heading(f"Wait for a frame ({Path(step.span.file).name}:{step.span.line})"))
+        awaiting = module.state("awaiting", (go, HIGH), (offered, LOW))
+        self.shop.waits[step.bank, "reader"].append(both(awaiting, invert(offered)))
+        self.shop.activity.append(done := module.wire("frame_offered", both(awaiting, offered)))
+        return done
 
     def _region(self, region: Region, go: Net) -> Net:
         table, names = region.table, tuple(map(_loop_name, region.loops))

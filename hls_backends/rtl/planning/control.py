@@ -13,13 +13,15 @@ from allo_like.ir.build import bare, cast, conjuncts, counter, exact, guarded
 from allo_like.ir.expr import Const, Expr, Load, Operation, Var
 from allo_like.ir.linear import linear
 from allo_like.ir.ops import COMPARISONS, Op
-from allo_like.ir.ports import is_endless
+from allo_like.ir.ports import is_endless, is_free_running
 from allo_like.ir.scalars import holding
+from allo_like.ir.sizes import uses_sizes
 from allo_like.ir.stmt import Block, Call, Design, For, Function, If, Stmt, Store, View, While
 from allo_like.ir.substitute import substituted
 from allo_like.ir.symbols import Buffer, Lifetime, Symbol
 from allo_like.ir.visit import declared_in, expressions, is_straight, loaded_by, named_buffers, walk
 from hls_backends.rtl.planning.endless import other_forms
+from hls_backends.rtl.planning.frames import Await, first_wait
 from hls_backends.rtl.planning.regions import Level, Region, RegionMaker, continuing
 from hls_backends.rtl.planning.sliding import with_windows
 from hls_backends.rtl.scheduling.graph import Kind
@@ -51,7 +53,7 @@ class Repeat:
     flag: Operand | None = None
 
 
-Step = Region | Branch | Repeat | Call
+Step = Region | Branch | Repeat | Call | Await
 Steps = tuple[Step, ...]
 
 
@@ -68,6 +70,8 @@ def cycles(steps: Steps, of_callee: dict[str, float] | None = None) -> float:
                 total += typical_trips(step.source) * cycles(step.body, of_callee)
             case Call():
                 total += (of_callee or {}).get(step.callee, TYPICAL_TRIPS)
+            case Await():
+                total += 1
     return total
 
 
@@ -100,7 +104,17 @@ class Planner:
         self._locals = {buffer for buffer in declared_in(function.body) if buffer.lifetime is Lifetime.LOCAL}
         self._visible = {*function.signature, *declared_in(function.body)} - self._locals
         self.notes: list[str] = []
-        self.steps = self._block(function.body)
+        self._body = function.body
+        self._sizes_change = is_free_running(design) and not context.mode.in_step
+        self.steps = self._frame(function.body)
+
+    def _wait_for_frame(self, block: Block) -> Await | None:
+        return first_wait(block) if self._sizes_change and uses_sizes(block) else None
+
+    def _frame(self, block: Block) -> Steps:
+        """A run of a process, which may be started again for each frame."""
+        steps, wait = self._block(block), self._wait_for_frame(block)
+        return (wait, *steps) if wait and not wait.is_implied_by(steps[0]) else steps
 
     def _maker(self, block: Sequence[Stmt]) -> RegionMaker:
         inside = _readers(block)
@@ -147,17 +161,30 @@ class Planner:
                 if _is_immediate(stmt.condition)
                 else self._operand(stmt.condition, "taken", stmt, before)
             )
-            return (Branch(flag, self._block(stmt.then), self._block(stmt.otherwise), stmt.condition),)
+            arm = self._frame if stmt in self._body else self._block
+            return (Branch(flag, arm(stmt.then), arm(stmt.otherwise), stmt.condition),)
         if isinstance(stmt, Call):
             return (replace(stmt, args=tuple(self._argument(arg, stmt, before) for arg in stmt.args)),)
         assert isinstance(stmt, For | While)
         if whole := self._whole_nest(stmt):
             return (whole,)
-        step, setup, _ = self._loop(stmt)
         if isinstance(stmt, While) and is_endless(stmt):
-            step, setup = self._without_gaps(stmt, step) or (step, setup)
+            step, setup = self._endless(stmt)
+        else:
+            step, setup, _ = self._loop(stmt)
         before += setup
         return step
+
+    def _endless(self, loop: While) -> tuple[Steps, list[Stmt]]:
+        plain, setup, _ = self._loop(loop)
+        other = self._without_gaps(loop, plain)
+        wait = self._wait_for_frame(loop.body)
+        # A state machine does the start of a turn with the end of the one before.
+        if other and (not wait or (wait.is_implied_by(other[0][0]) and not uses_sizes(wait.prelude))):
+            return other
+        if not wait or wait.is_implied_by(plain[0]):
+            return plain, setup
+        return self._repeat(loop, None, (wait, *self._block(loop.body)))
 
     def _without_gaps(self, loop: While, plain: Steps) -> tuple[Steps, list[Stmt]] | None:
         """Another plan for an endless loop, if it takes a step in every cycle and the plain one does not."""

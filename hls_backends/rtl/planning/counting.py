@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from allo_like.analysis.points import Points, named_values
 from allo_like.ir.stmt import Block, Call, For
 from hls_backends.rtl.planning.control import Branch, Repeat, Steps
+from hls_backends.rtl.planning.frames import Await
 from hls_backends.rtl.planning.regions import Region
 
 
@@ -38,6 +39,8 @@ def _cycles(steps: Steps, points: Points, of_callee: Mapping[str, float]) -> flo
                 total += _cycles(step.body, points.inside(loop), of_callee)
             case Call():
                 total += points.runs * of_callee[step.callee]
+            case Await():
+                total += points.runs
             case _:
                 raise _DependsOnDataError
     return total
