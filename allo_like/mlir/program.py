@@ -31,6 +31,8 @@ _HOST = (
     "func.func private @allo.fault(i32)",
 )
 
+_Pass = Callable[[Design], Design]
+
 
 @dataclass(frozen=True)
 class Program:
@@ -59,8 +61,8 @@ def mlir_text(design: Design) -> str:
     return str(translate(design))
 
 
-def translate(design: Design, tune: Callable[[Design], Design] | None = None) -> Program:
-    """`tune` schedules a design that has no processes for the processor."""
+def translate(design: Design, tune: _Pass | None = None, pace: _Pass | None = None) -> Program:
+    """`tune` schedules a design for the processor. One that has processes goes through `pace` instead."""
     design = pruned(design)
     check_arithmetic(design, WIDEST_FACTOR, "the CPU")
     concurrent = has_processes(design)
@@ -68,7 +70,8 @@ def translate(design: Design, tune: Callable[[Design], Design] | None = None) ->
     # A first value that is sunk into a sum saves hardware cycles, but keeps a processor from its vectors.
     design = spell_out_fills(design) if tune else lower_fills(design)
     design = insert_checks(apply_math(lower_fixed(outline_processes(design) if concurrent else design)))
-    design = tune(design) if tune else design
+    if last_pass := pace if concurrent else tune:
+        design = last_pass(design)
     design = design.with_functions(
         *(legalized(f if concurrent else with_rings(f)) for f in design.functions.values())
     )

@@ -21,7 +21,7 @@ from hls_backends.cpu.jit import compiled, vector_bytes
 from hls_backends.cpu.pieces import in_pieces
 from hls_backends.cpu.ports import Ports
 from hls_backends.cpu.processes import PAUSED, runtime_layout
-from hls_backends.cpu.work import LEAST_TUNED, with_pauses, without_directives, work_of
+from hls_backends.cpu.work import LEAST_TUNED, with_pauses, with_shared_pauses, without_directives, work_of
 from hls_backends.rendering import render
 
 # Calls through ctypes release the GIL.
@@ -47,7 +47,7 @@ class LLVMModule(Module):
     def __init__(self, design: Design) -> None:
         super().__init__(design.top, Effects(design).of_function(design.top_name)[1], design)
         self.top_func_name, self._design = design.top_name, design
-        self._program = program = translate(design, _scheduled)
+        self._program = program = translate(design, _scheduled, with_shared_pauses)
         self._arguments = PackedArguments(design.top, self.written)
         self._host, self._records = Host(program), Ports(design.top, self.ports)
         #: The arrays that a free-running design was started on, and goes on reading.

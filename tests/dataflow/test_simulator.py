@@ -1,3 +1,6 @@
+import _thread
+import threading
+
 import numpy as np
 import pytest
 from mlir import ir
@@ -107,3 +110,55 @@ def test_a_deepened_fifo_keeps_its_items_in_order(dtype):
 
     with pytest.raises(allo.DeadlockError, match="a depth of 7 for early"):
         df.build(top, target="simulator")()
+
+
+def spins(x: Stream[int32], y: Stream[int32]):
+    while True:
+        n: int32 = x.get()
+        while n > 0:
+            n = (n * 5 + 1) & 0xFFFF | 1
+        y.put(n)
+
+
+def counts(x: Stream[int32], y: Stream[int32]):
+    n: int32 = x.get()
+    for i, j in allo.grid(100_000, 100_000):
+        if n:
+            n = (n * n + i ^ j) | 1
+    y.put(n)
+
+
+@df.region()
+def rally(x: Stream[int32], y: Stream[int32]):
+    ball: Stream[int32, 1][64]
+
+    @df.kernel(mapping=[1])
+    def serve():
+        n = x.get()
+        for _ in range(1 << 28):
+            if n:
+                ball[0].put(1)
+                n = ball[63].get()
+            else:
+                break
+        ball[0].put(0)
+        y.put(ball[63].get())
+
+    @df.kernel(mapping=[63])
+    def hit():
+        i = df.get_pid()
+        for _ in range(1 << 28):
+            n = ball[i].get()
+            ball[i + 1].put(n)
+            if not n:
+                break
+
+
+@pytest.mark.parametrize("kernel", [spins, counts, rally])
+def test_ctrl_c_stops_processes_and_leaves_the_module_usable(kernel):
+    module, y = allo.customize(kernel).build(), []
+    with pytest.raises(KeyboardInterrupt):
+        threading.Timer(0.05, _thread.interrupt_main).start()
+        module([1], y)
+    module([0], y)
+    assert y == [0]
