@@ -132,7 +132,8 @@ class Compiler:
         if self._free_running and not mode.in_step:
             # Whenever the inputs run dry, just those items have come out that the program has put by then.
             mode = replace(mode, ordered=True, relays=True)
-        context = Context(self.clock, self.unit_timing, mode, outside=frozenset(shop.storage.external))
+        outside, sizes_change = frozenset(shop.storage.external), self._free_running and not mode.in_step
+        context = Context(self.clock, self.unit_timing, mode, outside=outside, sizes_change=sizes_change)
         plan = uncrowded(
             lambda units: Planner(self.design, function, replace(context, crowded=units)),
             lambda unit: self.unit(unit).facts.dsp > 0,

@@ -124,12 +124,13 @@ FRAMES = {
     "quotient": "for i in range(W): y.put(x.get() + 600 // W)",
     "loop_ahead": "t: int16 = W * 100\nfor k in range(3): t += k\nfor i in range(W): y.put(x.get() + t)",
     "histogram": "b: int16[W] = 0\nfor i in range(W): b[x.get() - 1] += 1\nfor j in range(W): y.put(b[j])",
+    "countdown": "n: int16 = W\nwhile n > 0:\n    y.put(x.get() + n)\n    n -= 1",
     "loops_in_sequence": "t: int16 = W\nfor i in range(W): t += x.get()\nfor j in range(W): y.put(t)",
 }
 
 
-def assert_each_frame_has_its_own_size(ending, s):
-    hw, once = s.build("verilog", configs=AXI), ending.build()
+def assert_each_frame_has_its_own_size(ending, s, **configs):
+    hw, once = s.build("verilog", configs=AXI | configs), ending.build()
     for width in (3, 5, 1, 9, 2):
         once(frame := np.arange(width) + 1, expected := [], W=width)
         binding = hw.bind(frame, y := [], W=width)
@@ -139,12 +140,13 @@ def assert_each_frame_has_its_own_size(ending, s):
 
 
 @pytest.mark.parametrize(
-    ("name", "unroll"), [("quotient", 2), ("quotient", 0), *zip(list(FRAMES)[1:], (1, 1, 1), strict=True)]
+    ("name", "unroll"), [*dict.fromkeys(FRAMES, 1).items(), ("quotient", 2), ("quotient", 0)]
 )
 def test_no_part_of_a_frame_has_the_size_of_the_one_before(name, unroll):
     source = f"def frames(x: Stream[int16], y: Stream[int16]):\n{textwrap.indent(FRAMES[name], '    ')}"
     ending, s = (allo.customize(source, global_vars=globals()) for _ in range(2))
-    s.unroll("i", unroll)
+    if unroll != 1:
+        s.unroll("i", unroll)
     assert_each_frame_has_its_own_size(ending, s)
 
 
@@ -177,3 +179,28 @@ def test_a_double_buffer_is_cleared_for_its_own_frame():
     ending, s = (allo.customize(text, global_vars=globals()) for text in (source, endless))
     s.double_buffer(s.b)
     assert_each_frame_has_its_own_size(ending, s)
+
+
+def test_an_endless_pipeline_reads_no_size_ahead_of_its_get():
+    def scaled(x: Stream[int16], y: Stream[int16], k: int16):
+        while True:
+            item: int16 = 0
+            # The products put the get some stages into the pipeline.
+            if k * k * k != 1:
+                item = x.get()
+            y.put(item + 600 // W)
+
+    hw = built(scaled, "verilog", **AXI)
+    assert [loop.ii for loop in hw.report.loops] == [1]
+    for width in (3, 5, 1):
+        binding = hw.bind([1, 2], y := [], 2, W=width)
+        hw.run(binding.values)
+        hw.finish(binding)
+        assert y == [1 + 600 // width, 2 + 600 // width]
+
+
+def test_a_window_takes_a_new_size_at_a_clock_that_delays_its_get():
+    def windows(x: Stream[int16], y: Stream[int16[3, 3]]):
+        allo.library.sliding_window[int16, 1, W, 3, 3, 1, "replicate"](x, y)
+
+    assert_each_frame_has_its_own_size(allo.customize(windows), allo.customize(windows), frequency=250)

@@ -13,7 +13,7 @@ from allo_like.ir.build import bare, cast, conjuncts, counter, exact, guarded
 from allo_like.ir.expr import Const, Expr, Load, Operation, Var
 from allo_like.ir.linear import linear
 from allo_like.ir.ops import COMPARISONS, Op
-from allo_like.ir.ports import is_endless, is_free_running
+from allo_like.ir.ports import is_endless
 from allo_like.ir.scalars import holding
 from allo_like.ir.sizes import uses_sizes
 from allo_like.ir.stmt import Block, Call, Design, For, Function, If, Stmt, Store, View, While
@@ -21,7 +21,7 @@ from allo_like.ir.substitute import substituted
 from allo_like.ir.symbols import Buffer, Lifetime, Symbol
 from allo_like.ir.visit import declared_in, expressions, is_straight, loaded_by, named_buffers, walk
 from hls_backends.rtl.planning.endless import other_forms
-from hls_backends.rtl.planning.frames import Await, first_wait
+from hls_backends.rtl.planning.frames import Await, FirstWait, first_wait
 from hls_backends.rtl.planning.regions import Level, Region, RegionMaker, continuing
 from hls_backends.rtl.planning.sliding import with_windows
 from hls_backends.rtl.scheduling.graph import Kind
@@ -105,16 +105,24 @@ class Planner:
         self._visible = {*function.signature, *declared_in(function.body)} - self._locals
         self.notes: list[str] = []
         self._body = function.body
-        self._sizes_change = is_free_running(design) and not context.mode.in_step
         self.steps = self._frame(function.body)
 
-    def _wait_for_frame(self, block: Block) -> Await | None:
-        return first_wait(block) if self._sizes_change and uses_sizes(block) else None
+    def _wait_for_frame(self, block: Block) -> FirstWait | None:
+        return first_wait(block, self._effects) if self._context.sizes_change and uses_sizes(block) else None
+
+    def _awaited(self, wait: FirstWait, at: Stmt) -> Steps:
+        if wait.condition.lo:
+            return (wait.step,)
+        test: list[Stmt] = []
+        flag = self._operand(wait.condition, "awaits", at, test)
+        return (*self._straight(test), Branch(flag, (wait.step,), (), wait.condition))
 
     def _frame(self, block: Block) -> Steps:
         """A run of a process, which may be started again for each frame."""
         steps, wait = self._block(block), self._wait_for_frame(block)
-        return (wait, *steps) if wait and not wait.is_implied_by(steps[0]) else steps
+        return (
+            (*self._awaited(wait, block[0]), *steps) if wait and not wait.is_implied_by(steps[0]) else steps
+        )
 
     def _maker(self, block: Sequence[Stmt]) -> RegionMaker:
         inside = _readers(block)
@@ -179,12 +187,14 @@ class Planner:
         plain, setup, _ = self._loop(loop)
         other = self._without_gaps(loop, plain)
         wait = self._wait_for_frame(loop.body)
+        # A turn of straight code that may do without an item is a step of a frame, and not a whole one.
+        wait = None if wait and not wait.condition.lo and is_straight(*loop.body) else wait
         # A state machine does the start of a turn with the end of the one before.
-        if other and (not wait or (wait.is_implied_by(other[0][0]) and not uses_sizes(wait.prelude))):
+        if other and (not wait or (wait.is_implied_by(other[0][0]) and not wait.follows_sizes)):
             return other
         if not wait or wait.is_implied_by(plain[0]):
             return plain, setup
-        return self._repeat(loop, None, (wait, *self._block(loop.body)))
+        return self._repeat(loop, None, (*self._awaited(wait, loop), *self._block(loop.body)))
 
     def _without_gaps(self, loop: While, plain: Steps) -> tuple[Steps, list[Stmt]] | None:
         """Another plan for an endless loop, if it takes a step in every cycle and the plain one does not."""

@@ -78,6 +78,8 @@ class Context:
     crowded: frozenset[Function] = frozenset()
     #: The arrays whose RAMs are another module's.
     outside: frozenset[Buffer] = frozenset()
+    #: The host may set other sizes while the process waits for an item.
+    sizes_change: bool = False
 
 
 def join_position(value: Expr) -> tuple[Expr, Expr, int] | None:
@@ -174,6 +176,8 @@ class Problem:
         self.nodes = self._ordered()
         self.unit_uses = Counter(value.function for value in self.widths if isinstance(value, Apply))
         self._assign_timings()
+        if self.context.sizes_change and graph.endless and not graph.counters:
+            self.edges += self._sizes_after_get()
 
     def can_block(self, node: Node) -> bool:
         mode = self.context.mode
@@ -223,6 +227,17 @@ class Problem:
             timing = Timing() if self._settles(node) else self._timing(node)
             # What only a simulation evaluates takes no time.
             self.timings[node] = timing if node in real else Timing(0, timing.latency, 0)
+
+    def _sizes_after_get(self) -> list[Edge]:
+        """A stage before the one that waits for an item would keep what it has made of the old sizes."""
+        gets = (n for n, node in enumerate(self.nodes) if node.kind is Kind.GET and self.can_block(node))
+        first = next(gets, len(self.nodes))
+        return [
+            Edge(self.nodes[first], node, 0)
+            for node in self.nodes[first + 1 :]
+            if node.result not in self.settled
+            and any(_is_extent(x) or x in self.settled for x in node.inputs)
+        ]
 
     def _settles(self, node: Node) -> bool:
         value, clock = node.result, self.context.clock
