@@ -1,8 +1,8 @@
 """The cache's entries: whether one is whole, who uses it, and which go when there are too many.
 
-An entry is a folder `KIND/DIGEST` with a seal, which has the size and checksum of each of its files. The
-seal's date is that of the last use. Each process lists what it uses in a file that it keeps locked, so a
-claim ends with its process, however that ends.
+An entry is a folder `KIND/DIGEST` with a seal, which has the size, checksum and execute bit of each of its
+files. The seal's date is that of the last use. Each process lists what it uses in a file that it keeps
+locked, so a claim ends with its process, however that ends.
 """
 
 from __future__ import annotations
@@ -12,6 +12,7 @@ import fcntl
 import json
 import os
 import shutil
+import stat
 import tempfile
 import zlib
 from collections.abc import Iterator
@@ -57,7 +58,8 @@ def _contents(folder: Path) -> dict[str, list[int]]:
                 with path.open("rb") as file:
                     while chunk := file.read(_CHUNK_BYTES):
                         checksum = zlib.crc32(chunk, checksum)
-                    contents[str(path.relative_to(folder))] = [file.tell(), checksum]
+                    runs = os.fstat(file.fileno()).st_mode & stat.S_IXUSR
+                    contents[str(path.relative_to(folder))] = [file.tell(), checksum, runs]
     return contents
 
 
@@ -108,7 +110,7 @@ def listed(root: Path) -> list[Entry]:
     for path in root.glob(f"{_ENTRY}/{_SEAL}"):
         # A damaged entry is replaced when it is next asked for.
         with contextlib.suppress(OSError, ValueError, TypeError, AttributeError):
-            size = sum(size for size, _ in json.loads(path.read_bytes()).values())
+            size = sum(size for size, *_ in json.loads(path.read_bytes()).values())
             found.append(Entry(path.stat().st_mtime_ns, size, path.parent))
     return sorted(found)
 

@@ -55,6 +55,14 @@ def test_a_damaged_entry_is_built_again(damage):
     assert product("good").read_text() == "good"
 
 
+def test_a_program_that_can_no_longer_run_is_built_again():
+    def program():
+        return cached("kind", ["program"], lambda folder: (folder / "run").touch(0o755)) / "run"
+
+    program().chmod(0o644)
+    assert os.access(program(), os.X_OK)
+
+
 def test_the_least_recently_used_go_first(cache, monkeypatch):
     monkeypatch.setenv("ALLO_LIKE_CACHE_MB", "3")
     for key in "abcad":
