@@ -34,6 +34,10 @@ if TYPE_CHECKING:
 _MOST_INTERPRETED_STEPS = 500_000
 _STEPS_AN_ITEM = 50
 _MID_TURN = "targets may differ in what is out in the middle of a turn: end the inputs with a whole one"
+_RACE = (
+    "results depend on timing, which differs between targets: items that were computed while an array held "
+    "the output back keep the old value of {}. Pass None for it after the first call"
+)
 #: How often a check repeats its call, for a target and the reference to catch up with each other.
 _MOST_REPEATS = 64
 _DEFAULT_TARGETS = ("llvm", "vitis_hls", "verilog")
@@ -97,8 +101,12 @@ class Cosimulation:
         targets: Sequence[str] | None = None,
         configs: Mapping[str, Any] | None = None,
         calls: int = 1,
+        holds_registers: bool = False,
     ) -> None:
-        """`calls` is about how many inputs there will be."""
+        """`calls` is about how many inputs there will be.
+
+        With `holds_registers`, no `Live` gets a value once an array has held back a free-running design.
+        """
         if not isinstance(schedule, Schedule) or isinstance(targets, str) or targets == []:
             raise ConfigError(
                 "cosim takes a schedule, its kernel's arguments, and optionally a list of targets"
@@ -108,6 +116,11 @@ class Cosimulation:
         #: What changes the meaning of a design, and so goes to every target.
         self._control = {"control": "none"} if configs and configs.get("control") == "none" else {}
         self._calls, self._timing = calls, _timing(schedule.original)
+        self._holds_registers = holds_registers
+        #: Whether a target may have computed items that no call has taken yet.
+        self._held_back = False
+        #: Names the registers that got a value in that state, if any did.
+        self._race = ""
         externals = (function.external for function in schedule.design.functions.values())
         #: Whether a call that ends in mid-turn may leave other items out than the plain kernel does.
         self._overlaps = bool(schedule.steps) or any(code and code.is_process for code in externals)
@@ -139,6 +152,7 @@ class Cosimulation:
         self.modules.clear()
         self._references.clear()
         self._skews.clear()
+        self._held_back, self._race = False, ""
 
     def expect(self, /, *args: Any, **keywords: Any) -> Expectation:
         """Runs the unscheduled kernel. A `SimulationError` means that the arguments are no valid input."""
@@ -151,7 +165,12 @@ class Cosimulation:
             self._references = [
                 reference_module(as_built(d, self._control), self._interpreted) for d in self._designs
             ]
+        if self._held_back and self._holds_registers:
+            trial.drop_commits()
+        if self._held_back and trial.commits:
+            self._race = _RACE.format(", ".join(trial.signature[at].name for at in trial.commits))
         outcome = trial.outcome(self._references[0])
+        self._held_back |= trial.holds_back and self._references[0].free_running
         return Expectation(trial, outcome, trial.results(outcome))
 
     def reordered(self, expected: Expectation) -> Expectation:
@@ -181,7 +200,7 @@ class Cosimulation:
             if len(self.skipped) == len(self.targets):
                 raise SimulationError("no target could run this kernel") from None
             return
-        trial, wanted, hint = expected.trial, expected.outcome, self._timing
+        trial, wanted, hint = expected.trial, expected.outcome, self._timing or self._race
         is_endless = self.modules[target].free_running
         if is_endless or self._timing:
             # Stages that overlap do not wait for the end of a turn, and pins buffer what an array refuses.
@@ -234,7 +253,7 @@ class Cosimulation:
                     f"{target} differs from the unscheduled kernel",
                     trial.signature[at].span,
                     witness=f"{problem}, and {_MOST_REPEATS} repeats of the call did not mend that",
-                    remedy=self._timing or _MID_TURN * self._overlaps,
+                    remedy=self._timing or self._race or _MID_TURN * self._overlaps,
                 )
         return [target for target, debt in debts.items() if debt.is_ahead]
 
@@ -249,7 +268,7 @@ class Cosimulation:
             dict(self.skipped),
             cycles=next((count for count in counts if count is not None), None),
             streams=expected.trial.streams(expected.outcome),
-            timing=self._timing,
+            timing=self._timing or self._race,
             ahead=[target for target, skew in self._skews.items() if skew.early],
             behind=[target for target, skew in self._skews.items() if skew.late],
             statuses={t: list(skew.statuses.values()) for t, skew in self._skews.items() if skew.statuses},
@@ -269,7 +288,7 @@ def cosim(
     By default the targets are the CPU, csim and Verilog; one that lacks its extra or cannot take the kernel
     is skipped with a warning. A target named in `targets` is never skipped. `configs` is for Verilog.
     """
-    with Cosimulation(schedule, targets, configs) as cosimulation:
+    with Cosimulation(schedule, targets, configs, holds_registers=True) as cosimulation:
         return cosimulation.check_all(*args, **keywords)
 
 

@@ -104,6 +104,10 @@ class Source:
         # A design that never stops takes its scalars and arrays once.
         once = {p.name for p in params if self._endless and not isinstance(p, Stream)}
         yield (first := self._arguments(0))
+        outputs = [first.get(stream.name) for stream, is_output in self._ports.items() if is_output]
+        if self._endless and any(isinstance(output, np.ndarray) for output in outputs):
+            # Hardware computes ahead of a full array, so which item a new value reaches is up to timing.
+            once |= {stream.name for stream in self._ports if stream.register == "live"}
         for number in itertools.count(1):
             yield self._arguments(number) | {name: first[name] for name in once & first.keys()}
 

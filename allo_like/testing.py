@@ -99,7 +99,7 @@ def check(
     subject = subject_of(design)
     source = Source(subject, args, inputs, int(seed), configs)
     runs = runs or (DEFAULT_RUNS if source.varies else 1)
-    with Cosimulation(subject.schedule, targets, configs, runs) as cosimulation:
+    with Cosimulation(subject.schedule, targets, configs, runs, holds_registers=True) as cosimulation:
         if max_cycles and "verilog" not in cosimulation.targets:
             raise ConfigError("a cycle budget needs the verilog target")
         if subject.example:

@@ -46,6 +46,15 @@ class Trial:
         #: The positions of the output streams, and of the status registers.
         self.outputs = [at for at, stream in written.items() if not stream.register]
         self.statuses = [at for at, stream in written.items() if stream.register]
+        live = (function.signature.index(s) for s in self._convention.ports if s.register == "live")
+        #: The positions of the live registers to which the call commits a value.
+        self.commits = [at for at in live if self.inputs[at].size]
+
+    def drop_commits(self) -> None:
+        """As if the caller had passed None for each live register."""
+        for at in self.commits:
+            self.inputs[at] = self.inputs[at][:0]
+        self.commits = []
 
     @property
     def holds_back(self) -> bool:

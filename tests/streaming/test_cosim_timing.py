@@ -9,7 +9,7 @@ import allo_like as allo
 import allo_like.dataflow as df
 from allo_like import testing
 from allo_like.cosimulation import Cosimulation
-from allo_like.ir.types import Axis, Status, Stream, int16, int32, uint8
+from allo_like.ir.types import Axis, Live, Status, Stream, int16, int32, uint8
 
 AXI = {"interface": "axi", "control": "none"}
 LONG = allo.Dim(max=200)
@@ -180,3 +180,24 @@ def test_random_testing_also_misses_no_item_that_never_comes(tmp_path):
     s = with_module(tmp_path / "copy.v", LAZY_COPY.replace("1'b1,", "1'b0,"))
     with pytest.raises(allo.SimulationError, match="y lacks items"):
         testing.check(s, inputs={"x": [1]}, runs=2, targets=["verilog"])
+
+
+def oscillator(y: Stream[int16], step: Live[int16]):
+    phase: int16 = 0
+    while True:
+        if step.swap():
+            phase = 0
+        phase += step
+        y.put(phase)
+
+
+def test_random_testing_holds_a_live_value_still_behind_a_full_array():
+    assert testing.check(oscillator, runs=4, targets=["verilog"], configs=AXI).runs == 4
+
+
+def test_a_live_value_that_changes_behind_a_full_array_is_blamed_on_timing():
+    with Cosimulation(allo.customize(oscillator), ["verilog"], AXI) as cosimulation:
+        for step in (1, None):
+            assert not cosimulation.check(np.zeros(4, np.int16), step).timing
+        with pytest.raises(allo.SimulationError, match=r"depend on timing.* the old value of step"):
+            cosimulation.check(np.zeros(4, np.int16), 5)
