@@ -38,6 +38,7 @@ _CONFIGS = (
     "platform",
     "flow",
     "flow_target",
+    "interface",
     "control",
     "reset",
     "prefix",
@@ -116,6 +117,7 @@ def settings_of(options: BuildOptions) -> Settings:
             f"mode {linked[0]!r} goes through v++, and cannot be joined with another",
             remedy="build once for each mode",
         )
+    _check_interface(options)
     flows = ["tcl"] if _MODES[target] is _VIVADO_HLS else ["tcl", "unified"]
     products = ["vitis", "vivado"] if target == "vitis_hls" else ["vivado"]
     return Settings(
@@ -143,6 +145,16 @@ def _choice(options: BuildOptions, key: str, allowed: Collection[str], default: 
             f"{options.target} has no {key} {value!r}", remedy=f"use one of: {', '.join(allowed)}"
         )
     return value
+
+
+def _check_interface(options: BuildOptions) -> None:
+    """The target decides the default pins, so the Verilog target's key can only confirm them."""
+    own = "memory" if _MODES[options.target] is _VIVADO_HLS else "axi"
+    if (asked := options.configs.get("interface", own)) != own:
+        raise ConfigError(
+            f"the default interface of {options.target} is {own!r}, not {asked!r}",
+            remedy="set each argument's with `s.interface`, or use vitis_hls for 'axi' and vhls for 'memory'",
+        )
 
 
 def _platform(given: object) -> str:

@@ -104,11 +104,18 @@ def test_run_tcl(tmp_path, target, mode, solution, steps):
         ({"configs": {"frequency": 0}}, "the frequency is 0"),
         ({"configs": {"frequency": "300"}}, "the frequency is '300'"),
         ({"configs": {"devise": "u280"}}, "no config 'devise'"),
+        ({"configs": {"interface": "axi"}}, "the default interface of vhls is 'memory', not 'axi'"),
     ],
 )
 def test_bad_options(options, words):
     with pytest.raises(ConfigError, match=words):
         allo.customize(scale).build(target="vhls", **options)
+
+
+@pytest.mark.parametrize(("target", "interface"), [("vitis_hls", "axi"), ("vhls", "memory")])
+def test_a_config_may_name_the_default_interface(target, interface):
+    s = allo.customize(scale)
+    assert s.build(target, configs={"interface": interface}).hls_code == s.build(target).hls_code
 
 
 def test_missing_headers_are_needed_only_by_kernels_that_use_them(monkeypatch):
