@@ -58,7 +58,7 @@ def unroll(at: Cursor, factor: int) -> Design:
     factor = whole_number(factor, "the factor of an unroll", 0)
     copies = min(factor or most_trips(at.loop), most_trips(at.loop))
     if copies > MOST_COPIES:
-        count = constant_trips(at.loop) or "a run-time number of"
+        count = constant_trips(at.loop) or f"up to {most_trips(at.loop)}"
         raise ScheduleError(
             f"cannot unroll {at.loop.var.name}: it has {count} iterations, and the limit is {MOST_COPIES}",
             at.loop.span,
