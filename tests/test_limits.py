@@ -2,6 +2,7 @@
 
 import json
 import os
+import resource
 import subprocess
 import sys
 from contextlib import suppress
@@ -284,3 +285,20 @@ def test_the_page_has_the_figure_of_each_refusal():
     figures = {word for refusal in refusals for word in refusal.split() if word.isdecimal()}
     figures |= {str(effort.MOST_OPERATIONS), str(effort.MOST_OPTIONAL_OPERATIONS)}
     assert figures <= set(page.split())
+
+
+@pytest.mark.parametrize(("target", "options"), [("vitis_hls", {"mode": "csim"}), ("verilog", {})])
+def test_an_array_whose_greatest_shape_does_not_fit_in_memory_is_named(
+    monkeypatch, tmp_path, target, options
+):
+    monkeypatch.chdir(tmp_path)
+    text = kernel("for i in range(N):", " A[i] += 1", params="A: int64[N]")
+    s = allo.customize(text, global_vars={**NAMES, "N": allo.Dim(max=2 * 10**9)})
+    module = s.build(target, **options)
+    before = resource.getrlimit(resource.RLIMIT_AS)
+    resource.setrlimit(resource.RLIMIT_AS, (16 * 10**9, before[1]))
+    try:
+        with pytest.raises(allo.SimulationError, match="memory for A, which takes 16,000,000,000 bytes"):
+            module(np.arange(3))
+    finally:
+        resource.setrlimit(resource.RLIMIT_AS, before)

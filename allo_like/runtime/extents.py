@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import numbers
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import takewhile
 from typing import Any
 
@@ -18,9 +18,12 @@ from allo_like.ir.ops import Op
 from allo_like.ir.stmt import Design, Function
 from allo_like.ir.symbols import Buffer, Extent, Parameter, Symbol
 from allo_like.ir.visit import symbols_in
-from allo_like.runtime.raw import Array
+from allo_like.runtime.raw import Array, storage_dtype
 
 Sizes = dict[Symbol, int]
+
+#: In bytes. A smaller array is not why memory ran out.
+_LEAST_BLAMED = 1 << 24
 
 
 class Shapes:
@@ -161,11 +164,29 @@ def _shape_text(array: Buffer, shape: Sequence[int], sizes: Sizes) -> str:
     return text + f", since {' and '.join(f'{s.name} is {sizes[s]}' for s in causes)}" * bool(causes)
 
 
+def too_large(params: Iterable[Parameter]) -> SimulationError | None:
+    """For a call that ran out of memory, if the greatest shape of one of these arrays may be why."""
+    arrays = (p for p in params if type(p) is Buffer and p.dynamic and not p.is_unbounded)
+    sizes = {array: array.size * storage_dtype(array.dtype).itemsize for array in arrays}
+    largest = max(sizes, key=sizes.__getitem__, default=None)
+    if largest is None or sizes[largest] < _LEAST_BLAMED:
+        return None
+    return SimulationError(
+        f"there is not enough memory for {largest.name}, which takes {sizes[largest]:,} bytes",
+        largest.span,
+        witness=f"C simulation and RAM ports keep its greatest shape, {largest.shape}, whatever the call's",
+        remedy="lower the `max` of its `Dim`, or run on the CPU, or in Verilog with the array on `m_axi`",
+    )
+
+
 def padded(value: Array, param: Parameter) -> Array:
     """The array in the corner of one of the parameter's greatest shape, as on-chip storage holds it."""
     if not isinstance(param, Buffer) or not param.dynamic or param.is_unbounded or value.shape == param.shape:
         return value
-    storage = np.zeros(param.shape, value.dtype)
+    try:
+        storage = np.zeros(param.shape, value.dtype)
+    except MemoryError as error:
+        raise too_large([param]) or error from None
     storage[tuple(map(slice, value.shape))] = value
     return storage
 

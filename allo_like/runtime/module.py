@@ -16,7 +16,7 @@ from allo_like.ir.ports import is_free_running, ports_of
 from allo_like.ir.stmt import Design, Function
 from allo_like.ir.symbols import Buffer, Extent, Parameter, Stream, Symbol
 from allo_like.runtime import raw
-from allo_like.runtime.extents import Shapes, Sizes, stated
+from allo_like.runtime.extents import Shapes, Sizes, stated, too_large
 from allo_like.runtime.ports import Port, Queues
 from allo_like.runtime.raw import Array, UnfitError
 
@@ -165,10 +165,13 @@ class Module(ABC):
 
     def exchange(self, values: list[Array]) -> None:
         """`run`, but the items that earlier calls left unread come first, and registers keep their values."""
-        if self._ports:
-            self._queues.exchange(values, self.run)
-        else:
-            self.run(values)
+        try:
+            if self._ports:
+                self._queues.exchange(values, self.run)
+            else:
+                self.run(values)
+        except MemoryError as error:
+            raise too_large(self.function.signature) or error from None
 
     @property
     def unread(self) -> dict[str, int]:

@@ -19,10 +19,14 @@ from allo_like.ir.ops import Op
 from allo_like.ir.stmt import Assert, Design, Print
 from allo_like.ir.symbols import Lifetime
 from allo_like.ir.visit import declared_in
+from allo_like.runtime.extents import too_large
 from allo_like.targets import BuildOptions, back_end
 from hls_backends.vitis import compiler, wire
 from hls_backends.vitis.sources import Sources, top_call
 from hls_backends.vitis.unit import Site
+
+#: The exit status of a harness that could not allocate.
+_NO_MEMORY = 71
 
 
 class Reply(IntEnum):
@@ -64,7 +68,7 @@ class Simulation:
         """`design` is the one that was translated."""
         self._design = design
         program, call = sources.program, top_call(sources.program)
-        harness = sources.render("harness.cpp", call=call, Reply=Reply)
+        harness = sources.render("harness.cpp", call=call, Reply=Reply, no_memory=_NO_MEMORY)
         self._executable = compiler.executable(sources, {**sources.files(), "harness.cpp": harness})
         self._sites = program.unit.sites
         self._span = program.layout.design.top.span
@@ -141,8 +145,15 @@ class Simulation:
                         wire.copy_back(values, rest, self._written, self._streams)
                         return None
         except (EOFError, BrokenPipeError):
-            raise SimulationError(
-                f"the C simulation ended with status {process.wait()}",
-                self._span,
-                remedy="see its message on standard error; with none, it may have run out of memory",
-            ) from None
+            raise self._ended(process.wait()) from None
+
+    def _ended(self, status: int) -> SimulationError:
+        if status == _NO_MEMORY:
+            return too_large(self._design.top.signature) or SimulationError(
+                "the C simulation ran out of memory", self._span, remedy="use smaller arrays or fewer items"
+            )
+        return SimulationError(
+            f"the C simulation ended with status {status}",
+            self._span,
+            remedy="see its message on standard error; with none, it may have run out of memory",
+        )
