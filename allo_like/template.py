@@ -8,11 +8,14 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from types import FunctionType
-from typing import Any
+from typing import Any, TypeVar
 
 from allo_like.errors import KernelError
 
 __all__ = ["generic", "meta_elif", "meta_else", "meta_for", "meta_if"]
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+_NEVER_WRAPPED = "_allo_never_wrapped"
 
 
 class Template:
@@ -63,6 +66,20 @@ def generic(*names: str, **bounded: object) -> TemplateDecorator:
     if len(set(listed)) < len(listed):
         raise KernelError(f"a template parameter is repeated in {listed}", remedy="give each its own name")
     return TemplateDecorator({**dict.fromkeys(names), **bounded})
+
+
+def refuses_to_wrap(*parameters: str) -> Callable[[_Function], _Function]:
+    """For the library: a constant that is passed for one of these must be in the range of its type."""
+
+    def marked(function: _Function) -> _Function:
+        vars(function)[_NEVER_WRAPPED] = parameters
+        return function
+
+    return marked
+
+
+def never_wrapped(function: Callable[..., Any]) -> tuple[str, ...]:
+    return getattr(function, _NEVER_WRAPPED, ())
 
 
 def _compiled_only(name: str) -> KernelError:

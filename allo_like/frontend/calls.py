@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from fractions import Fraction
 from itertools import combinations
 
 from allo_like.errors import KernelError, Span
@@ -11,14 +12,15 @@ from allo_like.frontend.context import Context, Destination
 from allo_like.frontend.conversions import convert
 from allo_like.frontend.instances import Alias, Callee, Instance, Parameter
 from allo_like.frontend.sizes import Meanings, as_values, callee_meanings, resolved_shape
-from allo_like.frontend.values import Array, Fifos, Region, describe
+from allo_like.frontend.values import Array, Fifos, Region, describe, plain
 from allo_like.ir import build
 from allo_like.ir.expr import Expr, Var
 from allo_like.ir.linear import differ
-from allo_like.ir.scalars import INDEX
+from allo_like.ir.scalars import INDEX, FixedType, IntegerType
 from allo_like.ir.sizes import Size, sizes_of
 from allo_like.ir.stmt import Call, Function, View
 from allo_like.ir.symbols import UNBOUNDED, Buffer
+from allo_like.template import never_wrapped
 from allo_like.wording import counted
 
 
@@ -36,6 +38,9 @@ def call_kernel(
     instance = ctx.program.instance(definition, template, caller.suffix, span)
     given = _matched(ctx, instance, args, keywords, span)
     pairs = list(zip(instance.parameters, given, strict=True))
+    for parameter, value in pairs:
+        if parameter.name in never_wrapped(definition.function):
+            _check_fits(parameter, plain(value), span)
     shapes = [
         (p.type.shape, value.shape if isinstance(value, Array) else arrays.as_array(ctx, value, span).shape)
         for p, value in pairs
@@ -85,6 +90,15 @@ def _matched(
             default = run_python(ctx.program.context(instance), parameter.default)
             given[parameter.name] = as_values(ctx, default, span)
     return [given[name] for name in names]
+
+
+def _check_fits(parameter: Parameter, value: object, span: Span) -> None:
+    dtype = parameter.type.dtype
+    if isinstance(value, int | float) and isinstance(dtype, IntegerType | FixedType):
+        least, most = (Fraction(raw) / Fraction(2) ** dtype.fracs for raw in (dtype.lo, dtype.hi))
+        if not least <= value <= most:
+            cause = f"`{parameter.name}` is {value}, which {dtype} cannot hold"
+            raise KernelError(cause, span, remedy="pass a value in its range, or use a wider type")
 
 
 def _argument(

@@ -9,7 +9,7 @@ from allo_like.errors import KernelError
 from allo_like.ir.scalars import AlloType, Annotation, holding
 from allo_like.ir.sizes import Size, most
 from allo_like.ir.types import ConstExpr, Stateful, Stream, UInt, int32
-from allo_like.template import generic, meta_for, meta_if
+from allo_like.template import generic, meta_for, meta_if, refuses_to_wrap
 
 #: Each with NumPy's name for it.
 BORDERS = {"constant": "constant", "replicate": "edge", "reflect": "reflect", "symmetric": "symmetric"}
@@ -63,6 +63,7 @@ def _bordered(line: "T[(2 * -(-R // P) + 1) * P]", case: "_counter((R + 1) * (P 
 
 
 @generic("T", H=int32, W=int32, ROWS=int32, COLS=int32, P=int32, BORDER=str)
+@refuses_to_wrap("fill")
 def sliding_window(pixels: "Stream[_beat(T, P)]", windows: "Stream[T[ROWS, COLS + P - 1]]", fill: "T" = 0):
     """Takes one H by W image, P pixels a beat, and gives for each beat the pixels under its P windows."""
     RY: ConstExpr[int32] = _radius(ROWS)

@@ -13,14 +13,14 @@ NUMPY = {"constant": "constant", "replicate": "edge", "reflect": "reflect", "sym
 FILL = 7
 
 
-def windows_of(dtype, rows, cols, lanes, border, height=H, width=W):
+def windows_of(dtype, rows, cols, lanes, border, height=H, width=W, fill=FILL):
     beat = dtype if lanes == 1 else dtype[lanes]
 
     @df.region()
     def top(pixels: Stream[beat], windows: Stream[dtype[rows, cols + lanes - 1]]):
         @df.kernel(mapping=[1])
         def slide():
-            sliding_window[dtype, height, width, rows, cols, lanes, border](pixels, windows, FILL)
+            sliding_window[dtype, height, width, rows, cols, lanes, border](pixels, windows, fill)
 
     return allo.customize(top)
 
@@ -74,6 +74,8 @@ def test_hardware_takes_a_beat_a_cycle_and_loses_none_between_rows(case):
     [
         ((4, 3, 1, "reflect"), "odd number of rows and of columns, not 4"),
         ((3, 3, 1, "wrap"), "there is no border 'wrap'"),
+        ((3, 3, 1, "constant", H, W, 256), "`fill` is 256, which uint8 cannot hold"),
+        ((3, 3, 1, "constant", H, W, -1), "`fill` is -1, which uint8 cannot hold"),
     ],
 )
 def test_what_cannot_stream_is_refused(case, message):
