@@ -95,6 +95,10 @@ def _place(ctx: Context, node: ast.expr) -> _Place:
         value, binding = ctx.lookup(node.id, span), ctx.variable(node.id)
         if isinstance(value, Region):
             return _Place(value.at(span))
+        if isinstance(value, Fifos) and value.stream.register != "live":
+            kind = "status register" if value.stream.register else "stream"
+            remedy = f"build the whole value in a variable, and write `{node.id}.put(value)`"
+            raise KernelError(f"`{node.id}` is a {kind}, so it cannot be assigned", span, remedy=remedy)
         role = binding.role if binding and binding.role else "a compile-time constant"
         raise KernelError(
             f"`{node.id}` is {role}, so it cannot be assigned", span, remedy="copy it to a variable"

@@ -17,6 +17,8 @@ NAMES = {**vars(types), "df": df}
         ("while True:|    A[0] = x.get()", "nobody could tell when `A` is complete"),
         ("while True:|    A[0] += 1", "this loop never ends"),
         ("k = 3", "cannot be assigned"),
+        ("n[0] = 3", r"(?s)is a status register.*`n.put\(value\)`"),
+        ("y = 3", r"(?s)is a stream.*`y.put\(value\)`"),
         ("A[0] = n.get()", "has only the method `put"),
         ("y.put(1, user=1)", "has data, last, not data, user"),
         ("beat = x.get()|beat.last = 1", "give a beat's new fields to `put`"),
