@@ -107,6 +107,13 @@ class Queues:
         self._taken.clear()
         self._fixed.clear()
 
+    def _restart(self, values: list[Array]) -> None:
+        """After a call that failed. Each live register keeps the value that it was last given."""
+        live = [at for at, port in self._ports.items() if port.stream.register == "live"]
+        latest = {at: values[at].copy() if values[at].size else self._kept[at] for at in live}
+        self.clear()
+        self._kept.update(latest)
+
     def exchange(self, values: list[Array], run: Callable[[list[Array]], None]) -> None:
         self._check(values)
         offered = [self._offer(at, value) for at, value in enumerate(values)]
@@ -116,7 +123,7 @@ class Queues:
         except BaseException as error:
             # A wrong setting stops a call before it begins. After anything else, the design starts again.
             if not isinstance(error, ConfigError):
-                self.clear()
+                self._restart(values)
             raise
         if self._free_running and not self._fixed:
             self._fixed = {at: value.copy() for at, value in enumerate(values) if at not in self._ports}
@@ -136,7 +143,9 @@ class Queues:
             raise self._ports[outputs[0]].error(problem, _ENDS)
         for at, port in self._ports.items():
             if port.stream.register == "live" and at not in self._kept and not values[at].size:
-                raise port.error("is None, but has no value yet", "give it one in the first call")
+                raise port.error(
+                    "is None, but has no value yet", "give it one in the first call, and after a reset"
+                )
         # Sizes come last, and explain a change of shape.
         for at, first in reversed(self._fixed.items()):
             if (first.shape, first.tobytes()) != (values[at].shape, values[at].tobytes()):
