@@ -19,11 +19,12 @@ from allo_like.frontend.values import (
     Subscripts,
     checked_shape,
     describe,
+    is_constant,
     type_text,
 )
 from allo_like.ir import build
 from allo_like.ir.expr import Const, Expr, Load
-from allo_like.ir.scalars import BOOL, Axis, integer
+from allo_like.ir.scalars import BOOL, AlloType, Axis, Lanes, integer
 from allo_like.ir.stmt import Block, For, Get, If, Put, Stmt, Store
 from allo_like.ir.symbols import Buffer, Stream
 from allo_like.ir.visit import transform
@@ -118,8 +119,19 @@ def _beat(
             f"a beat of {axis} has {', '.join(axis.fields)}, not {', '.join(map(str, fields)) or 'nothing'}"
         )
         raise KernelError(cause, span, remedy="write `put(data, last=...)`, with side channels of the type")
+    if isinstance(lanes := axis.fields["data"], Lanes):
+        fields["data"] = _filled(ctx, fields["data"], lanes.lane, lanes.shape, span)
     fields["data"] = arrays.operand(ctx, fields["data"], span)
     return {name: fields.get(name, field.hi * (name == "keep")) for name, field in axis.fields.items()}
+
+
+def _filled(ctx: Context, value: object, dtype: AlloType, block: Shape, span: Span) -> object:
+    """A list of run-time values as a block, and anything else as it is."""
+    if not block or not isinstance(value, list) or is_constant(value):
+        return value
+    item = ctx.temporary("item", dtype, block, span)
+    arrays.assign(ctx, item, value, span)
+    return item
 
 
 def _tried(ctx: Context, fifos: Fifos, args: Sequence[object], span: Span) -> object:
@@ -153,6 +165,7 @@ def _address(ctx: Context, fifos: Fifos, span: Span) -> tuple[Stream, Subscripts
 
 def _put(ctx: Context, fifos: Fifos, value: object, span: Span, moved: Buffer | None = None) -> None:
     stream, index = _address(ctx, fifos, span)
+    value = _filled(ctx, value, fifos.dtype, fifos.block, span)
     block = arrays.as_array(ctx, value, span) if arrays.is_array(value) else None
     if (block.shape if block else ()) != fifos.block:
         cause = f"`{stream.name}` carries {type_text(fifos.dtype, fifos.block)}, not {describe(value)}"

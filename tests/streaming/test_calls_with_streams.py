@@ -201,3 +201,34 @@ def test_cosim_names_a_stream_of_another_length():
     s.design = allo.customize(halve).design
     with pytest.raises(allo.SimulationError, match="y has 2 items, not 4"):
         allo.cosim(s, [1, 2, 3, 4], [], 0, targets=["llvm"])
+
+
+@each_target
+def test_a_live_register_keeps_its_value_through_a_fault(target):
+    def divide(x: Stream[int32], y: Stream[int32], k: Live[int32]):
+        while True:
+            divisor = x.get()
+            k.swap()
+            y.put(k // divisor)
+
+    module, y = built(divide, target), []
+    module([1], y, 100)
+    for value in (None, 60):
+        with pytest.raises(allo.SimulationError, match="zero"):
+            module([0], y, value)
+        module([10], y, None)
+    assert y == [100, 10, 6]
+
+
+def test_put_takes_a_list_of_run_time_values():
+    def pairs(x: Stream[int32], y: Stream[uint8[2]], z: Stream[Axis(uint8[2], last=True)]):
+        before: int32 = 0
+        while True:
+            now = x.get()
+            y.put([before, now])
+            z.put([now, 7], last=1)
+            before = now
+
+    report = allo.cosim(allo.customize(pairs), [1, 258] * 20, [], [], targets=["llvm", "verilog"])
+    assert report.streams["y"][:2] == [[0, 1], [1, 2]] and report.streams["z"][1] == ([2, 7], 1)
+    assert report.cycles < 50
