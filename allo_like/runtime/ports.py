@@ -183,7 +183,7 @@ class Queues:
 def _changed(param: Parameter, first: Array, value: Array) -> SimulationError:
     if isinstance(param, Extent):
         cause = f"the size {param.name} is {value}, but the running design started with {first}"
-        remedy = "build another module, or a design that ends after each frame: each of its runs takes sizes"
+        remedy = "build another module, or one that takes a frame a call: no `while True` and no `control`"
     else:
         cause = f"argument {param.name} has changed, but the running design took it when it started"
         remedy = "declare it as `Live[...]`, or build another module"
