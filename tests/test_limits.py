@@ -131,6 +131,11 @@ CASES = {
     "banks": (kernel("A[0] = 1", params="A: int8[65537]"), "s.partition(s.A)", "the limit is 65536"),
     "elements": (kernel("A[0] = 1", params="A: int8[1 << 31]"), "", "the limit is 2147483646 elements"),
     "data": (kernel("B: int8[1 << 27] @ Stateful = 0", "A[0] = B[A[1]]"), "", "at most 67108864 elements"),
+    "words": (
+        kernel("B: int8[1 << 29]", "B[A[1]] = A[2]", "A[0] = B[A[3]]"),
+        "",
+        {"verilog": "the limit is 268435456"},
+    ),
     "dimensions": (kernel("pass", params=f"A: int8[{'1, ' * 65}]"), "", "the limit is 64"),
     "bits": (wide("+", 65537), "", "to 65536 bits"),
     **{

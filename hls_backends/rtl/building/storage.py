@@ -12,6 +12,7 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from allo_like.errors import KernelError
 from allo_like.ir.symbols import Buffer, Lifetime, Stream
 from hls_backends import cores
 from hls_backends.rendering import render
@@ -24,6 +25,9 @@ from hls_backends.rtl.scheduling.banks import Bank
 ANSWERS = frozenset({"i", "q", "dout", "empty_n", "full_n", "gnt"})
 #: The strobe that each other role goes with.
 STROBES = {"o": "o_ap_vld", "address": "ce", "we": "ce", "d": "ce", "din": "write"}
+
+#: Verilator takes no longer array.
+_MOST_WORDS = 1 << 28
 
 Pins = dict[Bank, dict[str, Signal]]
 
@@ -74,6 +78,12 @@ class Cores:
 
     def ram(self, bank: Bank, ports: tuple[str, ...], restored: bool = False) -> str:
         buffer = bank.buffer
+        if bank.words > _MOST_WORDS:
+            raise KernelError(
+                f"{buffer.name} would be a RAM of {bank.words} words, and the limit is {_MOST_WORDS}",
+                buffer.span,
+                remedy="make it smaller, or make it an argument, whose memory is outside the design",
+            )
         data = tuple(buffer.data[position] for position in bank.positions()) if buffer.data else ()
         resource = buffer.memory.resource if buffer.memory else "AUTO"
         if not data:
