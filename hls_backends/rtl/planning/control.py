@@ -120,9 +120,7 @@ class Planner:
     def _frame(self, block: Block) -> Steps:
         """A run of a process, which may be started again for each frame."""
         steps, wait = self._block(block), self._wait_for_frame(block)
-        return (
-            (*self._awaited(wait, block[0]), *steps) if wait and not wait.is_implied_by(steps[0]) else steps
-        )
+        return (*self._awaited(wait, block[0]), *steps) if wait and not wait.is_implied_by(steps) else steps
 
     def _maker(self, block: Sequence[Stmt]) -> RegionMaker:
         inside = _readers(block)
@@ -190,9 +188,9 @@ class Planner:
         # A turn of straight code that may do without an item is a step of a frame, and not a whole one.
         wait = None if wait and not wait.condition.lo and is_straight(*loop.body) else wait
         # A state machine does the start of a turn with the end of the one before.
-        if other and (not wait or (wait.is_implied_by(other[0][0]) and not wait.follows_sizes)):
+        if other and (not wait or (wait.is_implied_by(other[0]) and not wait.follows_sizes)):
             return other
-        if not wait or wait.is_implied_by(plain[0]):
+        if not wait or wait.is_implied_by(plain[:1]):
             return plain, setup
         return self._repeat(loop, None, (*self._awaited(wait, loop), *self._block(loop.body)))
 

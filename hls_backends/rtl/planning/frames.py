@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from allo_like.analysis.effects import Effects, is_total
@@ -40,12 +41,17 @@ class FirstWait:
     def follows_sizes(self) -> bool:
         return uses_sizes(self.prelude) or any(isinstance(s, Extent) for s in symbols_in(self.condition))
 
-    def is_implied_by(self, step: object) -> bool:
-        """Whether the step's first iteration waits in its first stage, where it sees each size anew."""
-        if not isinstance(step, Region) or not is_straight(*self.prelude):
-            return False
-        gets = (node for node in step.table.problem.graph.of_kind(Kind.GET) if node.bank == self.step.bank)
-        return next((step.table.start[node] == 0 for node in gets), False)
+    def is_implied_by(self, steps: Sequence[object]) -> bool:
+        """Whether the steps wait for the item in a first stage, where they see each size anew."""
+        for step in steps if is_straight(*self.prelude) else ():
+            if not isinstance(step, Region):
+                break
+            for node in step.table.problem.graph.of_kind(Kind.GET):
+                if node.bank == self.step.bank:
+                    return step.table.start[node] == 0
+            if self.follows_sizes:
+                break
+        return False
 
 
 def first_wait(block: Block, effects: Effects) -> FirstWait | None:
