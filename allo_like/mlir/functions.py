@@ -26,7 +26,7 @@ from allo_like.ir.stmt import (
 )
 from allo_like.ir.substitute import fill_loops
 from allo_like.ir.symbols import Buffer, Lifetime, Parameter, Stream, Symbol
-from allo_like.ir.visit import loops_in
+from allo_like.ir.visit import all_expressions, loops_in, walk
 from allo_like.lowering.rounding import clamped
 from allo_like.mlir.affine import bound_text
 from allo_like.mlir.expressions import Expressions
@@ -250,7 +250,12 @@ def _stays_rolled(loop: For) -> bool:
     inner = loops_in(loop.body)
     if most_trips(loop) <= _FEW_TURNS:
         return constant_trips(loop) is None or any(most_trips(x) > _FEW_TURNS for x in inner)
-    return bool(inner) and all(x.unroll == 0 for x in inner)
+    if not inner or any(x.unroll != 0 for x in inner):
+        return False
+    # A sum that reads other elements of its array stays in memory, and unrolling saves loading it again.
+    stores = {(s.buffer, s.index) for s in walk(inner) if isinstance(s, Store)}
+    loads = {(e.buffer, e.index) for e in all_expressions(inner) if isinstance(e, Load)}
+    return dict(stores).keys().isdisjoint(buffer for buffer, _ in loads - stores)
 
 
 def _directives(loop: For) -> str:
