@@ -82,16 +82,25 @@ def require_success(rtl: Rtl, image: Image, outcome: Outcome) -> None:
     if stop == Stop.DEADLOCK or manifest.free_running:
         inside = _waits(manifest, outcome)
         outside = _outside_waits(rtl, image)
-        # A process that waits for no FIFO is taken to wait for the outside, if that has nothing to offer.
-        partners = {wait.partner for wait in inside} - {wait.process for wait in inside}
-        partners -= {process.name for process in manifest.processes if not process.may_idle}
-        idle = [Wait(name, "", False, 0, 0, outside=True) for name in partners]
-        waits = stuck([*inside, *idle]) if outside or manifest.free_running else inside
+        waits = _stuck(manifest, inside) if outside or manifest.free_running else inside
         if waits or stop == Stop.DEADLOCK:
             when = f"no process has moved since cycle {image[Header.LAST_MOVE]}"
             raise deadlock(manifest.top, waits or [*outside, *inside], when=when)
     if ends_in_interrupt(manifest) and not image[Header.CONTROL] & _DONE:
         raise SimulationError(f"{manifest.top} raised its interrupt, but register 0 does not show done", span)
+
+
+def _stuck(manifest: Manifest, inside: list[Wait]) -> list[Wait]:
+    """A process that waits for no FIFO is taken to wait for the outside, if that has nothing to offer."""
+    waiting, names = {wait.process for wait in inside}, [process.name for process in manifest.processes]
+    idle = {process.name for process in manifest.processes if process.may_idle} - waiting
+    still = {wait.partner for wait in inside} - waiting
+    implied = [Wait(name, "", False, 0, 0, outside=True) for name in idle | still.difference(names)]
+    for part in still:
+        # A part of a process may be started again, once the rest of that has moved on.
+        wholes = tuple(f"{name}." for name in names if part.startswith(f"{name}."))
+        implied += [Wait(part, "", False, 0, 0, name) for name in names if f"{name}.".startswith(wholes)]
+    return [wait for wait in stuck([*inside, *implied]) if wait in inside]
 
 
 def _outside_waits(rtl: Rtl, image: Image) -> list[Wait]:

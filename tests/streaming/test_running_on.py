@@ -204,3 +204,26 @@ def test_a_window_takes_a_new_size_at_a_clock_that_delays_its_get():
         allo.library.sliding_window[int16, 1, W, 3, 3, 1, "replicate"](x, y)
 
     assert_each_frame_has_its_own_size(allo.customize(windows), allo.customize(windows), frequency=250)
+
+
+def test_a_writer_that_will_be_started_again_has_not_finished():
+    @df.region()
+    def pairs(x: Stream[int16], y: Stream[int16]):
+        between: Stream[int16, 2]
+
+        @df.kernel(mapping=[1])
+        def first():
+            while True:
+                total = x.get() + x.get()
+                for _k in range(1):
+                    between.put(total)
+
+        @df.kernel(mapping=[1])
+        def second():
+            while True:
+                y.put(between.get())
+
+    s = allo.customize(pairs)
+    s.bind("first:_k")
+    s.build("verilog", configs=AXI)([1, 2, 3, 4, 5], y := [])
+    assert y == [3, 7]
