@@ -136,6 +136,8 @@ def _identity(node: Operation) -> Expr | None:
         return first if (first.hi <= last.lo) == (op is Op.MIN) else last
     if op in COMPARISONS and first == last:
         return TRUE if op in (Op.EQ, Op.LE, Op.GE) else FALSE
+    if op in (Op.XOR, Op.SUB) and first == last and not first.operands:
+        return Const(0, node.dtype, span=node.span)
     if op in (Op.NE, Op.EQ) and isinstance(last, Const) and first.dtype == BOOL:
         return first if last.raw == (op is Op.EQ) else negation(first)
     return None

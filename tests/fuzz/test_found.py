@@ -244,3 +244,12 @@ def kernel(A0: Int(24)[7], A1: Fixed(32, 16, round="zero")[8]):
     steps = ("s.set_scope('kernel:A1', 'lutram')", "s.buffer_at('kernel:A0', 'kernel:i')")
     hardware = {"device": "pynqz2", "frequency": 250, "simulator": "icarus"}
     assert failures([Case(source, steps)], ["verilog"], hardware) == []
+
+
+@pytest.mark.parametrize("operator", "^-")
+def test_a_variable_cancels_itself(operator):
+    source = f"""
+def kernel(A: uint8[3], t: uint8):
+    A[0] = max(A[1], uint8(t {operator} t))
+"""
+    assert allo.customize(source).build("verilog").lint() == []
