@@ -104,8 +104,12 @@ def size_of(expr: Expr) -> int | Size:
     return short.raw if isinstance(short, Const) else Size(short)
 
 
+def is_extent(value: Expr) -> bool:
+    return isinstance(value, Var) and isinstance(value.symbol, Extent)
+
+
 def uses_sizes(block: Block) -> bool:
-    return any(isinstance(e, Var) and isinstance(e.symbol, Extent) for e in all_expressions(block))
+    return any(map(is_extent, all_expressions(block)))
 
 
 def is_size(value: object) -> bool:

@@ -129,11 +129,12 @@ class Compiler:
             place_process(shop, function, function.external.verilog, go)
             _add_probes(shop, function)
             return LOW
-        if self._free_running and not mode.in_step:
+        runs_freely = self._free_running and not mode.in_step
+        if runs_freely:
             # Whenever the inputs run dry, just those items have come out that the program has put by then.
             mode = replace(mode, ordered=True, relays=True)
-        outside, sizes_change = frozenset(shop.storage.external), self._free_running and not mode.in_step
-        context = Context(self.clock, self.unit_timing, mode, outside=outside, sizes_change=sizes_change)
+        outside = frozenset(shop.storage.external)
+        context = Context(self.clock, self.unit_timing, mode, outside=outside, sizes_change=runs_freely)
         plan = uncrowded(
             lambda units: Planner(self.design, function, replace(context, crowded=units)),
             lambda unit: self.unit(unit).facts.dsp > 0,

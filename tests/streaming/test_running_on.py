@@ -27,6 +27,14 @@ def test_a_design_with_no_control_waits_for_an_array_in_registers():
     assert y == [(1 << 40) + 6, (1 << 40) + 7]
 
 
+def frame_through(hw, items, *scalars, **sizes):
+    """A call would refuse a second size."""
+    binding = hw.bind(items, y := [], *scalars, **sizes)
+    hw.run(binding.values)
+    hw.finish(binding)
+    return y
+
+
 def test_loops_in_sequence_take_a_new_size_between_frames():
     def reverse(x: Stream[int16], y: Stream[int16]):
         line: int16[W]
@@ -38,10 +46,7 @@ def test_loops_in_sequence_take_a_new_size_between_frames():
 
     hw = built(reverse, "verilog", **AXI)
     for width in (3, 5, 2, 1, 9):
-        # A call would refuse a second size.
-        binding = hw.bind(np.arange(width) + width, y := [], W=width)
-        hw.run(binding.values)
-        hw.finish(binding)
+        y = frame_through(hw, np.arange(width) + width, W=width)
         assert y == list(range(width, 2 * width))[::-1]
 
 
@@ -56,9 +61,7 @@ def test_a_product_of_sizes_follows_them_between_frames():
     hw = built(total, "verilog", **AXI)
     assert [loop.ii for loop in hw.report.loops] == [1]
     for width, height in ((3, 4), (5, 2), (1, 1), (9, 7)):
-        binding = hw.bind(np.arange(width * height) + 1, y := [], W=width, LONG=height)
-        hw.run(binding.values)
-        hw.finish(binding)
+        y = frame_through(hw, np.arange(width * height) + 1, W=width, LONG=height)
         assert y == [sum(range(width * height + 1))]
 
 
@@ -129,22 +132,22 @@ FRAMES = {
 }
 
 
+def source_of(name):
+    return f"def frames(x: Stream[int16], y: Stream[int16]):\n{textwrap.indent(FRAMES[name], '    ')}"
+
+
 def assert_each_frame_has_its_own_size(ending, s, **configs):
     hw, once = s.build("verilog", configs=AXI | configs), ending.build()
     for width in (3, 5, 1, 9, 2):
         once(frame := np.arange(width) + 1, expected := [], W=width)
-        binding = hw.bind(frame, y := [], W=width)
-        hw.run(binding.values)
-        hw.finish(binding)
-        assert y == expected
+        assert frame_through(hw, frame, W=width) == expected
 
 
 @pytest.mark.parametrize(
     ("name", "unroll"), [*dict.fromkeys(FRAMES, 1).items(), ("quotient", 2), ("quotient", 0)]
 )
 def test_no_part_of_a_frame_has_the_size_of_the_one_before(name, unroll):
-    source = f"def frames(x: Stream[int16], y: Stream[int16]):\n{textwrap.indent(FRAMES[name], '    ')}"
-    ending, s = (allo.customize(source, global_vars=globals()) for _ in range(2))
+    ending, s = (allo.customize(source_of(name), global_vars=globals()) for _ in range(2))
     if unroll != 1:
         s.unroll("i", unroll)
     assert_each_frame_has_its_own_size(ending, s)
@@ -172,9 +175,7 @@ def test_each_process_of_a_region_waits_for_its_frame():
 
 
 def test_a_double_buffer_is_cleared_for_its_own_frame():
-    source = (
-        f"def frames(x: Stream[int16], y: Stream[int16]):\n{textwrap.indent(FRAMES['histogram'], '    ')}"
-    )
+    source = source_of("histogram")
     endless = source.replace("\n", "\n  while True:\n", 1)
     ending, s = (allo.customize(text, global_vars=globals()) for text in (source, endless))
     s.double_buffer(s.b)
@@ -193,9 +194,7 @@ def test_an_endless_pipeline_reads_no_size_ahead_of_its_get():
     hw = built(scaled, "verilog", **AXI)
     assert [loop.ii for loop in hw.report.loops] == [1]
     for width in (3, 5, 1):
-        binding = hw.bind([1, 2], y := [], 2, W=width)
-        hw.run(binding.values)
-        hw.finish(binding)
+        y = frame_through(hw, [1, 2], 2, W=width)
         assert y == [1 + 600 // width, 2 + 600 // width]
 
 

@@ -11,10 +11,11 @@ from allo_like.hardware.devices import Fabric
 from allo_like.hardware.memories import DEEPEST_BLOCK
 from allo_like.hardware.widths import full_width
 from allo_like.ir.build import is_op
-from allo_like.ir.expr import Apply, Cast, Const, Expr, Operation, Var
+from allo_like.ir.expr import Apply, Cast, Const, Expr, Operation
 from allo_like.ir.ops import BITWISE, Op
+from allo_like.ir.sizes import is_extent
 from allo_like.ir.stmt import Function
-from allo_like.ir.symbols import Buffer, Extent
+from allo_like.ir.symbols import Buffer
 from allo_like.ir.visit import subexpressions
 from hls_backends.rtl.scheduling.graph import Edge, Graph, Kind, Node
 from hls_backends.rtl.scheduling.ports import cycles_needed, ports_for
@@ -97,10 +98,6 @@ def shift_steps(count: Expr) -> tuple[Expr, int]:
     if is_op(count, Op.SHL) and isinstance(place := count.operands[1], Const):
         return count.operands[0], place.raw
     return count, 0
-
-
-def _is_extent(value: Expr) -> bool:
-    return isinstance(value, Var) and isinstance(value.symbol, Extent)
 
 
 def _is_shifter(value: Expr) -> bool:
@@ -235,15 +232,14 @@ class Problem:
         return [
             Edge(self.nodes[first], node, 0)
             for node in self.nodes[first + 1 :]
-            if node.result not in self.settled
-            and any(_is_extent(x) or x in self.settled for x in node.inputs)
+            if node.result not in self.settled and any(is_extent(x) or x in self.settled for x in node.inputs)
         ]
 
     def _settles(self, node: Node) -> bool:
         value, clock = node.result, self.context.clock
         if node.kind is not Kind.COMPUTE or not value or isinstance(value, Apply):
             return False
-        if not all(x in self.settled or isinstance(x, Const) or _is_extent(x) for x in value.operands):
+        if not all(x in self.settled or isinstance(x, Const) or is_extent(x) for x in value.operands):
             return False
         arrival = max(self.settled.get(x, 0.0) for x in value.operands)
         arrival += operator_delay(value, self.widths[value], clock.fabric)
